@@ -1,0 +1,215 @@
+"""The one way in for data: whatever users hold becomes a checked float64 table."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._types import Columns, Data, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Our own read-only copy of some data, with rows as observations."""
+
+    values: Floats
+    columns: Columns
+    index: pd.Index
+    #: Whether the index is the user's own, rather than 0, 1, 2, ...
+    indexed: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def describe(self, column: int) -> str:
+        """How a message refers to a column."""
+        if self.columns is not None:
+            return f"column {self.columns[column]!r}"
+        return "y" if self.width == 1 else f"column {column}"
+
+
+def read_table(
+    y: Data,
+    name: str = "y",
+    *,
+    width: int | None = None,
+    columns: Columns = None,
+    allow_infinite: bool = False,
+) -> Table:
+    """Check and copy ``y``. Given ``columns``, named data are put in that order."""
+    frame, named = _as_frame(y, name)
+    if width is not None and frame.shape[1] != width:
+        if len(frame) > 0:
+            raise ValueError(
+                f"{name} has shape {np.shape(y) or frame.shape}, but shape "
+                f"{'(n,)' if width == 1 else f'(n, {width})'} is needed: rows are observations."
+            )
+        frame, named = pd.DataFrame(np.empty((0, width))), False
+    if frame.shape[1] == 0:
+        raise ValueError(f"{name} has shape {frame.shape}: it needs at least one column.")
+    if named and frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"{name} has more than one column named {repeated!r}. Rename them.")
+    if named and columns is not None and len(columns) > 1:
+        if set(frame.columns) != set(columns):
+            raise ValueError(
+                f"{name} has the columns {list(frame.columns)}, but {list(columns)} are needed."
+            )
+        frame = frame[list(columns)]
+
+    values = np.empty(frame.shape)
+    for position, (label, column) in enumerate(frame.items()):
+        where = f"{name}, column {label!r}," if named or frame.shape[1] > 1 else name
+        values[:, position] = _as_numbers(column, where)
+    table = Table(
+        values,
+        tuple(frame.columns) if named else columns,
+        frame.index.copy(deep=True),
+        indexed=isinstance(y, pd.Series | pd.DataFrame),
+    )
+    _refuse_gaps(table, name, allow_infinite)
+    values.flags.writeable = False
+    return table
+
+
+def read_column(y: Data, name: str = "y") -> Floats:
+    """One column of data as a vector."""
+    return read_table(y, name, width=1).values[:, 0]
+
+
+def read_points(
+    x: Data, width: int, columns: Columns = None, name: str = "x"
+) -> tuple[Floats, tuple[int, ...]]:
+    """Where to evaluate a density: an (m, width) array, and the shape that SciPy would return.
+
+    Points may be infinite. With several columns, a vector is one point, and an array with more
+    than two axes is a grid whose last axis holds the columns.
+    """
+    if isinstance(x, Mapping):
+        x = pd.Series(x) if all(np.ndim(value) == 0 for value in x.values()) else pd.DataFrame(x)
+    given = np.shape(x)
+    shape = given[:1]
+    if width > 1 and given == (width,):
+        named = isinstance(x, pd.Series) and not pd.api.types.is_integer_dtype(x.index)
+        named |= isinstance(x, pd.Series) and set(x.index) == set(columns or ())
+        x, shape = (x.to_frame().T if named else np.asanyarray(x)[None]), ()
+    elif width > 1 and len(given) > 2 and given[-1] == width:
+        x, shape = np.asanyarray(x).reshape(-1, width), given[:-1]
+    return read_table(x, name, width=width, columns=columns, allow_infinite=True).values, shape
+
+
+def read_per_row(values: Data, table: Table, name: str) -> Floats:
+    """A fact about each row of ``table``, such as a weight: one number, or one a row.
+
+    Two pandas objects are matched by their index, as pandas would.
+    """
+    facts = read_table(values, name, width=1)
+    column = facts.values[:, 0]
+    if np.ndim(values) == 0:
+        return np.full(len(table), column[0])
+    if len(facts) != len(table):
+        raise ValueError(f"{name} has shape {column.shape}, but there are {len(table)} rows.")
+    if facts.indexed and table.indexed and not facts.index.equals(table.index):
+        unique = facts.index.is_unique and table.index.is_unique
+        if not (unique and table.index.isin(facts.index).all()):
+            raise ValueError(
+                f"{name} and the data have different indexes. "
+                f"Pass {name}.to_numpy() to pair them by position."
+            )
+        return column[facts.index.get_indexer(table.index)]
+    return column
+
+
+def require_counts(values: Floats, name: str) -> Floats:
+    for wrong, fault in ((values < 0, "negative"), (values != np.rint(values), "a fraction")):
+        if wrong.any():
+            first = int(wrong.argmax())
+            raise ValueError(
+                f"{name} must hold whole counts, but {float(values[first])!r} at position {first} "
+                f"is {fault}."
+            )
+    return values
+
+
+def with_values(table: Table, values: Floats) -> Table:
+    """The same rows and names around other numbers."""
+    values = np.array(values, dtype=float, order="C")
+    values.flags.writeable = False
+    return replace(table, values=values)
+
+
+def column_labels(columns: Columns, width: int) -> list[Hashable]:
+    return list(range(width) if columns is None else columns)
+
+
+def _as_frame(y: Data, name: str) -> tuple[pd.DataFrame, bool]:
+    """The data as a DataFrame, and whether its columns have names of their own."""
+    library = type(y).__module__.partition(".")[0]
+    if library == "polars":
+        series = y.get_columns() if hasattr(y, "get_columns") else [y]
+        return pd.DataFrame({s.name: s.to_numpy() for s in series}), series[0].name != ""
+    if library == "xarray" and getattr(y, "ndim", 1) in (1, 2):
+        y = y.to_pandas()
+    elif isinstance(y, Mapping):
+        y = pd.DataFrame(y)
+    if isinstance(y, pd.Series | pd.Index):
+        return pd.Series(y).to_frame(), y.name is not None
+    if isinstance(y, pd.DataFrame):
+        return y, list(y.columns) != list(range(y.shape[1]))
+    if isinstance(y, pd.api.extensions.ExtensionArray):
+        return pd.DataFrame({0: y}), False
+
+    try:
+        array = np.atleast_1d(np.asanyarray(y))
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} differ in length.") from error
+    if array.dtype.kind == "U":
+        array = np.atleast_1d(np.array(y, dtype=object))  # keep the numbers among the text
+    if array.ndim > 2:
+        raise ValueError(f"{name} has shape {array.shape}, but (n,) or (n, columns) is needed.")
+    return pd.DataFrame(array), array.dtype.names is not None
+
+
+def _as_numbers(column: pd.Series, where: str) -> Floats:
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    cells = column.astype(object)
+    missing = cells.isna().to_numpy()
+    others: list[Any] = [
+        cell for cell in cells[~missing] if not isinstance(cell, Real | Decimal | np.bool_)
+    ]
+    if others:
+        # One "n/a" turns a whole column of a file into text: show it, not its innocent neighbours.
+        unreadable = pd.to_numeric(pd.Series(map(str, others)), errors="coerce").isna()
+        culprit = others[int(unreadable.argmax())]
+        remedy = (
+            "Leave the column out, or convert it: pandas.read_csv has decimal=, thousands= and "
+            "na_values=."
+            if isinstance(culprit, str)
+            else "Leave the column out, or convert it to real numbers."
+        )
+        raise TypeError(f"{where} holds {culprit!r}, which is not a real number. {remedy}")
+    return np.where(missing, np.nan, cells).astype(float)
+
+
+def _refuse_gaps(table: Table, name: str, allow_infinite: bool) -> None:
+    wrong = np.isnan(table.values) if allow_infinite else ~np.isfinite(table.values)
+    if not wrong.any():
+        return
+    row, column = divmod(int(wrong.argmax()), table.width)
+    place = f"position {row}"
+    if table.columns is not None or table.width > 1:
+        place += f" of {table.describe(column)}"
+    count = int(wrong.sum())
+    raise ValueError(
+        f"{name} has {count} missing or infinite value{'s' * (count > 1)}, the first at {place}. "
+        "Drop those rows (in pandas, .dropna()) or replace the values."
+    )

@@ -1,0 +1,85 @@
+"""What every posterior offers, exact or fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ._arguments import probability
+from ._types import Distribution, Unknowns
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Posterior(ABC):
+    @abstractmethod
+    def marginals(self) -> dict[str, Distribution]:
+        """Each unknown's distribution, with SciPy's frozen interface; elementwise for a vector."""
+
+    @abstractmethod
+    def predictive(self) -> Distribution:
+        """The distribution of the next observation."""
+
+    def _element_labels(self, name: str, size: int) -> list[Hashable]:
+        """What the elements of a vector unknown are called."""
+        return list(range(size))
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each unknown's mean, sd and equal-tailed interval of mass ``prob``."""
+        tail = (1 - probability("prob", prob)) / 2
+        rows = {}
+        for name, marginal in self.marginals().items():
+            values = np.transpose(
+                [marginal.mean(), marginal.std(), marginal.ppf(tail), marginal.ppf(1 - tail)]
+            )
+            if values.ndim == 1:
+                rows[name] = values
+            else:
+                labels = self._element_labels(name, len(values))
+                rows |= {f"{name}[{label}]": row for label, row in zip(labels, values, strict=True)}
+        return pd.DataFrame(
+            list(rows.values()), index=list(rows), columns=["mean", "sd", "lower", "upper"]
+        )
+
+    def _repr_html_(self) -> str:
+        return html_card(repr(self), self.summary(), "lower and upper bound a 95% interval")
+
+
+def html_card(heading: str, table: pd.DataFrame | None = None, *notes: str) -> str:
+    """How results show in a notebook. All text is escaped, and kept from MathJax."""
+    body = "" if table is None else table.to_html(float_format=_figure, border=0, max_rows=40)
+    footer = "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><code>{escape(heading)}</code></p>{body}{footer}</div>"
+    )
+
+
+def as_tree(
+    groups: Mapping[str, Unknowns],
+    dims: Mapping[str, tuple[str, ...]] | None = None,
+    coords: Mapping[str, Any] | None = None,
+) -> "xr.DataTree":
+    """Groups of ``(chain, draw, ...)`` arrays as the DataTree that ArviZ reads."""
+    import xarray as xr
+
+    datasets = {}
+    for group, variables in groups.items():
+        dataset = xr.Dataset(
+            {
+                name: (("chain", "draw", *(dims or {}).get(name, ())), values)
+                for name, values in variables.items()
+            }
+        )
+        datasets[group] = dataset.assign_coords(
+            {dim: (coords or {}).get(str(dim), np.arange(n)) for dim, n in dataset.sizes.items()}
+        )
+    return xr.DataTree.from_dict(datasets)
+
+
+def _figure(value: float) -> str:
+    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.9g}" if value % 1 else f"{value:.0f}"

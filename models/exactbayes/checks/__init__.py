@@ -1,0 +1,1 @@
+"""Draws against exact answers, calibration and held-out scores."""

@@ -1,0 +1,1 @@
+"""Kernel and nearest-neighbour density estimates."""

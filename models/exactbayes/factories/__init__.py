@@ -1,0 +1,1 @@
+"""PyMC models, one a file, and the step method for mixtures."""

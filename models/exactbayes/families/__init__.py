@@ -1,0 +1,1 @@
+"""Likelihoods with their priors, one a file."""

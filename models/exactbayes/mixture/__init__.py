@@ -1,0 +1,1 @@
+"""Mixture priors, their exact posterior, the compiled sampler and its fit."""

@@ -1,0 +1,1 @@
+"""The Dirichlet process and priors on partitions."""
