@@ -1,0 +1,91 @@
+"""A verdict with its evidence: what ``check``, ``calibrate`` and ``total_variance`` return."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from .._posterior import html_card
+
+type Verdict = Literal["pass", "fail", "inconclusive"]
+
+_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_MOST_FINDINGS = 8
+_MOST_ROWS = 40
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Report:
+    """It is true only if it passed, so ``assert report`` does what it seems to."""
+
+    #: What was compared with what.
+    title: str
+    verdict: Verdict
+    table: pd.DataFrame
+    #: What is off, or why there is no telling: one sentence each, the gravest first.
+    findings: tuple[str, ...] = ()
+    #: How to read the table, and what was left out of it.
+    notes: tuple[str, ...] = ()
+
+    def assert_passed(self) -> None:
+        """Raise an ``AssertionError`` that holds the report, unless the verdict is "pass"."""
+        __tracebackhide__ = True
+        if not self:
+            raise AssertionError(repr(self))
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        table = self._cells().to_string()
+        return "\n".join([self._heading(), *self._first_findings(), "", table, "", *self._notes()])
+
+    def __rich__(self) -> Group:
+        cells = self._cells()
+        table = Table(box=None, pad_edge=False)
+        for name in cells.index.names:
+            table.add_column(Text(str(name or "")), overflow="fold")
+        for name in cells.columns:
+            table.add_column(Text(str(name)), justify="right", overflow="fold")
+        for label, *row in cells.itertuples():
+            labels = label if cells.index.nlevels > 1 else (label,)
+            table.add_row(*(Text(str(cell)) for cell in (*labels, *row)))
+        return Group(
+            Text(self._heading(), f"bold {_COLOURS[self.verdict]}"),
+            *map(Text, self._first_findings()),
+            table,
+            *(Text(note, "dim") for note in self._notes()),
+        )
+
+    def _repr_html_(self) -> str:
+        findings = self._first_findings()
+        return html_card(self._heading(), self._cells(), *findings, *self._notes())
+
+    def _shown(self) -> pd.DataFrame:
+        """The part of ``table`` that is displayed. Cells may be numbers or text."""
+        return self.table
+
+    def _heading(self) -> str:
+        return f"{self.verdict.upper()}: {self.title}"
+
+    def _cells(self) -> pd.DataFrame:
+        return self._shown().head(_MOST_ROWS).map(_cell)
+
+    def _first_findings(self) -> list[str]:
+        more = len(self.findings) - _MOST_FINDINGS
+        return [*self.findings[:_MOST_FINDINGS], *[f"And {more} more, in .findings."] * (more > 0)]
+
+    def _notes(self) -> list[str]:
+        more = len(self._shown()) - _MOST_ROWS
+        return [*[f"{more} more rows are in .table."] * (more > 0), *self.notes]
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    return str(value)
