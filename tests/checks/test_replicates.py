@@ -1,0 +1,64 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from exactbayes.checks.replicates import Failure, require_success, run_replicates
+
+
+def numbered_jobs(count):
+    return [lambda seed, i=i: (i, np.random.default_rng(seed).random()) for i in range(count)]
+
+
+@pytest.fixture(params=["here", "threads", "dask"])
+def executor(request):
+    if request.param == "threads":
+        with ThreadPoolExecutor(3) as pool:
+            yield pool
+    else:
+        yield request.getfixturevalue("dask_executor") if request.param == "dask" else None
+
+
+def test_one_seed_gives_the_same_results_in_order_anywhere(executor):
+    results = run_replicates(numbered_jobs(12), random_seed=1, executor=executor, progressbar=True)
+    assert results == run_replicates(numbered_jobs(12), random_seed=1)
+    assert results != run_replicates(numbered_jobs(12), random_seed=2)
+    positions, draws = zip(*results, strict=True)
+    assert positions == tuple(range(12))
+    assert len(set(draws)) == 12
+
+
+def test_a_job_that_raises_is_reported_with_its_seed(executor):
+    def broken(seed):
+        raise ArithmeticError(f"given {seed}")
+
+    outcomes = run_replicates([str, broken, str], random_seed=1, executor=executor)
+    assert [type(outcome) for outcome in outcomes] == [str, Failure, str]
+    seed = outcomes[1].seed
+    assert outcomes[1].error == f"ArithmeticError: given {seed}"
+    with pytest.raises(RuntimeError, match=f"1 of 3 runs failed:\n  b, with seed {seed}, Arith"):
+        require_success(outcomes, "abc")
+    assert require_success(outcomes[::2], "ac") == outcomes[::2]
+
+
+def test_an_interrupt_cancels_the_jobs_that_wait():
+    started, release = [], threading.Event()
+
+    def interrupt(seed):
+        raise KeyboardInterrupt
+
+    def wait(seed):
+        started.append(seed)
+        release.wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            run_replicates([interrupt] + [wait] * 9, random_seed=1, executor=pool)
+        release.set()
+    assert len(started) <= 1
+
+
+def test_something_else_than_an_executor_is_refused():
+    with pytest.raises(TypeError, match="get_executor"):
+        run_replicates([str], random_seed=1, executor=4)
