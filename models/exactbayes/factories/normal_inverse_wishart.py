@@ -1,0 +1,59 @@
+"""The multivariate Normal's mean and covariance in PyMC."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from .._types import Data, Unknowns
+from ..families.normal_inverse_wishart import NormalInverseWishart
+from .frame import Tensor
+from .units import double, location_transform
+from .variables import Dims, Variables, conjugate_model
+
+
+def normal_inverse_wishart_model(
+    y: Data, prior: NormalInverseWishart | None = None, *, name: str | None = None
+) -> pm.Model:
+    """cov ~ InverseWishart(df, scale), mu ~ Normal(mean, cov / kappa), and y ~ Normal(mu, cov).
+
+    The sampler moves ``whitened_precision`` ~ Wishart(df, I), which has no units: with
+    scale = L Lᵀ, cov = L whitened_precision⁻¹ Lᵀ.
+
+    >>> import exactbayes as eb
+    >>> eb.normal_inverse_wishart_model(eb.datasets.faithful()).coords["feature"]
+    ('eruptions', 'waiting')
+    """
+    return conjugate_model(NormalInverseWishart, "normal_inverse_wishart_model", y, prior, name)
+
+
+class NormalInverseWishartVariables(Variables[NormalInverseWishart], family=NormalInverseWishart):
+    def unknowns(self, batch: Dims = (), features: Dims = ()) -> dict[str, Tensor]:
+        prior, identity = self.prior, double(np.eye(self.prior._width))
+        factor = double(np.linalg.cholesky(prior.scale))
+        matrix_dims = (*batch, *features)
+        # As a Python number, df would be cut to an integer.
+        whitened = pm.Wishart(
+            "whitened_precision", double(prior.df), scale_chol=identity, dims=matrix_dims
+        )
+        # Not inv(): over a batch, PyTensor rewrites it into a wrong log density.
+        cov = factor @ pt.linalg.solve(whitened, factor.T, b_ndim=2)
+        cov = pm.Deterministic("cov", cov, dims=matrix_dims)
+        mu = pm.MvNormal(
+            "mu",
+            double(prior.mean),
+            cov / double(prior.kappa),
+            transform=location_transform(prior.mean, np.sqrt(np.diag(prior.scale) / prior.df)),
+            dims=matrix_dims[:-1],
+        )
+        return {"mu": mu, "cov": cov}
+
+    def likelihood(self, **tensors: Tensor) -> tuple[Any, dict[str, Any]]:
+        return pm.MvNormal, {"mu": tensors["mu"], "cov": tensors["cov"]}
+
+    def free_values(self, unknowns: Unknowns) -> Unknowns:
+        root = np.linalg.solve(
+            np.linalg.cholesky(unknowns["cov"]), np.linalg.cholesky(self.prior.scale)
+        )
+        return {"mu": unknowns["mu"], "whitened_precision": root.mT @ root}

@@ -1,0 +1,40 @@
+"""Keeps NUTS working on data in very small or very large units."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from .frame import Tensor
+
+
+class Standardised(Transform):  # type: ignore[misc]
+    """The sampler sees (value − centre) / unit."""
+
+    name = "standardised"
+    ndim_supp = 0
+
+    def __init__(self, centre: Any, unit: Any) -> None:
+        self.centre = np.asarray(centre, dtype=float)
+        self.unit = np.asarray(unit, dtype=float)
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return (value - self.centre) / self.unit
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self.centre + self.unit * value
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.zeros_like(value) + np.log(self.unit)
+
+
+def location_transform(centre: Any, unit: Any) -> Standardised | None:
+    """NUTS starts with jitter and steps near 1, and adapts from there only so far."""
+    ordinary = np.all((np.asarray(unit) >= 1e-2) & (np.asarray(unit) <= 1e4))
+    return None if ordinary else Standardised(centre, unit)
+
+
+def double(value: Any) -> Tensor:
+    """PyTensor keeps 2.0 as a float32, and would take its logarithm in single precision."""
+    return pt.constant(np.asarray(value, dtype=np.float64))
