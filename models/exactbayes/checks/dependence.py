@@ -1,0 +1,147 @@
+"""Quantities whose exact law follows from how a family's unknowns depend on each other.
+
+Right marginals can hide a wrong joint distribution: a mean drawn apart from its precision has them.
+"""
+
+from collections.abc import Iterator
+from functools import singledispatch
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from .._posterior import Posterior
+from .._types import Floats
+from ..families.multivariate import squared_distance
+from ..families.normal_gamma import NormalGammaFormulas
+from ..families.normal_inverse_wishart import NormalInverseWishart
+from .quantity import Mean, Quantity, Variables
+
+#: With more columns than this, only neighbouring ones are paired.
+_MOST_COLUMNS_ALL_PAIRED = 16
+_NO_CORRELATION = Mean(0.0, statistic="rank correlation")
+
+
+@singledispatch
+def joint_quantities(exact: Posterior, variables: Variables) -> Iterator[Quantity]:
+    """A family with one scalar unknown has none. A family with more registers its own."""
+    yield from ()
+
+
+def trend(ranks: Floats) -> Floats:
+    """Of uniform ranks: where a draw lies, with mean 0 and variance 1."""
+    return np.sqrt(3) * (2 * ranks - 1)
+
+
+def remoteness(ranks: Floats) -> Floats:
+    """Of uniform ranks: how far a draw is from the middle, with mean 0 and variance 1."""
+    return np.sqrt(5) / 2 * (trend(ranks) ** 2 - 1)
+
+
+def precision_of(variables: Variables) -> Floats | None:
+    if "precision" in variables or "sigma" not in variables:
+        return variables.get("precision")
+    with np.errstate(divide="ignore"):
+        return variables["sigma"] ** -2.0
+
+
+@joint_quantities.register
+def _normal_gamma(exact: NormalGammaFormulas, variables: Variables) -> Iterator[Quantity]:
+    ranks: dict[str, Floats] = {}
+    marginals, precision = exact.marginals(), precision_of(variables)
+    tags = _tags(exact) if exact._multivariate else [""]
+    if precision is not None:
+        ranks["precision"] = np.atleast_3d(marginals["precision"].cdf(precision))
+    if "mu" in variables:
+        ranks["mu"] = np.atleast_3d(marginals["mu"].cdf(variables["mu"]))
+    if "mu" in variables and precision is not None and _positive(precision):
+        residuals = np.atleast_3d((variables["mu"] - exact.mean) * np.sqrt(exact.kappa * precision))
+        for i, tag in enumerate(tags):
+            yield from _given(
+                f"mu{tag}", f"precision{tag}", residuals[..., i], ranks["precision"][..., i]
+            )
+    for i, j in _pairs(len(tags)):
+        for name, rank in ranks.items():
+            yield _uncorrelated(f"{name}{tags[i]} with {name}{tags[j]}", rank[..., i], rank[..., j])
+
+
+@joint_quantities.register
+def _normal_inverse_wishart(
+    exact: NormalInverseWishart, variables: Variables
+) -> Iterator[Quantity]:
+    tags, width, scale = _tags(exact), exact._width, exact.scale
+    df = exact.df - width + 1
+    gaps = variables["mu"] - exact.mean if "mu" in variables else None
+    cov = variables.get("cov")
+    factor = None if cov is None else _factor(cov)
+    if cov is not None and factor is None:
+        yield Quantity("cov is symmetric and positive definite", np.zeros(cov.shape[:2]), 1.0)
+        cov = None
+
+    if cov is not None and factor is not None and gaps is not None:
+        variances = np.diagonal(cov, axis1=-2, axis2=-1)
+        residuals = gaps * np.sqrt(exact.kappa / variances)
+        ranks = exact.marginals()["cov"].cdf(variances)
+        for i, tag in enumerate(tags):
+            yield from _given(f"mu{tag}", f"cov{tag}", residuals[..., i], ranks[..., i])
+        distances = exact.kappa * squared_distance(factor, gaps)
+        yield Quantity("squared distance of mu given cov", distances, stats.chi2(width))
+    if factor is not None:
+        trace = np.sum(np.linalg.solve(factor, np.linalg.cholesky(scale)) ** 2, axis=(-2, -1))
+        yield Quantity("trace(scale / cov)", trace, stats.chi2(exact.df * width))
+
+    # Each pair of columns as a regression of the second on the first.
+    for i, j in _pairs(width):
+        slope = scale[i, j] / scale[i, i]
+        left = scale[j, j] - slope * scale[i, j]
+        if cov is not None:
+            law = stats.t(df + 1, slope, np.sqrt(left / (scale[i, i] * (df + 1))))
+            name = f"cov{tags[i][:-1]}, {tags[j][1:]} / cov{tags[i]}"
+            yield Quantity(name, cov[..., i, j] / cov[..., i, i], law)
+        if gaps is not None:
+            first = gaps[..., i] / np.sqrt(scale[i, i] / (exact.kappa * df))
+            second = (gaps[..., j] - slope * gaps[..., i]) / np.sqrt(left / (exact.kappa * df))
+            name = f"mu{tags[j]} given mu{tags[i]}"
+            yield Quantity(name, second, stats.t(df))
+            yield _uncorrelated(
+                f"{name} with mu{tags[i]}", special.stdtr(df, second), special.stdtr(df, first)
+            )
+
+
+def _given(name: str, other: str, residuals: Floats, other_ranks: Floats) -> Iterator[Quantity]:
+    """Standardised by the other unknown, a mean is standard Normal and independent of it."""
+    name, ranks = f"{name} given {other}", special.ndtr(residuals)
+    yield Quantity(name, residuals, stats.norm())
+    yield _uncorrelated(f"{name} with {other}", ranks, other_ranks)
+    yield Quantity(
+        f"|{name}| with {other}", remoteness(ranks) * trend(other_ranks), _NO_CORRELATION
+    )
+
+
+def _uncorrelated(names: str, first_ranks: Floats, second_ranks: Floats) -> Quantity:
+    return Quantity(names, trend(first_ranks) * trend(second_ranks), _NO_CORRELATION)
+
+
+def _factor(cov: Floats) -> Floats | None:
+    """The Cholesky factors, if every draw is a covariance matrix."""
+    try:
+        factor = np.linalg.cholesky(cov)
+    except np.linalg.LinAlgError:
+        return None
+    sds = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
+    symmetric = np.abs(cov - cov.mT) <= 1e-5 * sds[..., None] * sds[..., None, :]
+    return factor if symmetric.all() else None
+
+
+def _positive(values: Floats) -> bool:
+    return bool((np.isfinite(values) & (values > 0)).all())
+
+
+def _tags(exact: Any) -> list[str]:
+    return [f"[{label}]" for label in exact._element_labels("mu", exact._width)]
+
+
+def _pairs(width: int) -> list[tuple[int, int]]:
+    few = width <= _MOST_COLUMNS_ALL_PAIRED
+    return list(combinations(range(width), 2) if few else pairwise(range(width)))
