@@ -1,0 +1,78 @@
+"""The chances of several categories in PyMC."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special
+
+from .._types import Data, Floats, Ints
+from ..families.dirichlet_categorical import DirichletCategorical
+from ..families.shares import draw_log_gamma, sum_of_later
+from .frame import Tensor, add_dim, add_obs_dim, hold, open_model, require_prior
+from .units import double
+
+#: Below this a chance ranges over so many powers of ten that NUTS diverges on ``pm.Dirichlet``.
+_SMALLEST_PLAIN_CONCENTRATION = 1.0
+
+
+def dirichlet_categorical_model(
+    y: Data, prior: DirichletCategorical | None = None, *, name: str | None = None
+) -> pm.Model:
+    """p ~ Dirichlet(concentration), and y ~ Categorical(p).
+
+    ``y_data`` holds each label's position among the categories. If a concentration is below 1,
+    the same ``p`` is built from Beta sticks v, and the sampler moves ``p_sticks`` = −log v.
+
+    >>> import exactbayes as eb
+    >>> eb.dirichlet_categorical_model(["yes", "no", "yes"]).coords["category"]
+    ('no', 'yes')
+    """
+    prior = DirichletCategorical.for_data(y) if prior is None else prior
+    require_prior(prior, DirichletCategorical, "dirichlet_categorical_model")
+    table, rows = prior._read(y)
+    with open_model(name) as model:
+        obs, category = add_obs_dim(table), add_dim("category", prior._coords()["category"])
+        y_data = hold("y_data", rows[:, 0], (obs,), whole=True)
+        if prior.concentration.min() >= _SMALLEST_PLAIN_CONCENTRATION:
+            p = pm.Dirichlet("p", double(prior.concentration), dims=category)
+        else:
+            chances = _from_sticks(prior.concentration, prior._counts(rows))
+            p = pm.Deterministic("p", chances, dims=category)
+        pm.Categorical("y", p, observed=y_data, dims=obs)
+    return model
+
+
+def _from_sticks(concentration: Floats, counts: Ints) -> Tensor:
+    """Each category takes a Beta(its own concentration, the later ones') share of what is left."""
+    posterior = concentration + counts
+    # Any order gives the same law. With the heaviest last, no stick has a mode at each end.
+    order = np.argsort(posterior, kind="stable")[np.count_nonzero(posterior == 0) :]
+    if len(order) == 1:
+        raise ValueError(
+            f"All the mass is in category {order[0]}, so p is certain: there is nothing to sample."
+        )
+    own, rest = concentration[order][:-1], sum_of_later(concentration[order])[:-1]
+    # An observed category with no concentration has an improper prior, and no normaliser.
+    normaliser = np.where((own > 0) & (rest > 0), special.betaln(own, rest), 0)
+
+    def logp(value: Tensor) -> Tensor:
+        density = double(rest - 1) * pt.log1mexp(-value) - double(own) * value - double(normaliser)
+        return pt.switch(value > 0, density, -np.inf)
+
+    def random(rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
+        with np.errstate(invalid="ignore"):
+            log_odds = draw_log_gamma(rest, size, rng) - draw_log_gamma(own, size, rng)
+        return np.clip(special.softplus(np.nan_to_num(log_odds)), 1e-300, 1e300)
+
+    sticks = pm.CustomDist(
+        "p_sticks",
+        logp=logp,
+        random=random,
+        support_point=lambda *_: double(np.ones(len(own))),
+        transform=pm.distributions.transforms.log,
+        shape=len(own),
+        dims=add_dim("p_stick", len(own)),
+    )
+    log_reached = pt.concatenate([[0], pt.cumsum(pt.log1mexp(-sticks))])
+    log_taken = pt.concatenate([-sticks, [0]])
+    return pt.zeros(len(concentration), "float64")[order].set(pt.exp(log_reached + log_taken))

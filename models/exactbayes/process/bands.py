@@ -1,0 +1,56 @@
+"""Credible bands for the CDF of a Dirichlet process."""
+
+import numpy as np
+from scipy import special
+
+from .._types import Floats
+from ..families.shares import draw_shares, share, sum_of_later
+
+#: Draws of a CDF that come this close to 0 or 1 are not told apart from it.
+_RESOLUTION = 1e-12
+_VALUES_AT_ONCE = 1_000_000
+_FEWEST_DRAWS_OUTSIDE = 10
+
+
+def pointwise_band(masses: Floats, prob: float) -> Floats:
+    """The lower and upper bounds at each edge between cells with these Dirichlet parameters."""
+    return _between_tails(masses, (1 - prob) / 2)
+
+
+def simultaneous_band(masses: Floats, prob: float, draws: int, rng: np.random.Generator) -> Floats:
+    """The pointwise band whose level is raised until ``prob`` of whole CDFs lie inside it."""
+    needed = round(_FEWEST_DRAWS_OUTSIDE / (1 - prob))
+    if draws < needed:
+        raise ValueError(
+            f"A simultaneous band with prob={prob:g} needs draws of at least {needed}."
+        )
+    batch = max(1, _VALUES_AT_ONCE // len(masses))
+    tails = [
+        _smallest_tails(masses, min(batch, draws - done), rng) for done in range(0, draws, batch)
+    ]
+    tail = np.quantile(np.concatenate(tails), 1 - prob, method="weibull")
+    lower, upper = _between_tails(masses, min(tail, (1 - prob) / 2))
+    below, above = _either_side(masses)
+    margin = _RESOLUTION * ((below > 0) & (above > 0))
+    return np.clip([lower - margin, upper + margin], 0, 1)
+
+
+def _either_side(masses: Floats) -> tuple[Floats, Floats]:
+    return np.cumsum(masses)[:-1], sum_of_later(masses)[:-1]
+
+
+def _between_tails(masses: Floats, tail: float) -> Floats:
+    return share(*_either_side(masses)).ppf([[tail], [1 - tail]])
+
+
+def _smallest_tails(masses: Floats, draws: int, rng: np.random.Generator) -> Floats:
+    """For each drawn CDF, how far into a pointwise tail it goes at its most extreme."""
+    below, above = _either_side(masses)
+    uncertain = (below > 0) & (above > 0)
+    cdf = np.cumsum(draw_shares(masses, (draws,), rng), axis=1)[:, :-1][:, uncertain]
+    level = special.betainc(
+        below[uncertain], above[uncertain], cdf.clip(_RESOLUTION, 1 - _RESOLUTION)
+    )
+    lower_tail = np.where(cdf < 1 - _RESOLUTION, level, 1)
+    upper_tail = np.where(cdf > _RESOLUTION, 1 - level, 1)
+    return np.minimum(lower_tail, upper_tail).min(axis=1, initial=1)

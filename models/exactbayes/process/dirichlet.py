@@ -1,0 +1,190 @@
+"""The Dirichlet process: a prior on distributions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .._arguments import one_of, positive, probability, whole
+from .._data import read_column, read_table
+from .._moments import column_means, column_spreads
+from .._posterior import html_card
+from .._types import Data, Distribution, Floats, Seed, Unknowns
+from .._value import Value
+from ..families.dirichlet_categorical import DirichletCategorical
+from ..families.shares import draw_shares
+from .bands import pointwise_band, simultaneous_band
+from .base import SpikeAndSlab, require_base
+from .measure import Measure, break_stick, read_line
+from .restaurant import ChineseRestaurant
+
+TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DirichletProcess(Value):
+    """G ~ DP(concentration, base), and y ~ G.
+
+    For any cells that cover the line, (G(A₁), ..., G(Aₖ)) ~ Dirichlet(αH(A₁), ..., αH(Aₖ)), where
+    α is ``concentration`` and H is ``base``: a SciPy distribution, continuous or discrete.
+
+    >>> import exactbayes as eb
+    >>> from scipy import stats
+    >>> posterior = eb.DirichletProcess(concentration=2, base=stats.norm(0, 1)).update([1, 1, -3])
+    >>> posterior
+    DirichletProcess(concentration=5, base=SpikeAndSlab(2 atoms, and norm(0, 1) with weight 0.4))
+    >>> posterior.on_cells([0])
+    DirichletCategorical(concentration=[2, 3])
+    """
+
+    concentration: float
+    base: Distribution
+
+    def __post_init__(self) -> None:
+        self._set(concentration=positive("concentration", self.concentration))
+        if not isinstance(self.base, SpikeAndSlab):
+            require_base(self.base)
+
+    @classmethod
+    def for_data(cls, y: Data, **overrides: Any) -> Self:
+        """A prior worth one observation, on a Normal with the data's mean and sd."""
+        table, values = read_table(y, width=1), {"concentration": 1.0} | overrides
+        if "base" not in values:
+            mean, sd = column_means(table, "Pass base."), column_spreads(table, "Pass base.")
+            values["base"] = stats.norm(mean.item(), sd.item())
+        return cls(**values)
+
+    def update(self, y: Data) -> Self:
+        """The exact posterior, DP(α + n, (αH + Σ δ(yᵢ)) / (α + n)), which can be updated again."""
+        values = read_column(y)
+        if len(values) == 0:
+            return self
+        base = self.predictive()._observed(values)
+        return self._replace(concentration=base._total, base=base)
+
+    def predictive(self) -> SpikeAndSlab:
+        """The distribution of the next value, which is the base."""
+        return SpikeAndSlab._of(self.base, self.concentration)
+
+    def on_cells(self, edges: Data) -> DirichletCategorical:
+        """The law of G's mass in (−∞, e₁], (e₁, e₂], ..., (e_last, ∞).
+
+        The cells are labelled 0, 1, 2, ..., so ``numpy.searchsorted(edges, y)`` labels data.
+        """
+        edges = _read_edges(edges)
+        cells = DirichletCategorical(concentration=self.predictive()._cell_masses(edges))
+        return cells._replace(_captions=_captions(edges))
+
+    def sample_measure(self, *, tolerance: float = TOLERANCE, random_seed: Seed = None) -> Measure:
+        """One draw of G, within ``tolerance`` of an exact draw in the mass of any set.
+
+        Observed atoms get exact Dirichlet weights. Only the slab's share is broken into sticks.
+        """
+        tolerance, rng = probability("tolerance", tolerance), np.random.default_rng(random_seed)
+        base = self.predictive()
+        shares = draw_shares(np.append(base._masses, base._slab_mass), (), rng)
+        sticks = break_stick(shares[-1], base._slab_mass, tolerance, rng)
+        atoms = np.append(base.atoms, base._slab.draw(len(sticks), rng))
+        return Measure._merged(atoms, np.append(shares[:-1], sticks))
+
+    def urn(self, n: int, random_seed: Seed = None) -> Floats:
+        """``n`` values from one G, by Pólya's urn: G is integrated out, so nothing is truncated."""
+        rng = np.random.default_rng(random_seed)
+        tables = ChineseRestaurant(concentration=self.concentration).sample(n, rng)
+        return self.predictive().rvs(tables.max(initial=-1) + 1, rng)[tables]
+
+    def simulate(self, n: int, random_seed: Seed = None) -> tuple[Unknowns, Floats]:
+        """``({"measure": G}, y)`` from the joint distribution, with ``n`` observations."""
+        n, rng = whole("n", n, minimum=0), np.random.default_rng(random_seed)
+        measure = self.sample_measure(random_seed=rng)
+        return {"measure": measure}, measure.rvs(n, rng)
+
+    def cdf_band(
+        self,
+        x: Data,
+        *,
+        prob: float = 0.95,
+        simultaneous: bool = False,
+        draws: int = 4000,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The mean of G's CDF at each ``x``, between ``lower`` and ``upper``.
+
+        The band is exact, and holds ``prob`` at each point by itself. A ``simultaneous`` band
+        holds ``prob`` at all the points at once, and its level is found from ``draws`` CDFs.
+        """
+        prob, draws, points = probability("prob", prob), whole("draws", draws), read_line(x).ravel()
+        edges, position = np.unique(points, return_inverse=True)
+        base = self.predictive()
+        masses = base._cell_masses(edges)
+        if one_of("simultaneous", simultaneous, (False, True)):
+            band = simultaneous_band(masses, prob, draws, np.random.default_rng(random_seed))
+        else:
+            band = pointwise_band(masses, prob)
+        lower, upper = band[:, position]
+        index = pd.Index(points, name=getattr(x, "name", None) or "x")
+        return pd.DataFrame({"mean": base.cdf(points), "lower": lower, "upper": upper}, index)
+
+    def functional(
+        self,
+        f: Callable[[Measure], Any],
+        *,
+        draws: int = 4000,
+        tolerance: float = TOLERANCE,
+        random_seed: Seed = None,
+    ) -> Floats:
+        """Independent draws of ``f(G)``, such as ``lambda G: G.ppf(0.9)``, along the first axis.
+
+        As the prior's concentration goes to zero, this is the Bayesian bootstrap.
+        """
+        if not callable(f):
+            raise TypeError(f"f must be a function such as lambda G: G.mean(), got {f!r}.")
+        rng = np.random.default_rng(random_seed)
+        measures = (
+            self.sample_measure(tolerance=tolerance, random_seed=rng)
+            for _ in range(whole("draws", draws))
+        )
+        return np.array([f(measure) for measure in measures], dtype=float)
+
+    def log_evidence(self, y: Data) -> NoReturn:
+        """Refused: the values that G draws have ties, and so no joint density."""
+        raise TypeError(
+            "A DirichletProcess has atoms, so data have no density and no evidence under it. "
+            "Use on_cells(edges).log_evidence for their cells, or a DPMixture."
+        )
+
+    def _repr_html_(self) -> str:
+        return html_card(repr(self), self.predictive()._table())
+
+    def _as_categories(self, y: Data, edges: Data) -> tuple[DirichletCategorical, pd.Series]:
+        """The same problem on cells: their prior, and each observation's cell."""
+        if edges is None:
+            raise TypeError("A DirichletProcess needs edges=, to cut the line into cells.")
+        table = read_table(y, width=1)
+        cells = np.searchsorted(_read_edges(edges), table.values[:, 0])
+        name = table.columns[0] if table.columns else None
+        return self.on_cells(edges), pd.Series(cells, table.index, name=name)
+
+
+def _read_edges(edges: Data) -> Floats:
+    if np.isinf(read_line(edges, "edges")).any():
+        raise ValueError("edges must be finite: the outer cells reach −∞ and ∞ already.")
+    values = read_column(edges, "edges")
+    if (np.diff(values) <= 0).any():
+        first = int((np.diff(values) <= 0).argmax())
+        raise ValueError(f"edges must increase, but {values[first + 1]} follows {values[first]}.")
+    return values
+
+
+def _captions(edges: Floats) -> tuple[str, ...]:
+    """The cells as intervals, with enough digits to tell the edges apart."""
+    for digits in (6, 12, 17):
+        texts = [f"{edge:.{digits}g}" for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    cells = pairwise(["-inf", *texts, "inf"])
+    return tuple(f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in cells)
