@@ -15,7 +15,7 @@ from .._value import show
 from .conjugate import Conjugate, Shape
 from .labels import label_positions, read_labels
 from .shares import draw_shares, share, sum_of_others
-from .tabulated import tabulated
+from .whole_numbers import tabulated
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

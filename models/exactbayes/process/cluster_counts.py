@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from .._types import Distribution, Floats
-from ..families.tabulated import tabulated
+from ..families.whole_numbers import tabulated
 
 MOST_CUSTOMERS = 10_000_000
 MOST_CUSTOMERS_WITH_DISCOUNT = 300_000
