@@ -1,18 +1,18 @@
 """Do these draws come from that exact answer?"""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from .._arguments import probability
 from .._posterior import Posterior
 from ..families.conjugate import Conjugate
-from .dependence import joint_quantities
+from ..families.student_t_posterior import StudentTPosterior
+from . import student_t  # noqa: F401 (it registers its quantities)
+from .dependence import joint_quantities, with_marginals
 from .draws import count_divergences, posterior_of, read_variables, submodel
 from .marginals import marginal_quantities
-from .quantity import Comparison, Variables
+from .quantity import Comparison
 from .report import Report
 from .verdict import judge
 
@@ -75,25 +75,18 @@ def _of_unknowns(
             f"There is nothing to compare: the draws hold {list(everything)}, and the exact answer "
             f"{list(targets)}" + f" under name={name!r}" * bool(name) + "."
         )
-    variables = read_variables(
-        shared, exact._coords().values() if isinstance(exact, Conjugate) else ()
-    )
+    variables = read_variables(shared, _labels(exact))
     absent = [unknown for unknown in targets if unknown not in shared]
     notes = (f"Not in the draws, so not compared: {', '.join(absent)}.",) * bool(absent)
     if not isinstance(exact, Posterior):
         return Comparison(marginal_quantities(variables, targets, None), notes)
-    marginal = marginal_quantities(_diagonals(variables, exact), targets, exact._element_labels)
+    marginal = marginal_quantities(with_marginals(exact, variables), targets, exact._element_labels)
     joint = [replace(quantity, minor=True) for quantity in joint_quantities(exact, variables)]
     return Comparison([*marginal, *joint], notes)
 
 
-def _diagonals(variables: Variables, exact: Posterior) -> Variables:
-    """A covariance matrix has the marginals of its diagonal."""
-    if not isinstance(exact, Conjugate) or "cov" not in variables:
-        return variables
-    cov, width = variables["cov"], exact._width
-    if cov.shape[2:] != (width, width):
-        raise ValueError(
-            f"cov has shape {cov.shape}, but (chain, draw, {width}, {width}) is needed."
-        )
-    return variables | {"cov": np.diagonal(cov, axis1=-2, axis2=-1)}
+def _labels(exact: Any) -> list[list[Hashable]]:
+    """The names along the axes of the unknowns."""
+    if isinstance(exact, StudentTPosterior):
+        return [exact._element_labels("weight", len(exact._y))]
+    return list(exact._coords().values()) if isinstance(exact, Conjugate) else []

@@ -22,12 +22,12 @@ class Mixing:
 
     @property
     def converged(self) -> bool:
-        return self.ess >= MIN_ESS and self.r_hat <= MAX_R_HAT
+        return self.ess >= MIN_ESS and not self.r_hat > MAX_R_HAT
 
 
 def diagnose(draws: Floats) -> Mixing | None:
     """None for draws that hardly vary, or are too few to tell."""
-    tied = np.unique(draws, return_counts=True)[1].max() / draws.size
+    tied = _tied(draws)
     if tied > _NEARLY_ALL or draws.shape[1] < MIN_DRAWS_A_CHAIN:
         return None
     ess = array_stats.ess(draws, method="bulk")
@@ -39,9 +39,24 @@ def diagnose(draws: Floats) -> Mixing | None:
         return Mixing(float(ess), float(array_stats.rhat(draws)))
 
 
+def diagnose_rare(draws: Floats) -> Mixing | None:
+    """Of draws that hardly vary, all that can be told is whether their rare values come in runs."""
+    ess = ess_of_mean(draws, np.nan)
+    return None if np.isnan(ess) else Mixing(ess, np.nan)
+
+
+def hardly_varies(draws: Floats) -> bool:
+    return _tied(draws) > _NEARLY_ALL
+
+
 def ess_of_mean(series: Floats, otherwise: float) -> float:
     """At most the number of draws: estimates of antithetic gains are too noisy to lean on."""
     if np.ptp(series) == 0 or series.shape[1] < MIN_DRAWS_A_CHAIN:
         return otherwise
     rescaled = (series - series.min()) / np.ptp(series)  # ArviZ takes a tiny range for none
     return min(float(array_stats.ess(rescaled, method="mean")), series.size)
+
+
+def _tied(draws: Floats) -> float:
+    """The share of the draws that the commonest value has."""
+    return np.unique(draws, return_counts=True)[1].max() / draws.size

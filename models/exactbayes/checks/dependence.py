@@ -13,9 +13,11 @@ from scipy import special, stats
 
 from .._posterior import Posterior
 from .._types import Floats
+from ..families.dirichlet_categorical import DirichletCategorical
 from ..families.multivariate import squared_distance
 from ..families.normal_gamma import NormalGammaFormulas
 from ..families.normal_inverse_wishart import NormalInverseWishart
+from ..families.shares import share
 from .quantity import Mean, Quantity, Variables
 
 #: With more columns than this, only neighbouring ones are paired.
@@ -27,6 +29,12 @@ _NO_CORRELATION = Mean(0.0, statistic="rank correlation")
 def joint_quantities(exact: Posterior, variables: Variables) -> Iterator[Quantity]:
     """A family with one scalar unknown has none. A family with more registers its own."""
     yield from ()
+
+
+@singledispatch
+def with_marginals(exact: Posterior, variables: Variables) -> Variables:
+    """The draws that are held to ``exact.marginals()``."""
+    return variables
 
 
 def trend(ranks: Floats) -> Floats:
@@ -42,8 +50,7 @@ def remoteness(ranks: Floats) -> Floats:
 def precision_of(variables: Variables) -> Floats | None:
     if "precision" in variables or "sigma" not in variables:
         return variables.get("precision")
-    with np.errstate(divide="ignore"):
-        return variables["sigma"] ** -2.0
+    return np.maximum(variables["sigma"].astype(float), 1e-100) ** -2.0
 
 
 @joint_quantities.register
@@ -64,6 +71,18 @@ def _normal_gamma(exact: NormalGammaFormulas, variables: Variables) -> Iterator[
     for i, j in _pairs(len(tags)):
         for name, rank in ranks.items():
             yield _uncorrelated(f"{name}{tags[i]} with {name}{tags[j]}", rank[..., i], rank[..., j])
+
+
+@with_marginals.register
+def _diagonal(exact: NormalInverseWishart, variables: Variables) -> Variables:
+    if "cov" not in variables:
+        return variables
+    cov, width = variables["cov"], exact._width
+    if cov.shape[2:] != (width, width):
+        raise ValueError(
+            f"cov has shape {cov.shape}, but (chain, draw, {width}, {width}) is needed."
+        )
+    return variables | {"cov": np.diagonal(cov, axis1=-2, axis2=-1)}
 
 
 @joint_quantities.register
@@ -107,6 +126,18 @@ def _normal_inverse_wishart(
             yield _uncorrelated(
                 f"{name} with mu{tags[i]}", special.stdtr(df, second), special.stdtr(df, first)
             )
+
+
+@joint_quantities.register
+def _dirichlet(exact: DirichletCategorical, variables: Variables) -> Iterator[Quantity]:
+    """Cells merge: the chance of several categories is Beta, like that of one."""
+    p, concentration = variables["p"], exact.concentration
+    yield Quantity("sum of p", p.sum(axis=-1), 1.0)
+    if len(concentration) > 3:  # otherwise two cells only repeat the third
+        labels = exact._element_labels("p", len(concentration))
+        for i, j in _pairs(len(concentration)):
+            law = share(concentration[[i, j]].sum(), np.delete(concentration, [i, j]).sum())
+            yield Quantity(f"p[{labels[i]}] + p[{labels[j]}]", p[..., i] + p[..., j], law)
 
 
 def _given(name: str, other: str, residuals: Floats, other_ranks: Floats) -> Iterator[Quantity]:

@@ -78,7 +78,7 @@ def require_finite(name: str, array: NDArray[Any]) -> None:
 
 def count_divergences(draws: Any) -> int:
     if isinstance(draws, xr.DataTree) and "sample_stats" in draws.children:
-        return int(np.sum(np.asarray(draws["sample_stats"].get("diverging", 0))))
+        return int(np.sum(draws.children["sample_stats"].to_dataset().get("diverging", 0)))
     return 0
 
 

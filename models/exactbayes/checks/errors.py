@@ -40,7 +40,7 @@ class Moments:
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Moments":
-        mean = weights @ values
+        mean = float(weights @ values)
         reach = np.abs(values - mean).max() or 1.0
         second, third, fourth = (weights @ ((values - mean) / reach) ** k for k in (2, 3, 4))
         if second < 1e-100:

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .convergence import MAX_R_HAT, MIN_DRAWS_A_CHAIN, MIN_ESS, Mixing, diagnose
+from .convergence import (
+    MAX_R_HAT,
+    MIN_DRAWS_A_CHAIN,
+    MIN_ESS,
+    Mixing,
+    diagnose,
+    diagnose_rare,
+    hardly_varies,
+)
 from .draws import require_finite
 from .quantity import Comparison
 from .report import Report
@@ -30,7 +38,8 @@ class CheckReport(Report):
         # Scores say nothing in the unknown's own units, so the median stands beside them.
         median = (statistics == "median") & names.isin(names[statistics == "score mean"])
         headline = statistics.isin(_HEADLINES) | median | ~names.duplicated()
-        table = table[headline & ~names.isin(self._minor) | table["off"].to_numpy()]
+        minor = names.isin(self._minor)
+        table = table[headline & (~minor | minor.all()) | table["off"].to_numpy()]
         if len(table) > _LONGEST_IN_ORDER:
             table = table.sort_values("off", ascending=False, kind="stable")
         rows = list(table.itertuples())
@@ -50,18 +59,22 @@ def judge(comparison: Comparison, false_alarm: float, subject: str) -> CheckRepo
         require_finite(quantity.name, quantity.draws)
     chains, draws = quantities[0].draws.shape
     mixings = [diagnose(quantity.draws.astype(float)) for quantity in quantities]
-    # What hardly varies, such as a rare event, is taken to mix like the slowest of the rest.
-    slowest = min([chains * draws, *(mixing.ess for mixing in mixings if mixing)])
+    # What hardly varies, such as a rare event, is taken to mix like the slowest of the rest or,
+    # if there is no rest, as slowly as is allowed.
+    slowest = min(chains * draws, min((m.ess for m in mixings if m), default=MIN_ESS))
+    most = chains * draws if any(mixings) else slowest
+    if not any(mixings):
+        mixings = [diagnose_rare(quantity.draws.astype(float)) for quantity in quantities]
 
     rows, stuck = [], []
     for quantity, mixing in zip(quantities, mixings, strict=True):
-        statistics = Statistics(quantity, min(mixing.ess, chains * draws) if mixing else slowest)
+        statistics = Statistics(quantity, min(mixing.ess, most) if mixing else slowest)
         diagnostics = asdict(mixing or Mixing(np.nan, np.nan))
         rows += [
             {"quantity": quantity.name, "statistic": statistic} | asdict(gap) | diagnostics
             for statistic, gap in statistics.gaps().items()
         ]
-        if statistics.smooth and mixing is None:
+        if statistics.smooth and hardly_varies(quantity.draws):
             stuck.append(f"{quantity.name} hardly moves, though it should: the chains are stuck.")
     table = pd.DataFrame(rows).set_index(["quantity", "statistic"])
     table["off"] = ~(table["p_value"] >= false_alarm / len(table))
@@ -107,9 +120,9 @@ def _unconverged(unmixed: dict[str, Mixing]) -> list[str]:
     sentences = []
     for name, mixing in sorted(unmixed.items(), key=lambda item: item[1].ess):
         faults = [
-            *[f"R-hat {mixing.r_hat:.4f}, above {MAX_R_HAT}"] * (not mixing.r_hat <= MAX_R_HAT),
+            *[f"R-hat {mixing.r_hat:.4f}, above {MAX_R_HAT}"] * (mixing.r_hat > MAX_R_HAT),
             *[f"{np.floor(mixing.ess):.0f} effective draws, below {MIN_ESS}"]
-            * (not mixing.ess >= MIN_ESS),
+            * (mixing.ess < MIN_ESS),
         ]
         sentences.append(f"{name} has {', and '.join(faults)}.")
     return ["The chains have not converged: run them for longer, or reparameterise.", *sentences]
