@@ -140,15 +140,25 @@ class Slab:
 
     def __init__(self, distribution: Distribution) -> None:
         self._distribution, self._classic = distribution, hasattr(distribution, "rvs")
-        self.cdf, self.mean = distribution.cdf, distribution.mean
-        self.sf = distribution.sf if self._classic else distribution.ccdf
+        self.mean = distribution.mean
         self.ppf = distribution.ppf if self._classic else distribution.icdf
         self.pmf = getattr(distribution, "pmf", np.zeros_like)
+
+    def cdf(self, x: Floats) -> Floats:
+        return self._distribution.cdf(self._stepped(x))
+
+    def sf(self, x: Floats) -> Floats:
+        survival = self._distribution.sf if self._classic else self._distribution.ccdf
+        return survival(self._stepped(x))
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         if self._classic:
             return self._distribution.rvs(size=size, random_state=rng)
         return self._distribution.sample(size, rng=rng)
+
+    def _stepped(self, x: Floats) -> Floats:
+        """The newer discrete distributions interpolate their CDF between whole numbers."""
+        return x if self._classic or self.pmf(self.ppf(0.5)) == 0 else np.floor(x)
 
 
 def require_base(base: Distribution) -> None:

@@ -82,7 +82,7 @@ def _add_independent_openings(start: int, stop: int, concentration: float) -> _C
 def _sum(terms: list[_Counts]) -> _Counts:
     """The law of a sum of independent counts."""
     if len(terms) == 1:
-        return terms[0]
+        return _trimmed(*terms[0])
     left, right = _sum(terms[::2]), _sum(terms[1::2])
     return _trimmed(left.first + right.first, np.convolve(left.probabilities, right.probabilities))
 
