@@ -1,0 +1,126 @@
+"""Fit one model to one fold and score it, whichever library the model comes from."""
+
+import copy
+import inspect
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .._data import Table
+from .._types import Floats, Ints
+from ..density.neighbours import KNNDensity
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    table: Table
+    #: The rows, each moved within its rounding step.
+    moved: Floats
+    fold_of: Ints
+    number: int
+    #: Whether the user's data were a vector, rather than a table of one column.
+    flat: bool
+
+    @property
+    def held_out(self) -> Any:
+        return self.fold_of == self.number
+
+    def training(self) -> Any:
+        """The other folds' rows, in the form that the user's data had."""
+        table, kept = self.table, ~self.held_out
+        rows = table.values[kept]
+        if table.columns is None and not table.indexed:
+            return rows[:, 0] if self.flat else rows
+        if self.flat:
+            return pd.Series(rows[:, 0], table.index[kept], name=(table.columns or [None])[0])
+        return pd.DataFrame(rows, table.index[kept], table.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    kind: Literal["density", "mass", "unnormalised"]
+    values: Floats
+
+
+def require_usable(name: Any, model: Any) -> None:
+    # SciPy's fitted estimates can be called too, but give densities rather than fits.
+    fitted = isinstance(model, stats.gaussian_kde)
+    if fitted or not (callable(model) or _is_estimator(model) or _is_prior(model)):
+        raise TypeError(
+            f"The model {name!r} is a {type(model).__name__}, which cannot be fitted to each fold. "
+            "Pass a function of the data, such as lambda y: KernelDensity(y, bandwidth=0.3)."
+        )
+
+
+def score_fold(model: Any, fold: Fold, seed: int) -> Scores:
+    fitted = _fit(model, fold, seed)
+    # First, because a conjugate posterior's own logpdf is of its unknowns.
+    if hasattr(fitted, "predictive"):
+        fitted = fitted.predictive()
+    scores = _score(fitted, fold)
+    if scores.kind == "unnormalised":
+        return scores
+    values, count = np.asarray(scores.values, dtype=float), int(fold.held_out.sum())
+    if values.size != count:
+        raise ValueError(f"{count} held-out rows got scores of shape {values.shape}.")
+    if not (values < np.inf).all():
+        raise ValueError(f"A held-out row got the score {values[~(values < np.inf)][0]}.")
+    return Scores(scores.kind, values.ravel())
+
+
+def _fit(model: Any, fold: Fold, seed: int) -> Any:
+    if _is_estimator(model):
+        estimator = copy.deepcopy(model)
+        if getattr(estimator, "random_state", 0) is None:
+            estimator.random_state = seed
+        estimator.fit(fold.table.values[~fold.held_out])
+        return estimator
+    if _is_prior(model):
+        return model.update(fold.training())
+    parameters = inspect.signature(model).parameters
+    options: dict[str, Any] = {"progressbar": False} if "progressbar" in parameters else {}
+    unset = (None, inspect.Parameter.empty)
+    if "random_seed" in parameters and parameters["random_seed"].default in unset:
+        options["random_seed"] = seed
+    return model(fold.training(), **options)
+
+
+def _score(fitted: Any, fold: Fold) -> Scores:
+    exact, moved = fold.table.values[fold.held_out], fold.moved[fold.held_out]
+    # scikit-learn's outlier detectors have score_samples too.
+    if isinstance(fitted, KNNDensity) or hasattr(fitted, "decision_function"):
+        return Scores("unnormalised", np.empty(0))
+    if isinstance(fitted, stats.gaussian_kde):
+        return Scores("density", fitted.logpdf(moved.T))
+    if hasattr(fitted, "logpdf"):
+        return Scores("density", fitted.logpdf(_as_points(moved, fitted, fold)))
+    if hasattr(fitted, "logpmf"):
+        return Scores("mass", fitted.logpmf(_as_points(exact, fitted, fold)))
+    if hasattr(fitted, "score_samples"):
+        if hasattr(fitted, "feature_names_in_"):
+            named = pd.DataFrame(moved, columns=fold.table.columns)
+            return Scores("density", fitted.score_samples(named[fitted.feature_names_in_]))
+        return Scores("density", fitted.score_samples(moved))
+    raise TypeError(
+        f"The function returned a {type(fitted).__name__}, which has none of predictive(), logpdf, "
+        "logpmf and score_samples."
+    )
+
+
+def _as_points(rows: Floats, fitted: Any, fold: Fold) -> Any:
+    """With their names if the fit knows names, in case its function reordered the columns."""
+    if rows.shape[1] == 1:
+        return rows[:, 0]
+    named = getattr(fitted, "columns", None) is not None and fold.table.columns is not None
+    return pd.DataFrame(rows, columns=fold.table.columns) if named else rows
+
+
+def _is_estimator(model: Any) -> bool:
+    return hasattr(model, "fit") and hasattr(model, "score_samples") and not callable(model)
+
+
+def _is_prior(model: Any) -> bool:
+    return hasattr(model, "update") and hasattr(model, "simulate") and not callable(model)

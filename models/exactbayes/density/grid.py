@@ -1,0 +1,140 @@
+"""An estimate on a regular grid.
+
+Many rows under one Gaussian kernel are shared out between the nodes of a finer lattice, which is
+then convolved with the kernel. Everything else is evaluated point by point.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from .._arguments import whole
+from .._compile import compiled
+from .._types import Floats, Ints
+from .bounds import Bounds
+from .sums import KernelSum
+
+_MOST_POINTS = 2**24
+#: With fewer rows, evaluating each point is quick enough.
+_FEWEST_ROWS_TO_BIN = 10_000
+_MOST_NODES = 2**23
+#: The least number of lattice steps in one sd of the kernel, by the number of columns.
+_STEPS_PER_SD = {1: 64, 2: 4}
+#: In sds. The kernel has fallen to 7e-10 of its peak there.
+_STENCIL_REACH = 6.5
+
+
+def read_size(size: Any, width: int) -> list[int]:
+    if size is None:
+        size = {1: 512, 2: 128}.get(width, 24)
+    if np.shape(size) not in ((), (width,)):
+        raise ValueError(f"size has shape {np.shape(size)}, but () or ({width},) is needed.")
+    sizes = [whole("size", count, minimum=2) for count in np.broadcast_to(size, width).tolist()]
+    if math.prod(sizes) > _MOST_POINTS:
+        raise ValueError(
+            f"A grid of {' × '.join(map(str, sizes))} is past the limit of {_MOST_POINTS:,} "
+            "points. Pass a smaller size, or call pdf at the points that you need."
+        )
+    return sizes
+
+
+def grid_points(estimate: KernelSum, bounds: Bounds, sizes: list[int]) -> Floats:
+    """An array of shape (*sizes, columns) that spans all the visible density."""
+    margin = estimate.kernel.visible * estimate.extent
+    low, high = _ranges(estimate.sample.values)
+    # A bound is either an end of the grid, and so on the lattice, or too far off to mirror much.
+    low = np.where(low - 2 * margin <= bounds.lower, bounds.lower, low - margin)
+    high = np.where(high + 2 * margin >= bounds.upper, bounds.upper, high + margin)
+    axes = map(np.linspace, low, high, sizes)
+    return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1)
+
+
+def binned_density(estimate: KernelSum, bounds: Bounds, points: Floats) -> Floats | None:
+    """The density on a grid, or None where binning would not be both quick and accurate."""
+    sample, sizes = estimate.sample, np.array(points.shape[:-1])
+    if not estimate.is_plain_gaussian or sample.width > 2 or len(sample) < _FEWEST_ROWS_TO_BIN:
+        return None
+    flat = points.reshape(-1, sample.width)
+    origin, span = flat[0], flat[-1] - flat[0]
+    # With correlation, what counts is the kernel's sd along one column with the other held.
+    thinnest = 1 / np.linalg.norm(np.linalg.inv(estimate.bandwidth.matrix), axis=0)
+    refinement = np.maximum(np.ceil(span / (sizes - 1) / thinnest * _STEPS_PER_SD[sample.width]), 2)
+    nodes = (sizes - 1) * refinement + 1
+    step = span / (nodes - 1)
+    # The points themselves must be on the lattice, which rounding spoils far enough from zero.
+    if (np.spacing(np.abs(origin) + span) > 1e-3 * step).any():
+        return None
+    margin = np.ceil(_STENCIL_REACH * estimate.bandwidth.widths / step)
+    if np.prod(nodes + 2 * margin) > _MOST_NODES:
+        return None
+
+    margin, nodes = margin.astype(int), nodes.astype(int)
+    lattice = np.zeros([fft.next_fast_len(count, real=True) for count in nodes + 2 * margin])
+    origin = origin - margin * step
+    weights = np.empty(0) if sample.unequal_weights is None else sample.unequal_weights
+    share_out = _share_on_line if sample.width == 1 else _share_on_plane
+    share_out(sample.values, weights.copy(), origin, 1 / step, lattice)
+    lattice = _smooth(lattice, estimate.bandwidth.matrix / step[:, None]) / step.prod()
+
+    density = lattice[tuple(map(slice, margin, margin + nodes, refinement.astype(int)))].flatten()
+    for rows, images in bounds.images(flat, np.broadcast_to(margin * step, flat.shape)):
+        places: Ints = np.rint((images - origin) / step).astype(int)
+        on = ((places >= 0) & (places < lattice.shape)).all(axis=1)
+        density[rows[on]] += lattice[tuple(places[on].T)]
+    return np.maximum(density, 0).reshape(sizes)
+
+
+def _smooth(lattice: Floats, root: Floats) -> Floats:
+    """Convolve with the Gaussian whose covariance, in steps, is ``root @ root.T``."""
+    # Sharing a row between two nodes has already added 1/6 to each variance, on average.
+    covariance = root @ root.T - np.eye(len(root)) / 6
+    cycles = [*map(fft.fftfreq, lattice.shape[:-1]), fft.rfftfreq(lattice.shape[-1])]
+    waves = np.ix_(*(2 * np.pi * frequency for frequency in cycles))
+    exponent = sum(
+        -0.5 * entry * waves[i] * waves[j] for (i, j), entry in np.ndenumerate(covariance)
+    )
+    spectrum = fft.rfftn(lattice)
+    spectrum *= np.exp(np.maximum(exponent, -100))  # exp is slow where it underflows
+    return fft.irfftn(spectrum, lattice.shape, overwrite_x=True)
+
+
+def _ranges(values: Floats) -> tuple[Floats, Floats]:
+    # NumPy is slow to reduce a tall, narrow array, so fold it into a wide one first.
+    width, whole_rows = values.shape[1], len(values) // 512 * 512
+    wide, rest = values[:whole_rows].reshape(-1, 512 * width), values[whole_rows:]
+    low = np.vstack([wide.min(axis=0, initial=np.inf).reshape(-1, width), rest])
+    high = np.vstack([wide.max(axis=0, initial=-np.inf).reshape(-1, width), rest])
+    return low.min(axis=0), high.max(axis=0)
+
+
+@compiled
+def _share_on_line(
+    values: Floats, weights: Floats, origin: Floats, scale: Floats, lattice: Floats
+) -> None:
+    """Split each row's weight between the nodes around it. No ``weights`` means equal ones."""
+    start, per_unit, equal = origin[0], scale[0], 1 / len(values)
+    for row in range(len(values)):
+        weight = weights[row] if len(weights) else equal
+        place = (values[row, 0] - start) * per_unit
+        i = np.uint32(place)
+        above = weight * (place - i)
+        lattice[i] += weight - above
+        lattice[i + np.uint32(1)] += above
+
+
+@compiled
+def _share_on_plane(
+    values: Floats, weights: Floats, origin: Floats, scale: Floats, lattice: Floats
+) -> None:
+    equal = 1 / len(values)
+    for row in range(len(values)):
+        weight = weights[row] if len(weights) else equal
+        u, v = (values[row, 0] - origin[0]) * scale[0], (values[row, 1] - origin[1]) * scale[1]
+        i, j = int(u), int(v)
+        above, right = weight * (u - i), v - j
+        lattice[i, j] += (weight - above) * (1 - right)
+        lattice[i, j + 1] += (weight - above) * right
+        lattice[i + 1, j] += above * (1 - right)
+        lattice[i + 1, j + 1] += above * right
