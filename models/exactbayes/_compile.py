@@ -1,7 +1,6 @@
 """Numba, set up once: a disk cache that notices every kernel's source, and no hidden costs."""
 
 import hashlib
-import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -19,9 +18,9 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     """An entry point: called from Python, cached on disk, and free of the GIL.
 
     Numba watches only the entry point's own file, and would run stale code after a change to a
-    function that it calls. So the cache's name carries a digest of the whole folder.
+    function that it calls. So the cache's name carries a digest of the whole layer.
     """
-    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+    function.__qualname__ += "_" + _digest(function.__module__.split(".")[1])
     return cast(F, numba.njit(cache=True, nogil=True, **OPTIONS)(function))
 
 
@@ -35,8 +34,14 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return cast(F, numba.extending.register_jitable(forceinline=True, **BARE)(function))
 
 
+def view[F: Callable[..., Any]](function: F) -> F:
+    """A subroutine that returns part of an array, which Numba allows only once it is pasted in."""
+    return cast(F, numba.njit(inline="always")(function))
+
+
 @cache
-def _digest(folder: Path) -> str:
+def _digest(layer: str) -> str:
+    folder = Path(__file__).parent / layer
     ground_floor = [Path(__file__), *Path(__file__).parent.glob("_lanes*.py")]
     sources = sorted([*ground_floor, *folder.rglob("*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

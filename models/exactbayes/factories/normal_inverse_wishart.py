@@ -40,11 +40,12 @@ class NormalInverseWishartVariables(Variables[NormalInverseWishart], family=Norm
         # Not inv(): over a batch, PyTensor rewrites it into a wrong log density.
         cov = factor @ pt.linalg.solve(whitened, factor.T, b_ndim=2)
         cov = pm.Deterministic("cov", cov, dims=matrix_dims)
+        unit = np.sqrt(np.diag(prior.scale) / prior.df)
         mu = pm.MvNormal(
             "mu",
             double(prior.mean),
             cov / double(prior.kappa),
-            transform=location_transform(prior.mean, np.sqrt(np.diag(prior.scale) / prior.df)),
+            transform=location_transform(prior.mean, unit, ndim_supp=1),
             dims=matrix_dims[:-1],
         )
         return {"mu": mu, "cov": cov}

@@ -28,6 +28,9 @@ def stick_breaking(
         concentration = double(positive("concentration", concentration))
     elif concentration.ndim > 0:
         raise ValueError(f"concentration must be a scalar, got {concentration.ndim} dimensions.")
+    labels = pm.modelcontext(None).coords.get(dims)
+    if labels is not None and len(labels) != truncation:
+        raise ValueError(f"truncation is {truncation}, but {dims!r} has length {len(labels)}.")
     stick_dim = add_dim(f"{name}_stick", truncation - 1)
     sticks = pm.Exponential(f"{name}_sticks", 1, shape=truncation - 1, dims=stick_dim)
     log_kept = -sticks / concentration

@@ -13,9 +13,9 @@ class Standardised(Transform):  # type: ignore[misc]
     """The sampler sees (value − centre) / unit."""
 
     name = "standardised"
-    ndim_supp = 0
 
-    def __init__(self, centre: Any, unit: Any) -> None:
+    def __init__(self, centre: Any, unit: Any, ndim_supp: int) -> None:
+        self.ndim_supp = ndim_supp
         self.centre = np.asarray(centre, dtype=float)
         self.unit = np.asarray(unit, dtype=float)
 
@@ -26,13 +26,14 @@ class Standardised(Transform):  # type: ignore[misc]
         return self.centre + self.unit * value
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.zeros_like(value) + np.log(self.unit)
+        each = pt.zeros_like(value) + double(np.log(self.unit))
+        return each.sum(axis=-1) if self.ndim_supp else each
 
 
-def location_transform(centre: Any, unit: Any) -> Standardised | None:
+def location_transform(centre: Any, unit: Any, ndim_supp: int = 0) -> Standardised | None:
     """NUTS starts with jitter and steps near 1, and adapts from there only so far."""
     ordinary = np.all((np.asarray(unit) >= 1e-2) & (np.asarray(unit) <= 1e4))
-    return None if ordinary else Standardised(centre, unit)
+    return None if ordinary else Standardised(centre, unit, ndim_supp)
 
 
 def double(value: Any) -> Tensor:

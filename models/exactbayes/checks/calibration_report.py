@@ -1,0 +1,120 @@
+"""From the ranks of many simulations to a verdict, and the sentences that explain it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._posterior import as_tree
+from .experiments import LOG_LIKELIHOOD
+from .ranks import Rank, Uniformity, uniformity
+from .replicates import Failure
+from .report import Report
+
+FEWEST_SIMULATIONS = 50
+#: Among fewer effective draws than this a rank is too blurred to show a fault.
+FEWEST_EFFECTIVE_DRAWS = 20
+#: The share of simulations that may have so few.
+MOST_BLURRED = 0.1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CalibrationReport(Report):
+    """``table`` has a row for each test quantity."""
+
+    #: Each rank as a fraction, with a row for each simulation that ran and a column a quantity.
+    ranks: pd.DataFrame
+    #: The simulations that raised, each with its ``seed``, ``error`` and ``traceback``.
+    failures: tuple[Failure, ...]
+
+    @property
+    def idata(self) -> xr.DataTree:
+        """The ranks in the group ``prior_sbc``, which ``arviz.plot_ecdf_pit`` reads."""
+        # A DataTree takes a slash for a path, so it becomes the division slash.
+        named = {n.replace("/", "∕"): pit.to_numpy()[None] for n, pit in self.ranks.items()}
+        return as_tree({"prior_sbc": named})
+
+
+def judge_ranks(
+    outcomes: Sequence[dict[str, Rank] | Failure], false_alarm: float, n_obs: int
+) -> CalibrationReport:
+    failures = tuple(outcome for outcome in outcomes if isinstance(outcome, Failure))
+    ranked = {i: outcome for i, outcome in enumerate(outcomes) if not isinstance(outcome, Failure)}
+    if not ranked:
+        error = RuntimeError(f"All {len(failures)} simulations failed: the first {failures[0]}")
+        error.add_note(f"\n{failures[0].traceback}")
+        raise error
+    both = pd.DataFrame(list(ranked.values()), pd.Index(list(ranked), name="simulation"))
+    ranks = both.map(lambda rank: rank.pit, na_action="ignore")
+    ess = both.map(lambda rank: rank.ess, na_action="ignore")
+
+    tests = {name: uniformity(pit.dropna().to_numpy()) for name, pit in ranks.items()}
+    table = pd.DataFrame(
+        [(test.bias, test.spread, _p_value(test)) for test in tests.values()],
+        pd.Index(list(tests), name="quantity"),
+        ["bias", "spread", "p_value"],
+    )
+    table["ess"] = ess.median()
+    limit = false_alarm / len(table)
+    off = table["p_value"] < limit
+    blurred = (~(ess >= FEWEST_EFFECTIVE_DRAWS)).mean()
+    unsure = (blurred > MOST_BLURRED) | (len(ranked) < FEWEST_SIMULATIONS)
+    table["verdict"] = np.select([off, unsure], ["fail", "inconclusive"], "pass")
+
+    faults = [_fault(name, tests[name], limit) for name in table[off].sort_values("p_value").index]
+    doubts = _doubts(failures, len(ranked), blurred[blurred > MOST_BLURRED])
+    return CalibrationReport(
+        title=f"calibration over {len(outcomes)} simulated data sets of {n_obs}",
+        verdict="fail" if faults else "inconclusive" if doubts else "pass",
+        table=table,
+        findings=(*doubts[: bool(failures)], *faults, *doubts[bool(failures) :]),
+        notes=_notes(false_alarm, LOG_LIKELIHOOD in tests),
+        ranks=ranks,
+        failures=failures,
+    )
+
+
+def _p_value(test: Uniformity) -> float:
+    return min(1.0, len(test.p_values) * min(test.p_values.values()))
+
+
+def _fault(name: str, test: Uniformity, limit: float) -> str:
+    off = {kind for kind, p in test.p_values.items() if len(test.p_values) * p < limit}
+    faults = [
+        *[f"too {'low' if test.bias > 0 else 'high'}"] * ("bias" in off),
+        # Ranks that crowd at one end have little spread, whatever the draws' width.
+        *[f"too {'narrow' if test.spread > 1 else 'wide'}"]
+        * ("spread" in off and (test.spread > 1 or "bias" not in off)),
+    ]
+    fault = " and ".join(faults) or "of the wrong shape"
+    return f"{name}: the draws are {fault} (p = {_p_value(test):.1g})."
+
+
+def _doubts(failures: Sequence[Failure], ran: int, blurred: pd.Series) -> list[str]:
+    doubts = []
+    if failures:
+        doubts.append(
+            f"{len(failures)} of {ran + len(failures)} simulations raised, and the rest are no "
+            f"fair sample. All are in .failures; the first {failures[0]}"
+        )
+    if ran < FEWEST_SIMULATIONS:
+        doubts.append(f"Too few simulations: at least {FEWEST_SIMULATIONS} are needed.")
+    return doubts + [
+        f"{name} has fewer than {FEWEST_EFFECTIVE_DRAWS} effective draws in {share:.0%} of the "
+        "simulations: draw more."
+        for name, share in blurred.items()
+    ]
+
+
+def _notes(false_alarm: float, has_log_likelihood: bool) -> tuple[str, ...]:
+    reading = (
+        "bias and spread are the mean and sd of the truth's distance from the draws, in their sds: "
+        f"0 and 1 if all is well. A right sampler fails with a chance of at most {false_alarm:g}."
+    )
+    warning = (
+        "The draws lack unknowns that the log likelihood needs, so a sampler that ignores the data "
+        "could pass."
+    )
+    return (reading,) if has_log_likelihood else (reading, warning)
