@@ -12,5 +12,4 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def rng():
-
     return np.random.default_rng(20)

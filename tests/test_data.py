@@ -181,7 +181,7 @@ def test_no_rows_fit_any_width(y):
 def test_points_give_scipys_shapes(x, width, shape):
     points, found = read_points(x, width)
     assert found == shape
-    assert_array_equal(points, np.reshape(x, (-1, width)))
+    assert_array_equal(points, np.asarray(x).reshape(-1, width))
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,8 @@ def read_table(
     if named and frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"{name} has more than one column named {repeated!r}. Rename them.")
+    # A DataFrame's default labels 0, 1, ... count as names where those are the names wanted.
+    named |= isinstance(y, pd.DataFrame) and set(frame.columns) == set(columns or ())
     if named and columns is not None and len(columns) > 1:
         if set(frame.columns) != set(columns):
             raise ValueError(
@@ -93,6 +95,7 @@ def read_points(
     Points may be infinite. With several columns, a vector is one point, and an array with more
     than two axes is a grid whose last axis holds the columns.
     """
+    x = _without_xarray(x)
     if isinstance(x, Mapping):
         x = pd.Series(x) if all(np.ndim(value) == 0 for value in x.values()) else pd.DataFrame(x)
     given = np.shape(x)
@@ -129,7 +132,12 @@ def read_per_row(values: Data, table: Table, name: str) -> Floats:
 
 
 def require_counts(values: Floats, name: str) -> Floats:
-    for wrong, fault in ((values < 0, "negative"), (values != np.rint(values), "a fraction")):
+    faults = {
+        "negative": values < 0,
+        "a fraction": values != np.rint(values),
+        "above 2**53, where doubles skip whole numbers": values > 2**53,
+    }
+    for fault, wrong in faults.items():
         if wrong.any():
             first = int(wrong.argmax())
             raise ValueError(
@@ -150,15 +158,24 @@ def column_labels(columns: Columns, width: int) -> list[Hashable]:
     return list(range(width) if columns is None else columns)
 
 
+def _library(y: Data) -> str:
+    """Known by name, so that no library is imported just to be recognised."""
+    return type(y).__module__.partition(".")[0]
+
+
+def _without_xarray(y: Data) -> Data:
+    if _library(y) != "xarray":
+        return y
+    return y.to_pandas() if getattr(y, "ndim", 1) in (1, 2) else y.to_numpy()
+
+
 def _as_frame(y: Data, name: str) -> tuple[pd.DataFrame, bool]:
     """The data as a DataFrame, and whether its columns have names of their own."""
-    library = type(y).__module__.partition(".")[0]
-    if library == "polars":
+    if _library(y) == "polars":
         series = y.get_columns() if hasattr(y, "get_columns") else [y]
-        return pd.DataFrame({s.name: s.to_numpy() for s in series}), series[0].name != ""
-    if library == "xarray" and getattr(y, "ndim", 1) in (1, 2):
-        y = y.to_pandas()
-    elif isinstance(y, Mapping):
+        return pd.DataFrame({s.name: s.to_numpy() for s in series}), any(s.name for s in series)
+    y = _without_xarray(y)
+    if isinstance(y, Mapping):
         y = pd.DataFrame(y)
     if isinstance(y, pd.Series | pd.Index):
         return pd.Series(y).to_frame(), y.name is not None

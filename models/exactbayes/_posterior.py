@@ -28,11 +28,15 @@ class Posterior(ABC):
         """What the elements of a vector unknown are called."""
         return list(range(size))
 
+    def _summarised(self) -> dict[str, Distribution]:
+        """The marginals that ``summary`` lists."""
+        return self.marginals()
+
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Each unknown's mean, sd and equal-tailed interval of mass ``prob``."""
         tail = (1 - probability("prob", prob)) / 2
         rows = {}
-        for name, marginal in self.marginals().items():
+        for name, marginal in self._summarised().items():
             values = np.transpose(
                 [marginal.mean(), marginal.std(), marginal.ppf(tail), marginal.ppf(1 - tail)]
             )

@@ -62,7 +62,7 @@ def test_sigma_has_the_moments_of_its_quantiles(shape):
 def test_a_gamma_shape_of_a_thousandth():
     prior = eb.NormalGamma(mean=2, kappa=0.5, shape=1e-3, rate=1e-3)
     assert prior.summary().loc["sigma", "mean"] == np.inf
-    assert np.isfinite(prior.draw(random_seed=0).posterior.to_dataset().to_array()).all()
+    assert np.isfinite(prior.draw(random_seed=0).posterior.to_dataset().to_dataarray()).all()
     assert np.isfinite(prior.simulate(5, 0)[1]).all()
     assert_allclose(prior.log_evidence([3]), stats.t.logpdf(3, 2e-3, 2, np.sqrt(3)))
 

@@ -7,7 +7,7 @@ from typing import Any
 from .._arguments import probability
 from .._posterior import Posterior
 from ..families.conjugate import Conjugate
-from ..families.student_t_posterior import StudentTPosterior
+from ..families.student_t import StudentTPosterior
 from . import student_t  # noqa: F401 (it registers its quantities)
 from .dependence import joint_quantities, with_marginals
 from .draws import count_divergences, posterior_of, read_variables, submodel

@@ -14,7 +14,7 @@ from scipy import special, stats
 from .._posterior import Posterior
 from .._types import Floats
 from ..families.dirichlet_categorical import DirichletCategorical
-from ..families.multivariate import squared_distance
+from ..families.multivariate import is_covariance, squared_distance
 from ..families.normal_gamma import NormalGammaFormulas
 from ..families.normal_inverse_wishart import NormalInverseWishart
 from ..families.shares import share
@@ -93,10 +93,10 @@ def _normal_inverse_wishart(
     df = exact.df - width + 1
     gaps = variables["mu"] - exact.mean if "mu" in variables else None
     cov = variables.get("cov")
-    factor = None if cov is None else _factor(cov)
-    if cov is not None and factor is None:
-        yield Quantity("cov is symmetric and positive definite", np.zeros(cov.shape[:2]), 1.0)
+    if cov is not None and not (valid := is_covariance(cov.astype(float))).all():
+        yield Quantity("cov is symmetric and positive definite", valid, 1.0)
         cov = None
+    factor = None if cov is None else np.linalg.cholesky(cov.astype(float))
 
     if cov is not None and factor is not None and gaps is not None:
         variances = np.diagonal(cov, axis1=-2, axis2=-1)
@@ -152,17 +152,6 @@ def _given(name: str, other: str, residuals: Floats, other_ranks: Floats) -> Ite
 
 def _uncorrelated(names: str, first_ranks: Floats, second_ranks: Floats) -> Quantity:
     return Quantity(names, trend(first_ranks) * trend(second_ranks), _NO_CORRELATION)
-
-
-def _factor(cov: Floats) -> Floats | None:
-    """The Cholesky factors, if every draw is a covariance matrix."""
-    try:
-        factor = np.linalg.cholesky(cov)
-    except np.linalg.LinAlgError:
-        return None
-    sds = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
-    symmetric = np.abs(cov - cov.mT) <= 1e-5 * sds[..., None] * sds[..., None, :]
-    return factor if symmetric.all() else None
 
 
 def _positive(values: Floats) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special, stats
 
 from ..families.gamma import Gamma
-from ..families.student_t_posterior import StudentTPosterior
-from ..families.student_t_solution import AXES
+from ..families.student_t import StudentTPosterior
+from ..families.student_t.solution import AXES
 from .dependence import joint_quantities, precision_of, remoteness, trend, with_marginals
 from .quantity import Mean, Quantity, Variables
 

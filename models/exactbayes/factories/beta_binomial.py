@@ -28,4 +28,4 @@ class BetaBinomialVariables(Variables[BetaBinomial], family=BetaBinomial):
         return {"p": pm.Beta("p", double(self.prior.a), double(self.prior.b), dims=batch or None)}
 
     def likelihood(self, **tensors: Tensor) -> tuple[Any, dict[str, Any]]:
-        return pm.Binomial, {"n": tensors["trials"], "p": tensors["p"]}
+        return pm.Binomial, {"n": tensors["trials"].astype("int64"), "p": tensors["p"]}

@@ -45,7 +45,7 @@ def add_mean_and_precision(prior: NormalGammaFormulas, dims: Dims) -> dict[str, 
         "mu",
         double(prior.mean),
         tau=double(prior.kappa) * precision,
-        transform=location_transform(prior.mean, np.sqrt(prior.rate / prior.shape)),
+        default_transform=location_transform(prior.mean, np.sqrt(prior.rate / prior.shape)),
         dims=dims or None,
     )
     return {"mu": mu, "precision": precision}
@@ -67,6 +67,6 @@ def _add_improper(prior: NormalGamma) -> dict[str, Tensor]:
         precision,
         logp=lambda value, tau: -tau * double(prior.kappa / 2) * (value - double(prior.mean)) ** 2,
         support_point=lambda *_: double(centre),
-        transform=location_transform(centre, unit),
+        default_transform=location_transform(centre, unit),
     )
     return {"mu": mu, "precision": precision}

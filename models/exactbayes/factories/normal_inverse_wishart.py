@@ -45,7 +45,7 @@ class NormalInverseWishartVariables(Variables[NormalInverseWishart], family=Norm
             "mu",
             double(prior.mean),
             cov / double(prior.kappa),
-            transform=location_transform(prior.mean, unit, ndim_supp=1),
+            default_transform=location_transform(prior.mean, unit, ndim_supp=1),
             dims=matrix_dims[:-1],
         )
         return {"mu": mu, "cov": cov}

@@ -27,7 +27,9 @@ class NormalMeanVariables(Variables[NormalMean], family=NormalMean):
     def unknowns(self, batch: Dims = (), features: Dims = ()) -> dict[str, Tensor]:
         mean, sd = self.prior.mean, self.prior.sd
         transform = location_transform(mean, min(sd, self.prior.noise_sd))
-        mu = pm.Normal("mu", double(mean), double(sd), transform=transform, dims=batch or None)
+        mu = pm.Normal(
+            "mu", double(mean), double(sd), default_transform=transform, dims=batch or None
+        )
         return {"mu": mu}
 
     def likelihood(self, **tensors: Tensor) -> tuple[Any, dict[str, Any]]:

@@ -7,7 +7,7 @@ from .._arguments import one_of
 from .._types import Data
 from ..families.gamma import Gamma
 from ..families.student_t import StudentT
-from ..families.student_t_solution import tails_of
+from ..families.student_t.solution import tails_of
 from . import gamma_precision, normal_gamma, normal_mean  # noqa: F401 (they register the bases)
 from .frame import open_model, require_prior
 from .units import double

@@ -55,9 +55,10 @@ class Variables[P: Conjugate](ABC):
         dims = (obs, *features[:1])
         y = table.values if prior._multivariate else table.values[:, 0]
         facts = zip(prior._facts, rows[:, prior._width :].T, strict=True)
+        # Counts are held as floats too: pm.Data cuts integers to 32 bits, without a word.
         return HeldData(
-            hold("y_data", y, dims, whole=prior._discrete),
-            {name: hold(name, fact, (obs,), whole=name == "trials") for name, fact in facts},
+            hold("y_data", y, dims),
+            {name: hold(name, fact, (obs,)) for name, fact in facts},
             dims,
             features,
         )

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 type Shape = tuple[int, ...]
 
+_LARGEST_VALUE = 1e150
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Conjugate(Posterior, Value):
@@ -73,6 +75,10 @@ class Conjugate(Posterior, Value):
         if set(unknowns) != set(self._unknowns):
             raise TypeError(f"logpdf takes {list(self._unknowns)}, got {list(unknowns)}.")
         arrays = {name: np.asarray(value, dtype=float) for name, value in unknowns.items()}
+        for name, array in arrays.items():
+            own = tuple(len(self._coords()[dim]) for dim in self._unknowns[name])
+            if own and array.shape[-len(own) :] != own:
+                raise ValueError(f"{name} has shape {array.shape}, but it must end in {own}.")
         return np.asarray(self._logpdf(arrays))[()]
 
     def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
@@ -142,6 +148,11 @@ class Conjugate(Posterior, Value):
         """The checked data, and its ``rows``."""
         self._refuse_other_facts(facts)
         table = read_table(y, width=self._width, columns=self.columns)
+        if (largest := np.abs(table.values).max(initial=0)) > _LARGEST_VALUE:
+            raise ValueError(
+                f"y reaches {largest:g}, and squares overflow beyond {_LARGEST_VALUE:g}. "
+                "Rescale it or, if that value marks a gap, drop its row."
+            )
         return table, table.values
 
     def _read_facts(self, n: int, **facts: Data) -> Floats:

@@ -12,6 +12,16 @@ from scipy import special
 from .._types import Floats
 
 
+def is_covariance(matrices: Floats) -> Any:
+    """Which matrices are positive definite, and symmetric to single precision."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        sds = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
+        correlations = matrices / sds[..., None] / sds[..., None, :]
+        symmetric = (np.abs(correlations - correlations.mT) <= 1e-5).all(axis=(-2, -1))
+    smallest = np.linalg.eigvalsh(np.where(symmetric[..., None, None], correlations, 0))[..., 0]
+    return smallest > matrices.shape[-1] * np.finfo(float).eps
+
+
 def log_determinant(factor: Floats) -> Floats:
     """Of the matrix whose Cholesky factor this is."""
     return 2 * np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)

@@ -12,7 +12,7 @@ from .._moments import centre, column_means, column_spreads
 from .._types import Data, Distribution, Floats, Unknowns
 from .columns import align_columns, one_a_column, select_names
 from .conjugate import Conjugate, Shape
-from .multivariate import MultivariateT, log_determinant, multivariate_normal_logpdf
+from .multivariate import MultivariateT, is_covariance, log_determinant, multivariate_normal_logpdf
 
 #: Keeps a drawn covariance factorable when ``df`` is barely above its bound.
 _SMALLEST_CHI_SQUARE = 1e-11
@@ -117,12 +117,13 @@ class NormalInverseWishart(Conjugate):
         return MultivariateT(df, self.mean, np.linalg.cholesky(inflation * self.scale))
 
     def _logpdf(self, unknowns: Unknowns) -> Floats:
-        factor = np.linalg.cholesky(unknowns["cov"])
+        valid = is_covariance(unknowns["cov"])
+        factor = np.linalg.cholesky(np.where(valid[..., None, None], unknowns["cov"], self.scale))
         trace = np.sum(np.linalg.solve(factor, np.linalg.cholesky(self.scale)) ** 2, axis=(-2, -1))
         of_cov = -((self.df + self._width + 1) * log_determinant(factor) + trace) / 2
         of_mu = multivariate_normal_logpdf(unknowns["mu"], self.mean, factor / np.sqrt(self.kappa))
         of_mu_normaliser = self._width / 2 * np.log(2 * np.pi / self.kappa)
-        return of_cov + of_mu + of_mu_normaliser - self._log_normaliser()
+        return np.where(valid, of_cov + of_mu + of_mu_normaliser - self._log_normaliser(), -np.inf)
 
     def _draw(self, size: Shape, rng: np.random.Generator) -> Unknowns:
         # Bartlett's decomposition, taken from the last column up so that cov's factor is lower.

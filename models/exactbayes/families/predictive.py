@@ -55,7 +55,8 @@ class ContinuousPredictive(Predictive):
 
 class DiscretePredictive(Predictive):
     def logpmf(self, x: Data) -> Any:
-        return self._at(x, self._frozen.logpmf)
+        # SciPy gives NaN at +∞. No count is negative, so −∞ has the answer.
+        return self._at(x, lambda k: self._frozen.logpmf(np.where(k == np.inf, -np.inf, k)))
 
     def pmf(self, x: Data) -> Any:
         return np.exp(self.logpmf(x))

@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import stats
 
-from .._arguments import finite, positive, whole
-from .._data import Table, read_table
-from .._moments import column_means
-from .._types import Data, Floats, Seed, Unknowns
-from .._value import Value
-from .gamma import Gamma, draw_gamma, positive_or_gamma
-from .gamma_precision import GammaPrecision
-from .normal_gamma import NormalGamma
-from .normal_mean import NormalMean
-from .student_t_joint import Base, t_logpdf
-from .student_t_posterior import StudentTPosterior
-from .student_t_solution import solve
+from ..._arguments import finite, positive, whole
+from ..._data import Table, read_table
+from ..._moments import column_means
+from ..._types import Data, Floats, Seed, Unknowns
+from ..._value import Value
+from ..gamma import Gamma, draw_gamma, positive_or_gamma
+from ..gamma_precision import GammaPrecision
+from ..normal_gamma import NormalGamma
+from ..normal_mean import NormalMean
+from .joint import Base, t_logpdf
+from .posterior import StudentTPosterior
+from .solution import solve
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -31,7 +31,7 @@ class StudentT(Value):
     >>> import exactbayes as eb
     >>> posterior = eb.StudentT(df=4, base=eb.NormalGamma.flat()).update(eb.datasets.newcomb())
     >>> posterior.summary().loc["mu"].round(1).to_dict()
-    {'mean': 27.5, 'sd': 0.6, 'lower': 26.2, 'upper': 28.8}
+    {'mean': 27.5, 'sd': 0.7, 'lower': 26.2, 'upper': 28.8}
     >>> posterior.expected_weights().nsmallest(3).round(2).tolist()
     [0.02, 0.11, 0.43]
     """

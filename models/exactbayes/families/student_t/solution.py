@@ -5,14 +5,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._types import Floats
-from .gamma import Gamma
-from .gamma_precision import GammaPrecision
-from .normal_mean import NormalMean
-from .quadrature import MOST_NODES, Axis, Grid, Moment, UnresolvedError, integrate
-from .student_t_joint import Base, Joint
-from .student_t_modes import find_modes
-from .tabulated import Exponential, Stretched, Tabulated, Tails
+from ..._types import Floats
+from ..gamma import Gamma
+from ..gamma_precision import GammaPrecision
+from ..normal_mean import NormalMean
+from ..quadrature import MOST_NODES, Axis, Grid, Moment, UnresolvedError, integrate
+from .joint import Base, Joint
+from .modes import find_modes
+from ..tabulated import Exponential, Stretched, Tabulated, Tails
 
 MOST_DISTINCT_VALUES = 50_000
 #: The axis that each unknown is a function of.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._types import Floats, Seed
-from .gamma import Gamma
-from .student_t_joint import t_log_height
-from .student_t_solution import Nodes, Solution, solve
-from .tabulated import Continuous, invert
+from ..._types import Floats, Seed
+from ..gamma import Gamma
+from .joint import t_log_height
+from .solution import Nodes, Solution, solve
+from ..tabulated import Continuous, invert
 
 #: Where less than this much mass is near a point, the grid's own error would show in its density.
 _FAR_TAIL = 1e-7

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import interpolate, special
 
-from .._types import Floats
-from .gamma import Gamma, gamma_log_normaliser, normal_logpdf
-from .gamma_precision import GammaPrecision
-from .normal_gamma import NormalGamma
-from .normal_mean import NormalMean
+from ..._types import Floats
+from ..gamma import Gamma, gamma_log_normaliser, normal_logpdf
+from ..gamma_precision import GammaPrecision
+from ..normal_gamma import NormalGamma
+from ..normal_mean import NormalMean
 
 type Base = NormalMean | GammaPrecision | NormalGamma
 

@@ -1,21 +1,20 @@
 """The exact posterior of the Student-t model."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from .._data import Table, read_table
-from .._posterior import Posterior
-from .._types import Data, Distribution
-from .predictive import ContinuousPredictive
-from .student_t_averages import NextObservation, Weights
-from .student_t_solution import solve
+from ..._data import Table, read_table
+from ..._posterior import Posterior
+from ..._types import Data, Distribution
+from ..predictive import ContinuousPredictive
+from .averages import NextObservation, Weights
+from .solution import solve
 
 if TYPE_CHECKING:
-    from .student_t import StudentT
+    from .prior import StudentT
 
 
 class StudentTPosterior(Posterior):
@@ -39,10 +38,6 @@ class StudentTPosterior(Posterior):
         """The base's unknowns, ``df`` if it is unknown, and ``weight``, one an observation."""
         return {**self._solution.marginals, "weight": Weights(self._solution, self._y)}
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """The mean, sd and equal-tailed interval of each unknown but the weights."""
-        return _WithoutWeights(self).summary(prob)
-
     def expected_weights(self) -> pd.Series:
         """Each observation's posterior mean weight, on the data's index. An outlier's is small."""
         return pd.Series(self.marginals()["weight"].mean(), self._table.index, name="weight")
@@ -60,13 +55,5 @@ class StudentTPosterior(Posterior):
         index = self._table.index
         return list(index if index.is_unique else range(size))
 
-
-@dataclass
-class _WithoutWeights(Posterior):
-    whole: StudentTPosterior
-
-    def marginals(self) -> dict[str, Distribution]:
-        return dict(self.whole._solution.marginals)
-
-    def predictive(self) -> Distribution:
-        return self.whole.predictive()
+    def _summarised(self) -> dict[str, Distribution]:
+        return dict(self._solution.marginals)

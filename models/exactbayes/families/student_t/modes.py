@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._types import Floats
-from .gamma import Gamma
-from .gamma_precision import GammaPrecision
-from .normal_gamma import NormalGamma
-from .normal_mean import NormalMean
-from .student_t_joint import Joint, blocks
+from ..._types import Floats
+from ..gamma import Gamma
+from ..gamma_precision import GammaPrecision
+from ..normal_gamma import NormalGamma
+from ..normal_mean import NormalMean
+from .joint import Joint, blocks
 
 _MOST_STARTS = 100
 _MOST_STEPS = 100
