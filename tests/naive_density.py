@@ -31,5 +31,5 @@ def naive_logpdf(y, x, root, kernel="gaussian", weights=None, stretches=1.0):
 
 
 def assert_same_density(logpdf, expected):
-    """To a relative 1e-10 of the density, or to the rounding of its log where that is more."""
-    np.testing.assert_allclose(logpdf, expected, atol=1e-10, rtol=1e-13)
+    """To a relative 2e-11 of the density, or to the rounding of its log where that is more."""
+    np.testing.assert_allclose(logpdf, expected, atol=2e-11, rtol=1e-13)

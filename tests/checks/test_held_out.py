@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 from sklearn.ensemble import IsolationForest
 from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import exactbayes as eb
 
@@ -80,6 +82,14 @@ def test_a_spike_on_ties_wins_only_if_ties_are_not_allowed_for(kind, rng):
     assert compare(y, SPIKE, resolution=0).index[0] == "spike"
 
 
+def test_a_heap_of_zeros_draws_a_warning_and_does_not_blur_the_other_rows(rng):
+    y, fixed = np.append(np.zeros(120), rng.normal(100, 1, 80)), stats.norm(50, 5)
+    with pytest.warns(eb.DataWarning, match="120 rows of y are exactly 0.*pass resolution"):
+        table = compare(y, {"fixed": lambda y: fixed})
+    assert table.log_score.item() == pytest.approx(fixed.logpdf(y).mean(), rel=1e-4)
+    assert compare(y, SPIKE, resolution=1).index[0] == "smooth"
+
+
 def test_repeats_of_a_row_do_not_shrink_the_standard_error(rng):
     y, models = rng.normal(size=(40, 2)), {"fixed": lambda y: stats.multivariate_normal([0, 0])}
     repeated = compare(np.repeat(y, 10, axis=0), models, resolution=1e-9)
@@ -106,6 +116,18 @@ def test_counts_are_scored_as_they_are_but_never_against_a_density():
     )
     with pytest.raises(ValueError, match="'poisson' gives probabilities of counts, and 'kde'"):
         compare(y, {"poisson": prior, "kde": eb.KernelDensity})
+
+
+@pytest.mark.parametrize(
+    ("prior", "fact"),
+    [(eb.GammaPoisson(shape=2, rate=0.5), "exposure"), (eb.BetaBinomial(a=2, b=3), "trials")],
+)
+def test_facts_about_rows_follow_them_into_the_folds(prior, fact):
+    y, sizes = np.array([0, 1, 4, 2, 9, 3]), np.array([2, 8, 5, 3, 12, 20])
+    rests = [prior.log_evidence(np.delete(y, i), **{fact: np.delete(sizes, i)}) for i in range(6)]
+    expected = prior.log_evidence(y, **{fact: sizes}) - np.mean(rests)
+    table = compare(y, {"prior": prior, "function": prior.update}, folds=6, **{fact: sizes})
+    np.testing.assert_allclose(table.log_score, expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("model", [eb.KNNDensity, IsolationForest(n_estimators=2)])
@@ -161,6 +183,7 @@ def test_a_fit_that_raises_on_dask_is_reported_with_its_fold_and_seed(dask_execu
         ({"m": np.mean}, {}, RuntimeError, "none of predictive"),
         ({"m": lambda y: stats.norm(0, -1)}, {}, RuntimeError, "got the score nan"),
         ({"m": lambda y: stats.norm([0, 1])}, {}, RuntimeError, r"scores of shape \(2,\)"),
+        ({"m": make_pipeline(StandardScaler(), GaussianMixture())}, {}, RuntimeError, "units"),
         (SPIKE, {"folds": 1}, ValueError, "folds must be"),
         (SPIKE, {"folds": 6}, ValueError, "only 5 row"),
         (SPIKE, {"resolution": -1}, ValueError, "resolution must not be negative"),

@@ -144,6 +144,22 @@ class TestEveryRule:
         assert np.isfinite(eb.KernelDensity(y, 0.5, weights=weights).logpdf(y)).all()
 
 
+def test_the_default_for_mostly_zeros_is_silvermans_rule_on_the_sd():
+    y = np.array([0] * 95 + [1000, 1001, 1003, 1500, 1900])
+    assert bandwidth(y) == pytest.approx(0.9 * y.std(ddof=1) * 100**-0.2)
+
+
+def test_a_rule_warns_when_one_row_has_nearly_all_the_weight():
+    with pytest.warns(eb.DataWarning, match="One row has 99.2% of the weight"):
+        bandwidth(eb.datasets.galaxies(), weights=[1e4] + [1] * 81)
+
+
+@pytest.mark.parametrize(("unit", "given"), [(1e-200, None), (1e200, None), (1, 1e-320)])
+def test_sizes_whose_squares_are_out_of_range_are_refused(unit, given):
+    with pytest.raises(ValueError, match="outside 1e-140 to 1e140"):
+        bandwidth(unit * np.array([1, 2, 4]), given)
+
+
 def test_the_sd_keeps_its_digits_far_from_zero():
     y = [10000000.2] + [10000000.1, 10000000.3] * 500
     assert bandwidth(y, "scott") == pytest.approx(1.06 * 0.1 * 1001**-0.2, rel=1e-8)

@@ -66,6 +66,11 @@ def test_axes_follow_the_columns_and_end_at_near_bounds(rng):
     assert points[0, 0, 0, 2] == pytest.approx(kde.data[:, 2].min() - 0.4)
 
 
+@pytest.mark.parametrize(("width", "size"), [(1, 512), (2, 128), (3, 25), (7, 4)])
+def test_the_default_grid_stays_small_in_any_dimension(width, size):
+    assert eb.KernelDensity(np.zeros((1, width)), 1).grid()[1].shape == (size,) * width
+
+
 @pytest.mark.parametrize(
     ("size", "message"),
     [(10**5, "past the limit.*call pdf"), (1, "at least 2"), ((3, 3, 3), r"shape \(3,\)")],

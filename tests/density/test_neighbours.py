@@ -28,6 +28,11 @@ def test_ties_make_it_infinite_with_a_warning():
     np.testing.assert_allclose(density, [np.inf, 3 / 8])
 
 
+def test_values_a_rounding_apart_are_tied():
+    with pytest.warns(eb.DataWarning, match="infinite at 1 point"):
+        assert eb.KNNDensity([0.3, 0.1 + 0.2, 5], k=2).pdf(0.3) == np.inf
+
+
 def test_a_k_above_n_is_n_with_a_warning():
     with pytest.warns(eb.DataWarning, match="k is 9, but there are only 2 rows"):
         knn = eb.KNNDensity([0, 4], k=9)

@@ -30,6 +30,7 @@ def test_the_uncertainty_is_binomial():
     [
         ([0, 1], 1, "for column 1 they are 1 and 1"),
         (0, [1, np.inf], "upper must be finite"),
+        (0, 1e-200, "volume is not between"),
         ([0, 0, 0], 1, r"lower has shape \(3,\)"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 
 import exactbayes as eb
 from naive_density import KERNELS, assert_same_density, naive_logpdf
@@ -34,6 +34,31 @@ def test_series_in_one_column_keep_their_relative_error_in_the_tails(kind, bandw
     y = COLUMNS[kind](rng, 3000)
     x = points_near_and_far(y, bandwidth, rng)
     assert_same_density(eb.KernelDensity(y, bandwidth).logpdf(x), naive_logpdf(y, x, bandwidth))
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+@pytest.mark.parametrize("bandwidth", [1e-3, 0.1, 30])
+def test_the_cdf_keeps_its_relative_error_in_the_left_tail(kind, bandwidth, rng):
+    y, weights = COLUMNS[kind](rng, 2000), rng.exponential(size=2000)
+    x = [*points_near_and_far(y, bandwidth, rng, 50), *(y.min() - bandwidth * np.arange(40))]
+    expected = special.ndtr(np.subtract.outer(x, y) / bandwidth) @ weights / weights.sum()
+    cdf = eb.KernelDensity(y, bandwidth, weights=weights).cdf(x)
+    np.testing.assert_allclose(cdf, expected, rtol=1e-11, atol=1e-300)
+
+
+@pytest.mark.parametrize("radius", [1, 29, 31, 3000])
+def test_a_block_keeps_its_digits_on_either_side_of_being_narrow(radius, rng):
+    ends = np.repeat([[-0.7], [0.7]], 128, axis=0) * radius
+    y = ends + rng.uniform(-0.3, 0.3, (256, 2))
+    x = points_near_and_far(y, 1, rng)
+    assert_same_density(eb.KernelDensity(y, 1).logpdf(x), naive_logpdf(y, x, 1))
+
+
+def test_many_terms_too_small_to_count_alone_are_not_lost():
+    y = np.repeat([[0, 0], [7, 0]], [1, 100_000], axis=0)
+    x = np.column_stack([np.linspace(-2, 1, 60), np.zeros(60)])
+    expected = naive_logpdf(y[:2], x, 1, weights=[1, 100_000])
+    assert_same_density(eb.KernelDensity(y, 1).logpdf(x), expected)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -115,9 +140,10 @@ def test_threads_and_company_do_not_change_a_points_density(width, rng):
 
 
 @pytest.mark.parametrize(("method", "width"), [("logpdf", 1), ("logpdf", 3), ("cdf", 1)])
-def test_no_array_of_rows_by_points_is_made(method, width, rng):
+@pytest.mark.parametrize("kernel", ["gaussian", "box"])
+def test_no_array_of_rows_by_points_is_made(method, width, kernel, rng):
     y, x = rng.normal(size=(2, 4000, width))
-    evaluate = getattr(eb.KernelDensity(y, 0.2, cores=1), method)
+    evaluate = getattr(eb.KernelDensity(y, 0.2, kernel=kernel, cores=1), method)
     evaluate(x[:2])
     tracemalloc.start()
     evaluate(x)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exactbayes.density.ties import jitter, label_repeats, usual_steps
+from exactbayes.density.ties import find_heap, jitter, label_repeats, usual_steps
 
 
 def test_steps_follow_most_of_the_rows(rng):
@@ -15,6 +15,13 @@ def test_steps_follow_most_of_the_rows(rng):
 def test_a_tie_among_outliers_does_not_widen_the_step(rng):
     y = np.append(rng.normal(size=200).round(3), [999, 999])
     assert usual_steps(y[:, None]) == pytest.approx(0.001)
+
+
+def test_a_heap_far_from_the_rest_does_not_set_the_step(rng):
+    y = np.append(np.zeros(600), rng.normal(100, 1, 400).round(2))
+    assert usual_steps(y[:, None]) == pytest.approx(0.01)
+    assert find_heap(y, 0.01) == 0
+    assert find_heap(rng.poisson(0.1, 500), 1) is None
 
 
 def test_only_rare_and_isolated_equal_rows_are_repeats():

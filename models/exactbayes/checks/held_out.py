@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from .._arguments import whole
-from .._data import Table
+from .._data import Table, read_per_row
 from .._types import Data, Floats, Ints, Seed
+from .._warnings import DataWarning, warn
 from ..density.sample import read_observations, read_per_column
-from ..density.ties import jitter, label_repeats, usual_steps
+from ..density.ties import find_heap, jitter, label_repeats, usual_steps
 from .replicates import require_success, run_replicates
 from .scoring import Fold, Scores, require_usable, score_fold
 
@@ -23,6 +24,8 @@ def compare_densities(
     *,
     folds: int = 5,
     resolution: Data = None,
+    trials: Data = None,
+    exposure: Data = None,
     random_seed: Seed = None,
     executor: Executor | None = None,
     progressbar: bool = True,
@@ -46,6 +49,9 @@ def compare_densities(
     resolution
         The step to which the data were rounded, one number or one a column. By default it is read
         from the ties. Pass 0 to score the rows just as they are.
+    trials, exposure
+        For counts, one number or one a row. Each function is given those of the training rows, and
+        its ``predictive`` those of the held-out rows.
     executor
         Any ``concurrent.futures.Executor`` to run the fits on, such as Dask's
         ``client.get_executor()``. One seed gives the same table with or without it.
@@ -69,6 +75,8 @@ def compare_densities(
     for name, model in models.items():
         require_usable(name, model)
     table, rng = read_observations(y), np.random.default_rng(random_seed)
+    given = {"trials": trials, "exposure": exposure}
+    facts = {key: read_per_row(fact, table, key) for key, fact in given.items() if fact is not None}
     steps = _read_steps(resolution, table)
     groups = label_repeats(table.values, steps)
     fold_of = _assign(groups, whole("folds", folds, minimum=2), rng)
@@ -76,7 +84,7 @@ def compare_densities(
 
     # Folds share the data, and are cut from it only when they run.
     flat = table.width == 1 and np.ndim(y) == 1
-    parts = [Fold(table, moved, fold_of, number, flat) for number in range(fold_of.max() + 1)]
+    parts = [Fold(table, facts, moved, fold_of, part, flat) for part in range(fold_of.max() + 1)]
     outcomes = run_replicates(
         [partial(score_fold, model, part) for model in models.values() for part in parts],
         random_seed=rng,
@@ -87,6 +95,8 @@ def compare_densities(
     runs = [(name, part.number) for name in models for part in parts]
     results = require_success(outcomes, [f"{name!r} on fold {number}" for name, number in runs])
     _require_comparable([name for name, _ in runs], results)
+    if resolution is None and results[0].kind == "density":
+        _warn_of_heaps(table, steps)
 
     pointwise = {name: np.empty(len(table)) for name in models}
     for (name, number), result in zip(runs, results, strict=True):
@@ -101,6 +111,17 @@ def _read_steps(resolution: Data, table: Table) -> Floats:
     if (steps < 0).any():
         raise ValueError(f"resolution must not be negative, got {steps}.")
     return steps
+
+
+def _warn_of_heaps(table: Table, steps: Floats) -> None:
+    for column, values in enumerate(table.values.T):
+        if (heap := find_heap(values, steps[column])) is not None:
+            warn(
+                f"{np.sum(values == heap)} rows of {table.describe(column)} are exactly {heap:g}, "
+                "more than rounding explains, so a spike there can win. Compare on the other rows, "
+                "or pass resolution as the smallest difference that matters to you.",
+                DataWarning,
+            )
 
 
 def _assign(groups: Ints, folds: int, rng: np.random.Generator) -> Ints:

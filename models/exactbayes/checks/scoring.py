@@ -17,6 +17,8 @@ from ..density.neighbours import KNNDensity
 @dataclass(frozen=True, eq=False)
 class Fold:
     table: Table
+    #: Facts about each row, such as ``trials``.
+    facts: dict[str, Floats]
     #: The rows, each moved within its rounding step.
     moved: Floats
     fold_of: Ints
@@ -27,6 +29,9 @@ class Fold:
     @property
     def held_out(self) -> Any:
         return self.fold_of == self.number
+
+    def facts_of(self, rows: Any) -> dict[str, Floats]:
+        return {name: values[rows] for name, values in self.facts.items()}
 
     def training(self) -> Any:
         """The other folds' rows, in the form that the user's data had."""
@@ -59,7 +64,7 @@ def score_fold(model: Any, fold: Fold, seed: int) -> Scores:
     fitted = _fit(model, fold, seed)
     # First, because a conjugate posterior's own logpdf is of its unknowns.
     if hasattr(fitted, "predictive"):
-        fitted = fitted.predictive()
+        fitted = fitted.predictive(**fold.facts_of(fold.held_out))
     scores = _score(fitted, fold)
     if scores.kind == "unnormalised":
         return scores
@@ -78,10 +83,12 @@ def _fit(model: Any, fold: Fold, seed: int) -> Any:
             estimator.random_state = seed
         estimator.fit(fold.table.values[~fold.held_out])
         return estimator
+    options: dict[str, Any] = fold.facts_of(~fold.held_out)
     if _is_prior(model):
-        return model.update(fold.training())
+        return model.update(fold.training(), **options)
     parameters = inspect.signature(model).parameters
-    options: dict[str, Any] = {"progressbar": False} if "progressbar" in parameters else {}
+    if "progressbar" in parameters:
+        options["progressbar"] = False
     unset = (None, inspect.Parameter.empty)
     if "random_seed" in parameters and parameters["random_seed"].default in unset:
         options["random_seed"] = seed
@@ -93,6 +100,11 @@ def _score(fitted: Any, fold: Fold) -> Scores:
     # scikit-learn's outlier detectors have score_samples too.
     if isinstance(fitted, KNNDensity) or hasattr(fitted, "decision_function"):
         return Scores("unnormalised", np.empty(0))
+    if len(getattr(fitted, "named_steps", ())) > 1:
+        raise TypeError(
+            "A Pipeline gives the density of its transformed rows, which is not in the data's "
+            "units. Transform y first, for all the models alike."
+        )
     if isinstance(fitted, stats.gaussian_kde):
         return Scores("density", fitted.logpdf(moved.T))
     if hasattr(fitted, "logpdf"):

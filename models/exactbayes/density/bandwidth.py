@@ -10,6 +10,7 @@ from .._arguments import one_of, positive_array, positive_definite
 from .._data import Table
 from .._moments import column_spreads, require_full_rank
 from .._types import Floats
+from .._warnings import DataWarning, warn
 from .cross_validation import best_multiple
 from .sample import Sample, read_per_column
 from .shapes import Bandwidth, Gaussian, Kernel, from_sds
@@ -18,6 +19,7 @@ from .ties import usual_steps
 
 _RULES = ("sheather-jones", "silverman", "scott", "cv")
 _REMEDY = "Pass bandwidth as a number."
+_FEWEST_EFFECTIVE_ROWS = 1.5
 
 
 def read_bandwidth(
@@ -27,7 +29,9 @@ def read_bandwidth(
         rule = None if given is None else one_of("bandwidth", given, _RULES)
         return from_sds(*_apply(rule, replace(table, values=sample.values), sample, cores), kernel)
     if np.ndim(given) < 2:
-        return Bandwidth(positive_array("bandwidth", read_per_column(given, table, "bandwidth")))
+        widths = positive_array("bandwidth", read_per_column(given, table, "bandwidth"))
+        _require_ordinary("bandwidth", widths)
+        return Bandwidth(widths)
     if isinstance(given, pd.DataFrame) and table.columns is not None:
         names = list(table.columns)
         if not set(given.index) == set(given.columns) == set(names):
@@ -38,8 +42,16 @@ def read_bandwidth(
 
 def _apply(rule: str | None, table: Table, sample: Sample, cores: int) -> tuple[Floats, Floats]:
     """The kernel's sds and correlations."""
+    ranges = np.ptp(sample.values, axis=0)
+    _require_ordinary("The range of y", ranges[ranges > 0])
     column_spreads(table, _REMEDY)
     n, width = sample.effective_size, sample.width
+    if n < _FEWEST_EFFECTIVE_ROWS:
+        warn(
+            f"One row has {sample.weights.max():.1%} of the weight, which leaves a rule too little "
+            f"to go on. {_REMEDY}",
+            DataWarning,
+        )
     columns = [sample.sorted_column(column) for column in range(width)]
     tamed = _pull_in_outliers(sample, columns) if width > 1 else sample
     correlation = _correlation(table, tamed) if width > 1 else np.ones((1, 1))
@@ -55,6 +67,12 @@ def _apply(rule: str | None, table: Table, sample: Sample, cores: int) -> tuple[
         sds *= best_multiple(sample if rule else tamed, start, steps, cores)
     # Any narrower, and the estimate has a spike at each rounded value.
     return np.maximum(sds, steps / 2), correlation
+
+
+def _require_ordinary(name: str, sizes: Floats) -> None:
+    """Their squares must neither overflow nor underflow."""
+    for size in sizes[(sizes < 1e-140) | (sizes > 1e140)]:
+        raise ValueError(f"{name} is {size:g}, outside 1e-140 to 1e140. Use other units.")
 
 
 def _for_one_column(rule: str, column: Sample) -> float:

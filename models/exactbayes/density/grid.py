@@ -16,6 +16,7 @@ from .._types import Floats, Ints
 from .bounds import Bounds
 from .sums import KernelSum
 
+_DEFAULT_POINTS = 2**14
 _MOST_POINTS = 2**24
 #: With fewer rows, evaluating each point is quick enough.
 _FEWEST_ROWS_TO_BIN = 10_000
@@ -24,11 +25,12 @@ _MOST_NODES = 2**23
 _STEPS_PER_SD = {1: 64, 2: 4}
 #: In sds. The kernel has fallen to 7e-10 of its peak there.
 _STENCIL_REACH = 6.5
+_CHUNK = 512
 
 
 def read_size(size: Any, width: int) -> list[int]:
     if size is None:
-        size = {1: 512, 2: 128}.get(width, 24)
+        size = int(np.clip(round(_DEFAULT_POINTS ** (1 / width)), 2, 512))
     if np.shape(size) not in ((), (width,)):
         raise ValueError(f"size has shape {np.shape(size)}, but () or ({width},) is needed.")
     sizes = [whole("size", count, minimum=2) for count in np.broadcast_to(size, width).tolist()]
@@ -114,14 +116,19 @@ def _share_on_line(
     values: Floats, weights: Floats, origin: Floats, scale: Floats, lattice: Floats
 ) -> None:
     """Split each row's weight between the nodes around it. No ``weights`` means equal ones."""
-    start, per_unit, equal = origin[0], scale[0], 1 / len(values)
-    for row in range(len(values)):
-        weight = weights[row] if len(weights) else equal
-        place = (values[row, 0] - start) * per_unit
-        i = np.uint32(place)
-        above = weight * (place - i)
-        lattice[i] += weight - above
-        lattice[i + np.uint32(1)] += above
+    equal, nodes, shares = 1 / len(values), np.empty(_CHUNK, np.int32), np.empty(_CHUNK)
+    for first in range(0, len(values), _CHUNK):
+        # Apart from the scattering, this loop becomes vector instructions.
+        chunk = values[first : first + _CHUNK]
+        for row in range(len(chunk)):
+            place = (chunk[row, 0] - origin[0]) * scale[0]
+            nodes[row] = np.int32(place)
+            shares[row] = place - nodes[row]
+        for row in range(len(chunk)):
+            weight = weights[first + row] if len(weights) else equal
+            i, above = np.uint32(nodes[row]), weight * shares[row]
+            lattice[i] += weight - above
+            lattice[i + np.uint32(1)] += above
 
 
 @compiled

@@ -42,7 +42,8 @@ class KernelDensity(Estimate):
     kernel
         ``"gaussian"`` (h is its sd), ``"box"`` (its side) or ``"epanechnikov"`` (its radius).
     weights
-        One a row. Only their ratios matter, and a zero drops the row.
+        One a row. Only their ratios matter, and a zero drops the row. Rules count the rows by
+        Kish's effective size, so to a rule a weight of 3 is not three observations.
     bounds
         ``(lower, upper)``, a list of such pairs, or a dict of them by column name, with None for
         no bound. Mass outside them is reflected back in.

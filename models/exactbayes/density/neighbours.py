@@ -75,6 +75,8 @@ class KNNDensity(Estimate):
         finite = np.isfinite(points).all(axis=1)
         radius = np.full(len(points), np.inf)
         radius[finite] = self._tree.query(points[finite], k=[self._k])[0][:, 0]
+        # Values a few roundings apart, such as 0.3 and 0.1 + 0.2, coincide.
+        radius[finite] *= radius[finite] > 4 * np.spacing(np.abs(points[finite]).min(axis=1))
         return radius
 
     def _logpdf(self, points: Floats) -> Floats:

@@ -1,8 +1,8 @@
 """The counting estimate for one region."""
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -67,5 +67,8 @@ def region_density(y: Data, lower: Data, upper: Data) -> RegionDensity:
             f"lower must be below upper, but for {table.describe(column)} they are "
             f"{low[column]:g} and {high[column]:g}."
         )
+    volume = math.prod((high - low).tolist())
+    if not 1e-300 < volume < 1e300:
+        raise ValueError("The region's volume is not between 1e-300 and 1e300. Use other units.")
     inside = ((low <= table.values) & (table.values <= high)).all(axis=1)
-    return RegionDensity(int(inside.sum()), len(table), float(np.prod(high - low)))
+    return RegionDensity(int(inside.sum()), len(table), volume)

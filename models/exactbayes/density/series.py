@@ -20,12 +20,12 @@ from .._compile import compiled, inlined, subroutine
 from .._lanes import WIDTH
 from .._types import Floats, Ints
 
-_LEAF = 32
-_TERMS = 24
-_LARGEST_PRODUCT = 2.5
-_LARGEST_RADIUS = 1.0
+LEAF = 32
+TERMS = 24
+LARGEST_PRODUCT = 2.5
+LARGEST_RADIUS = 1.0
 #: A node is skipped if it cannot add this share to the sum.
-_NEGLIGIBLE = 1e-14
+NEGLIGIBLE = 1e-14
 
 
 class Tree(NamedTuple):
@@ -45,8 +45,8 @@ class Tree(NamedTuple):
 
 def grow(values: Floats, weights: Floats, bandwidth: float) -> Tree:
     """``values`` are sorted."""
-    leaves = 1 << ((len(values) - 1) // _LEAF).bit_length()
-    spare = (0, leaves * _LEAF - len(values))
+    leaves = 1 << ((len(values) - 1) // LEAF).bit_length()
+    spare = (0, leaves * LEAF - len(values))
     tree = Tree(
         np.pad(values, spare, mode="edge"),
         np.pad(weights, spare),
@@ -54,16 +54,16 @@ def grow(values: Floats, weights: Floats, bandwidth: float) -> Tree:
         low=np.empty(2 * leaves),
         high=np.empty(2 * leaves),
         log_weights=np.empty(2 * leaves),
-        moments=np.empty((2 * leaves, _TERMS)),
+        moments=np.empty((2 * leaves, TERMS)),
     )
-    _fill(tree, np.empty((_TERMS, WIDTH)))
+    _fill(tree, np.empty((TERMS, WIDTH)))
     return tree
 
 
 @compiled
 def _fill(tree: Tree, sums: Floats) -> None:
     first, size = 1, len(tree.values)
-    while size >= _LEAF:
+    while size >= LEAF:
         for node in range(first, 2 * first):
             start = (node - first) * size
             tree.low[node], tree.high[node] = tree.values[start], tree.values[start + size - 1]
@@ -71,24 +71,24 @@ def _fill(tree: Tree, sums: Floats) -> None:
             for row in range(start, start + size, WIDTH):
                 weight += lanes.load(tree.weights, row)
             tree.log_weights[node] = math.log(lanes.total(weight))
-            if _centre_and_radius(tree, node)[1] <= _LARGEST_RADIUS:
+            if centre_and_radius(tree, node)[1] <= LARGEST_RADIUS:
                 _fill_moments(tree, node, start, size, sums)
         first, size = 2 * first, size // 2
 
 
 @subroutine
 def _fill_moments(tree: Tree, node: int, start: int, size: int, sums: Floats) -> None:
-    centre = _centre_and_radius(tree, node)[0]
-    for k in range(_TERMS):
+    centre = centre_and_radius(tree, node)[0]
+    for k in range(TERMS):
         lanes.store(sums, k, lanes.splat(0.0))
     for row in range(start, start + size, WIDTH):
         offset = (lanes.load(tree.values, row) - centre) * tree.scale
         term = lanes.load(tree.weights, row) * lanes_math.exp(-0.5 * offset * offset)
-        for k in range(_TERMS):
+        for k in range(TERMS):
             lanes.store(sums, k, lanes.load(sums, k) + term)
             term *= offset
     factorial = 1.0
-    for k in range(_TERMS):
+    for k in range(TERMS):
         tree.moments[node, k] = lanes.total(lanes.load(sums, k)) / factorial
         factorial *= k + 1
 
@@ -125,24 +125,24 @@ def _relative_sum(tree: Tree, x: float, nearest: float, stack: Ints) -> float:
         gap = max(tree.low[node] - x, x - tree.high[node], 0.0)
         if tree.log_weights[node] + _log_ratio(max(gap, nearest), nearest, tree.scale) <= floor:
             continue
-        centre, radius = _centre_and_radius(tree, node)
+        centre, radius = centre_and_radius(tree, node)
         t = (x - centre) * tree.scale
-        if radius <= _LARGEST_RADIUS and abs(t) * radius <= _LARGEST_PRODUCT:
+        if radius <= LARGEST_RADIUS and abs(t) * radius <= LARGEST_PRODUCT:
             ratio = math.exp(_log_ratio(x - centre, nearest, tree.scale))
             total += ratio * _series(tree.moments, node, t)
         elif node >= leaves:
-            total += _leaf_sum(tree, (node - leaves) * _LEAF, x, nearest)
+            total += _leaf_sum(tree, (node - leaves) * LEAF, x, nearest)
         else:
             nearer = 2 * node + (x > tree.high[2 * node])
             stack[waiting], stack[waiting + 1] = nearer ^ 1, nearer
             waiting += 2
         if total > 2 * total_at_floor:
-            total_at_floor, floor = total, math.log(total) + math.log(_NEGLIGIBLE)
+            total_at_floor, floor = total, math.log(total) + math.log(NEGLIGIBLE)
     return total
 
 
 @inlined
-def _centre_and_radius(tree: Tree, node: int) -> tuple[float, float]:
+def centre_and_radius(tree: Tree, node: int) -> tuple[float, float]:
     low, high = tree.low[node], tree.high[node]
     centre = low + (high - low) / 2
     return centre, max(high - centre, centre - low) * tree.scale
@@ -157,7 +157,7 @@ def _log_ratio(gap: lanes.Lanes, nearest: float, scale: float) -> lanes.Lanes:
 @inlined
 def _series(moments: Floats, node: int, t: float) -> float:
     even, odd = 0.0, 0.0  # two halves, which do not wait for each other
-    for k in range(_TERMS - 2, -1, -2):
+    for k in range(TERMS - 2, -1, -2):
         even = even * (t * t) + moments[node, k]
         odd = odd * (t * t) + moments[node, k + 1]
     return even + t * odd
@@ -166,7 +166,7 @@ def _series(moments: Floats, node: int, t: float) -> float:
 @inlined
 def _leaf_sum(tree: Tree, start: int, x: float, nearest: float) -> float:
     total = lanes.splat(0.0)
-    for row in range(start, start + _LEAF, WIDTH):
+    for row in range(start, start + LEAF, WIDTH):
         ratio = lanes_math.exp(_log_ratio(lanes.load(tree.values, row) - x, nearest, tree.scale))
         total += lanes.load(tree.weights, row) * ratio
     return lanes.total(total)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._types import Floats, Ints
-from . import blocks, series
+from . import blocks, compact, gaussian, series, series_cdf
 from .sample import Sample
 from .shapes import Bandwidth, Box, Gaussian, Kernel
 from .threads import in_pieces
@@ -58,7 +58,19 @@ class KernelSum:
         return self._log_peak + self._direct(self.sample.values, np.argsort(self._order))
 
     def cdf(self, x: Floats) -> Floats:
-        """In one column. Rows beyond the kernel's support count in full, or not at all."""
+        """In one column."""
+        if not self.is_plain_gaussian:
+            return self._direct_cdf(x)
+        tree = self._tree
+        return in_pieces(lambda at: series_cdf.cdf(tree, x[at]), len(x), _SERIES_COST, self.cores)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+        rows = rng.choice(len(self.sample), size, p=self.sample.unequal_weights)
+        noise = self.kernel.draw(size, self.sample.width, rng) @ self.bandwidth.matrix.T
+        return self.sample.values[rows] + self._stretches[rows, None] * noise
+
+    def _direct_cdf(self, x: Floats) -> Floats:
+        """Rows beyond the kernel's support count in full, or not at all."""
         values, weights = self.sample.values[self._order, 0], self.sample.weights[self._order]
         widths = self.bandwidth.widths[0] * self._stretches[self._order]
         below = np.concatenate([[0], np.cumsum(weights)])
@@ -78,21 +90,16 @@ class KernelSum:
         result[order] = in_pieces(evaluate, len(x), 16 * len(values), self.cores)
         return result
 
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        rows = rng.choice(len(self.sample), size, p=self.sample.unequal_weights)
-        noise = self.kernel.draw(size, self.sample.width, rng) @ self.bandwidth.matrix.T
-        return self.sample.values[rows] + self._stretches[rows, None] * noise
-
     def _direct(self, points: Floats, left_out: Ints) -> Floats:
         arranged, points = self._blocks, self._upright(points)
+        quadratics = self._quadratics if isinstance(self.kernel, Gaussian) else None
 
         def evaluate(piece: slice) -> Floats:
             out = np.empty(len(points[piece]))
-            if isinstance(self.kernel, Gaussian):
-                blocks.gaussian_log_sums(arranged, points[piece], left_out[piece], out)
+            if quadratics is None:
+                compact.log_sums(arranged, points[piece], isinstance(self.kernel, Box), out)
             else:
-                box = isinstance(self.kernel, Box)
-                blocks.compact_log_sums(arranged, points[piece], box, out)
+                gaussian.log_sums(arranged, quadratics, points[piece], left_out[piece], out)
             return out
 
         return in_pieces(evaluate, len(points), len(arranged.heights), self.cores)
@@ -103,7 +110,9 @@ class KernelSum:
             return np.array(points, order="C")
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = (points - self._centre) / self.bandwidth.widths
-            return np.nan_to_num(scaled @ np.linalg.inv(self.bandwidth.shear), nan=np.inf)
+            upright = scaled @ np.linalg.inv(self.bandwidth.shear)
+        upright[np.isnan(upright)] = np.inf
+        return upright
 
     @property
     def _upright_widths(self) -> Floats:
@@ -120,17 +129,25 @@ class KernelSum:
 
     @cached_property
     def _centre(self) -> Floats:
-        return np.median(self.sample.values, axis=0)
+        return np.median(self.sample.values[:: len(self.sample) // 500 + 1], axis=0)
+
+    @cached_property
+    def _upright_rows(self) -> Floats:
+        return self._upright(self.sample.values)
 
     @cached_property
     def _order(self) -> Ints:
-        return blocks.neighbours_together(self._upright(self.sample.values), self._upright_widths)
+        return blocks.neighbours_together(self._upright_rows, self._upright_widths)
 
     @cached_property
     def _blocks(self) -> blocks.Blocks:
         log_heights = np.log(self.sample.weights) - self.sample.width * np.log(self._stretches)
-        rows = self._upright(self.sample.values)
-        return blocks.arrange(rows, self._upright_widths, log_heights, self._stretches, self._order)
+        rows, widths = self._upright_rows, self._upright_widths
+        return blocks.arrange(rows, widths, log_heights, self._stretches, self._order)
+
+    @cached_property
+    def _quadratics(self) -> gaussian.Quadratics:
+        return gaussian.expand(self._blocks)
 
     @cached_property
     def _tree(self) -> series.Tree:

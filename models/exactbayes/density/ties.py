@@ -25,7 +25,9 @@ def usual_steps(values: Floats) -> Floats:
         ordered = np.sort(values[:, column])
         firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > steps[column] / 2)
         gaps = np.diff(ordered[firsts], prepend=-np.inf, append=np.inf)
-        nearest = np.repeat(np.minimum(gaps[:-1], gaps[1:]), np.diff(firsts, append=len(ordered)))
+        # One value cannot carry the vote: a heap of zeros says nothing of the others' precision.
+        counts = np.diff(firsts, append=len(ordered))
+        nearest = np.repeat(np.minimum(gaps[:-1], gaps[1:]), counts.clip(max=np.sort(counts)[-2]))
         usual = np.quantile(nearest, 0.5, method="lower")
         if np.mean(np.abs(nearest - usual) < 0.13 * usual) > 0.5:
             steps[column] = usual
@@ -49,6 +51,14 @@ def label_repeats(values: Floats, steps: Floats) -> Ints:
     around = KDTree(cells).query_ball_point(cells[repeated], 1.5, p=np.inf, return_length=True)
     repeated[repeated] = around == 1
     return np.unique(np.where(repeated[which], first[which], labels), return_inverse=True)[1]
+
+
+def find_heap(column: Floats, step: float) -> float | None:
+    """A value that so many rows share, with so few next to it, that rounding cannot be why."""
+    values, counts = np.unique(column, return_counts=True)
+    value, count = values[counts.argmax()], counts.max()
+    beside = np.sum(np.abs(column - value) <= 1.5 * step) - count
+    return float(value) if count > max(10, _MOST_REPEATS * len(column)) and beside <= 1 else None
 
 
 def jitter(values: Floats, steps: Floats, rng: np.random.Generator) -> Floats:
