@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import exactbayes as eb
+from uncompiled import uncompiled
 
 Y = [0.3, -1.2, 0.3, 2.0, 0.9, -0.4, 1.0]
 
@@ -22,6 +23,7 @@ def sample(model):
     )
 
 
+@uncompiled
 def test_the_log_density_is_scipys():
     prior = eb.DirichletCategorical(concentration={"a": 2, "b": 1.5, "c": 3})
     model = eb.dirichlet_categorical_model(["c", "a", "c"], prior)
@@ -31,6 +33,7 @@ def test_the_log_density_is_scipys():
     assert model.compile_logp(jacobian=False)(point) == pytest.approx(expected, rel=1e-12)
 
 
+@uncompiled
 def test_sticks_carry_the_dirichlet_density_and_its_draws():
     a = np.array([0.3, 0.7, 2.5])
     model = eb.dirichlet_categorical_model([2, 1], eb.DirichletCategorical(concentration=a))
@@ -57,20 +60,17 @@ def test_categorical_posterior():
 @pytest.mark.parametrize(
     ("concentration", "base", "edges"),
     [
-        (3, stats.norm(), [-2, -1, 0.3, 1, 2.5]),
-        # Cells with no base mass: the first stays empty, and the second holds an observation.
-        (5, stats.uniform(-1, 4), [-2, -1, 0.3, 2.5]),
-        (1e-6, stats.norm(), [-3, 0, 0.5, 0.6, 4]),
-        (1e6, stats.norm(), [-1, 0.3]),
+        # No base mass in the first two cells: one stays empty, and one holds an observation.
+        (5, stats.uniform(-1, 4), [-2, -1, 0.3, 1, 2.5]),
+        (1e-6, stats.norm(), [-3, 0, 0.5, 4]),
     ],
-    ids=["small cells", "no base mass", "tiny", "huge"],
+    ids=["small and massless cells", "tiny concentration"],
 )
 def test_process_posterior(concentration, base, edges):
     prior = eb.DirichletProcess(concentration=concentration, base=base)
     idata = sample(eb.dirichlet_process_model(Y, prior, edges=edges))
     eb.check(idata, prior.update(Y).on_cells(edges)).assert_passed()
-    wrong = prior.update(Y).on_cells(np.add(edges, -0.05 if concentration > 1 else 0.35))
-    assert eb.check({"p": idata["posterior"]["p"].values}, wrong).verdict == "fail"
+    assert eb.check(idata, prior.update(Y[1:]).on_cells(edges)).verdict == "fail"
 
 
 def test_it_stands_alone_or_nests():

@@ -197,6 +197,12 @@ def test_it_is_a_value():
     assert posterior.sample_measure(random_seed=1) == posterior.sample_measure(random_seed=1)
 
 
+def test_the_columns_name_reaches_the_band():
+    posterior = process().update(pd.Series(Y, name="wait")).update([1])
+    assert posterior.cdf_band([0]).index.name == "wait"
+    assert process().update(Y).cdf_band([0]).index.name == "x"
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

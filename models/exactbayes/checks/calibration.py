@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,9 @@ from .experiments import Experiment, experiment_for
 from .ranks import Rank, rank_among
 from .refit import Refit
 from .replicates import run_replicates
+
+#: When this many simulations raise before any works, the fault is in ``fit`` and not in the data.
+_PATIENCE = 10
 
 
 def calibrate(
@@ -60,15 +63,15 @@ def calibrate(
         if value is not None
     }
     refit = Refit(fit, prior, facts, lengths, example=experiment.simulate(rng)[1])
-    with _without_routine_warnings():
+    with _without_routine_warnings(), closing(refit):
         outcomes = run_replicates(
             [_Simulation(experiment, refit)] * simulations,
             random_seed=rng,
             executor=executor,
             label="Calibrating",
             progressbar=progressbar,
+            patience=_PATIENCE,
         )
-    refit.forget()
     return judge_ranks(outcomes, false_alarm, n_obs)
 
 

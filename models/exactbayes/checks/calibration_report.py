@@ -43,7 +43,7 @@ def judge_ranks(
     failures = tuple(outcome for outcome in outcomes if isinstance(outcome, Failure))
     ranked = {i: outcome for i, outcome in enumerate(outcomes) if not isinstance(outcome, Failure)}
     if not ranked:
-        error = RuntimeError(f"All {len(failures)} simulations failed: the first {failures[0]}")
+        error = RuntimeError(f"{len(failures)} simulations in a row raised: the first {failures[0]}")
         error.add_note(f"\n{failures[0].traceback}")
         raise error
     both = pd.DataFrame(list(ranked.values()), pd.Index(list(ranked), name="simulation"))
@@ -64,12 +64,13 @@ def judge_ranks(
     table["verdict"] = np.select([off, unsure], ["fail", "inconclusive"], "pass")
 
     faults = [_fault(name, tests[name], limit) for name in table[off].sort_values("p_value").index]
-    doubts = _doubts(failures, len(ranked), blurred[blurred > MOST_BLURRED])
+    raised = [_raised(failures, len(outcomes))] if failures else []
+    doubts = _doubts(len(ranked), blurred[blurred > MOST_BLURRED])
     return CalibrationReport(
         title=f"calibration over {len(outcomes)} simulated data sets of {n_obs}",
-        verdict="fail" if faults else "inconclusive" if doubts else "pass",
+        verdict="fail" if faults else "inconclusive" if raised or doubts else "pass",
         table=table,
-        findings=(*doubts[: bool(failures)], *faults, *doubts[bool(failures) :]),
+        findings=(*raised, *faults, *doubts),
         notes=_notes(false_alarm, LOG_LIKELIHOOD in tests),
         ranks=ranks,
         failures=failures,
@@ -82,23 +83,25 @@ def _p_value(test: Uniformity) -> float:
 
 def _fault(name: str, test: Uniformity, limit: float) -> str:
     off = {kind for kind, p in test.p_values.items() if len(test.p_values) * p < limit}
-    faults = [
-        *[f"too {'low' if test.bias > 0 else 'high'}"] * ("bias" in off),
-        # Ranks that crowd at one end have little spread, whatever the draws' width.
-        *[f"too {'narrow' if test.spread > 1 else 'wide'}"]
-        * ("spread" in off and (test.spread > 1 or "bias" not in off)),
-    ]
+    faults = []
+    if "bias" in off:
+        faults.append("too low" if test.bias > 0 else "too high")
+    # Ranks that crowd at one end have little spread, whatever the draws' width.
+    if "spread" in off and (test.spread > 1 or "bias" not in off):
+        faults.append("too narrow" if test.spread > 1 else "too wide")
     fault = " and ".join(faults) or "of the wrong shape"
     return f"{name}: the draws are {fault} (p = {_p_value(test):.1g})."
 
 
-def _doubts(failures: Sequence[Failure], ran: int, blurred: pd.Series) -> list[str]:
+def _raised(failures: Sequence[Failure], simulations: int) -> str:
+    return (
+        f"{len(failures)} of {simulations} simulations raised, and the rest are no fair sample. "
+        f"All are in .failures; the first {failures[0]}"
+    )
+
+
+def _doubts(ran: int, blurred: pd.Series) -> list[str]:
     doubts = []
-    if failures:
-        doubts.append(
-            f"{len(failures)} of {ran + len(failures)} simulations raised, and the rest are no "
-            f"fair sample. All are in .failures; the first {failures[0]}"
-        )
     if ran < FEWEST_SIMULATIONS:
         doubts.append(f"Too few simulations: at least {FEWEST_SIMULATIONS} are needed.")
     return doubts + [

@@ -48,7 +48,7 @@ def uniformity(pit: Floats) -> Uniformity:
         "spread": 2 * tail,
         "shape": stats.ks_1samp(pit, stats.uniform.cdf).pvalue,
     }
-    return Uniformity(float(scores.mean()), np.sqrt(squares / max(n - 1, 1)), p_values)
+    return Uniformity(float(scores.mean()), float(np.sqrt(squares / max(n - 1, 1))), p_values)
 
 
 def _effective_size(draws: Floats) -> float:

@@ -68,7 +68,8 @@ class Refit:
             _kept.token = self._token
         return _kept.resampler.sample(result, seed, **self._lengths)
 
-    def forget(self) -> None:
+    def close(self) -> None:
+        """Let go of the compiled model."""
         _kept.token = _kept.resampler = None
 
     def _arguments(self, seed: int) -> dict[str, Any]:

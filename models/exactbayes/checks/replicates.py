@@ -34,8 +34,12 @@ def run_replicates[T](
     executor: Executor | None = None,
     label: str = "Replicates",
     progressbar: bool = False,
+    patience: int | None = None,
 ) -> list[T | Failure]:
-    """What each job returned, or how it failed, in the order of ``jobs``."""
+    """What each job returned, or how it failed, in the order of ``jobs``.
+
+    If the first ``patience`` jobs all fail, the rest are given up, and only those are returned.
+    """
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}. "
@@ -51,6 +55,8 @@ def run_replicates[T](
         for position, outcome in finished:
             outcomes[position] = outcome
             show_done(len(outcomes))
+            if patience and all(isinstance(outcomes.get(i), Failure) for i in range(patience)):
+                return [outcomes[position] for position in range(patience)]
     return [outcomes[position] for position in range(len(jobs))]
 
 

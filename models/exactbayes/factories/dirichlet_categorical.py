@@ -3,11 +3,9 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special
 
 from .._types import Data, Floats, Ints
 from ..families.dirichlet_categorical import DirichletCategorical
-from ..families.shares import draw_log_gamma, sum_of_later
 from .frame import Tensor, add_dim, add_obs_dim, hold, open_model, require_prior
 from .units import double
 
@@ -21,7 +19,8 @@ def dirichlet_categorical_model(
     """p ~ Dirichlet(concentration), and y ~ Categorical(p).
 
     ``y_data`` holds each label's position among the categories. If a concentration is below 1,
-    the same ``p`` is built from Beta sticks v, and the sampler moves ``p_sticks`` = −log v.
+    the same ``p`` is built from Beta sticks v, which the categories break in the order ``p_order``,
+    and the sampler moves ``p_sticks`` = −log v.
 
     >>> import exactbayes as eb
     >>> eb.dirichlet_categorical_model(["yes", "no", "yes"]).coords["category"]
@@ -51,28 +50,35 @@ def _from_sticks(concentration: Floats, counts: Ints) -> Tensor:
         raise ValueError(
             f"All the mass is in category {order[0]}, so p is certain: there is nothing to sample."
         )
-    own, rest = concentration[order][:-1], sum_of_later(concentration[order])[:-1]
-    # An observed category with no concentration has an improper prior, and no normaliser.
-    normaliser = np.where((own > 0) & (rest > 0), special.betaln(own, rest), 0)
-
-    def logp(value: Tensor) -> Tensor:
-        density = double(rest - 1) * pt.log1mexp(-value) - double(own) * value - double(normaliser)
-        return pt.switch(value > 0, density, -np.inf)
-
-    def random(rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
-        with np.errstate(invalid="ignore"):
-            log_odds = draw_log_gamma(rest, size, rng) - draw_log_gamma(own, size, rng)
-        return np.clip(special.softplus(np.nan_to_num(log_odds)), 1e-300, 1e300)
-
+    held = hold("p_order", order, (add_dim("p_turn", len(order)),), whole=True)
+    in_turn = double(concentration)[pt.specify_shape(held, len(order))]
     sticks = pm.CustomDist(
         "p_sticks",
-        logp=logp,
-        random=random,
-        support_point=lambda *_: double(np.ones(len(own))),
+        in_turn[:-1],
+        pt.cumsum(in_turn[:0:-1])[::-1],
+        dist=_minus_log_beta,
+        logp=_minus_log_beta_logp,
+        support_point=lambda value, *_: pt.ones_like(value),
         transform=pm.distributions.transforms.log,
-        shape=len(own),
-        dims=add_dim("p_stick", len(own)),
+        dims=add_dim("p_stick", len(order) - 1),
     )
     log_reached = pt.concatenate([[0], pt.cumsum(pt.log1mexp(-sticks))])
     log_taken = pt.concatenate([-sticks, [0]])
-    return pt.zeros(len(concentration), "float64")[order].set(pt.exp(log_reached + log_taken))
+    return pt.zeros(len(concentration), "float64")[held].set(pt.exp(log_reached + log_taken))
+
+
+def _minus_log_beta(own: Tensor, rest: Tensor, size: Tensor) -> Tensor:
+    """From the logarithms of two Gammas, since the Beta itself would round to 0 or 1."""
+    log_own, log_rest = (
+        pt.log(pm.Gamma.dist(shape + 1, 1, size=size)) - pm.Exponential.dist(1, size=size) / shape
+        for shape in (own, rest)
+    )
+    return pt.clip(pt.softplus(log_rest - log_own), 1e-300, 1e300)
+
+
+def _minus_log_beta_logp(value: Tensor, own: Tensor, rest: Tensor) -> Tensor:
+    # An observed category with no concentration has an improper prior, and no normaliser.
+    proper = (own > 0) & (rest > 0)
+    normaliser = pt.special.betaln(pt.switch(proper, own, 1), pt.switch(proper, rest, 1))
+    density = (rest - 1) * pt.log1mexp(-value) - own * value - normaliser
+    return pt.switch(value > 0, density, -np.inf)

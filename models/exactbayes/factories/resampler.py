@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pytensor.graph.traversal import ancestors
@@ -25,6 +26,7 @@ class Resampler:
 
             given = MixtureGibbs(model)
         self._step = instantiate_steppers(model, *assign_step_methods(model, given))
+        self._untuned = self._step.sampling_state
         self._start = make_initial_point_fn(
             model=model, jitter_rvs=set(model.free_RVs), return_transformed=True
         )
@@ -34,6 +36,12 @@ class Resampler:
 
     def sample(self, twin: pm.Model, seed: int, draws: int = 250, tune: int = 250) -> Any:
         """Draws given the data of ``twin``, a model from the same factory."""
+        if _constants(twin) != _constants(self._model):
+            raise ValueError(
+                "The model is compiled once and its pm.Data are swapped, but something else in it "
+                "changes with y. Give it the prior that is calibrated rather than a default, keep "
+                "what comes from y in pm.Data, or pass a function that samples and returns draws."
+            )
         for data in twin.data_vars:
             self._model[data.name].set_value(data.get_value())
         *streams, spare = np.random.default_rng(seed).spawn(CHAINS + 1)
@@ -52,6 +60,7 @@ class Resampler:
 
     def _chain(self, draws: int, tune: int, rng: np.random.Generator) -> list[Any]:
         step, point = self._step, self._start(int(rng.integers(2**30)))
+        step.sampling_state = self._untuned  # no chain may depend on those before it
         step.setup_chain(rng, tune, draws)
         step.tune = True
         if hasattr(step, "reset_tuning"):
@@ -74,3 +83,8 @@ def _require_swappable_data(model: pm.Model) -> None:
             "The model is compiled once and its data are swapped, so they must sit in pm.Data, as "
             'in observed=pm.Data("y_data", y). Or pass a function that samples, and returns draws.'
         )
+
+
+def _constants(model: pm.Model) -> list[Any]:
+    graph = ancestors([*model.basic_RVs, *model.deterministics, *model.potentials])
+    return [node.signature() for node in graph if isinstance(node, pt.TensorConstant)]

@@ -1,7 +1,7 @@
 """The Dirichlet process: a prior on distributions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NoReturn, Self
 
@@ -13,7 +13,7 @@ from .._arguments import one_of, positive, probability, whole
 from .._data import read_column, read_table
 from .._moments import column_means, column_spreads
 from .._posterior import html_card
-from .._types import Data, Distribution, Floats, Seed, Unknowns
+from .._types import Columns, Data, Distribution, Floats, Seed, Unknowns
 from .._value import Value
 from ..families.dirichlet_categorical import DirichletCategorical
 from ..families.shares import draw_shares
@@ -43,6 +43,8 @@ class DirichletProcess(Value):
 
     concentration: float
     base: Distribution
+    #: The name of the data's column, once known.
+    columns: Columns = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self._set(concentration=positive("concentration", self.concentration))
@@ -60,11 +62,11 @@ class DirichletProcess(Value):
 
     def update(self, y: Data) -> Self:
         """The exact posterior, DP(α + n, (αH + Σ δ(yᵢ)) / (α + n)), which can be updated again."""
-        values = read_column(y)
-        if len(values) == 0:
+        table = read_table(y, width=1, columns=self.columns)
+        if len(table) == 0:
             return self
-        base = self.predictive()._observed(values)
-        return self._replace(concentration=base._total, base=base)
+        base = self.predictive()._observed(table.values[:, 0])
+        return self._replace(concentration=base._total, base=base, columns=table.columns)
 
     def predictive(self) -> SpikeAndSlab:
         """The distribution of the next value, which is the base."""
@@ -77,7 +79,7 @@ class DirichletProcess(Value):
         """
         edges = _read_edges(edges)
         cells = DirichletCategorical(concentration=self.predictive()._cell_masses(edges))
-        return cells._replace(_captions=_captions(edges))
+        return cells._replace(_captions=_captions(edges), columns=self.columns)
 
     def sample_measure(self, *, tolerance: float = TOLERANCE, random_seed: Seed = None) -> Measure:
         """One draw of G, within ``tolerance`` of an exact draw in the mass of any set.
@@ -126,7 +128,7 @@ class DirichletProcess(Value):
         else:
             band = pointwise_band(masses, prob)
         lower, upper = band[:, position]
-        index = pd.Index(points, name=getattr(x, "name", None) or "x")
+        index = pd.Index(points, name=getattr(x, "name", None) or (self.columns or ["x"])[0])
         return pd.DataFrame({"mean": base.cdf(points), "lower": lower, "upper": upper}, index)
 
     def functional(
