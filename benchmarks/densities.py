@@ -73,18 +73,24 @@ def grid(rng):
         return FFTKDE(bw=bandwidth).fit(y).evaluate(size)
 
     def error(y, bandwidth, points, density):
-        # Each library picks its own grid. Half the probes are where the density is highest.
-        points, density = points.reshape(density.size, -1), density.ravel()
-        likely = rng.choice(density.size, 12, p=density / density.sum())
-        probes = [*likely, *rng.choice(density.size, 12)]
-        truth = np.exp(naive_logpdf(y, bandwidth**2 * np.eye(points.shape[1]), points[probes]))
-        return np.abs(density[probes] - truth).max() / density.max()
+        # Each library picks its own grid. The naive sum is taken at 32 of its points a column.
+        y = y.reshape(len(y), -1)
+        axes = [np.unique(axis) for axis in points.reshape(density.size, -1).T]
+        every = slice(None, None, len(axes[0]) // 32)
+        factors = [
+            np.exp(-0.5 * (np.subtract.outer(axis[every], column) / bandwidth) ** 2)
+            for axis, column in zip(axes, y.T, strict=True)
+        ]
+        sums = factors[0].sum(axis=1) if len(axes) == 1 else factors[0] @ factors[1].T
+        truth = sums / (len(y) * (bandwidth * np.sqrt(2 * np.pi)) ** len(axes))
+        probed = density.reshape([len(axis) for axis in axes])[(every,) * len(axes)]
+        return np.abs(probed - truth).max() / density.max()
 
     for shape, size, bandwidth in (((10**6,), 1024, 0.07), ((10**6, 2), (256, 256), 0.1)):
         y = rng.normal(size=shape)
         work, peer = partial(ours, "grid", y, bandwidth, size), partial(theirs, y, bandwidth, size)
         errors = error(y, bandwidth, *work()), error(y, bandwidth, *peer())
-        time, peer_time = seconds(work, 9), seconds(peer, 9)
+        time, peer_time = seconds(work, 15), seconds(peer, 15)
         yield {
             "grid": size,
             "ms": 1e3 * time,
@@ -100,6 +106,7 @@ def grid(rng):
 
 def million(rng):
     """n rows at n points in one column, a third of them in the tails. No peer does this."""
+    ours("cdf", [0, 1], 1, 0)
     # Uniform rows are the hard case: they stay dense right up to the empty tails.
     for name in ("normal", "uniform"):
         for n in (10**4, 10**5, 10**6):
@@ -116,6 +123,7 @@ def million(rng):
                 "n": n,
                 "ms": 1e3 * time,
                 "µs a point": 1e6 * time / n,
+                "cdf, µs a point": 1e6 * seconds(partial(ours, "cdf", y, bandwidth, x), 1) / n,
                 "relative error": np.abs(error).max(),
                 "MB": megabytes(work),
             }

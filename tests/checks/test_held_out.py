@@ -69,13 +69,14 @@ def test_one_kernel_estimate_gets_one_score_whatever_its_columns_order():
     np.testing.assert_allclose(compare(eb.datasets.faithful(), models).difference, 0, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["ratings", "one stray", "repeats", "repeated pairs"])
+@pytest.mark.parametrize("kind", ["ratings", "one stray", "repeats", "few", "repeated pairs"])
 def test_a_spike_on_ties_wins_only_if_ties_are_not_allowed_for(kind, rng):
     ratings = rng.integers(1, 8, 300)
     y = {
         "ratings": ratings,
         "one stray": np.append(ratings, 3.001),
         "repeats": np.repeat(rng.normal(size=40), 10),
+        "few": np.repeat(rng.normal(size=15), 6),
         "repeated pairs": np.repeat(rng.normal(size=(40, 2)), 10, axis=0),
     }[kind]
     assert compare(y, SPIKE).index[0] == "smooth"

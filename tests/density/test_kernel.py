@@ -93,7 +93,8 @@ def test_draws_have_the_covariance_that_was_asked_for(kernel, rng):
     covariance = np.array([[4.0, -1.0, 0.2], [-1.0, 1.0, 0.0], [0.2, 0.0, 0.25]])
     draws = eb.KernelDensity([[0, 0, 0]], covariance, kernel=kernel).rvs(40_000, rng)
     products = draws[:, :, None] * draws[:, None, :]
-    assert (np.abs(products.mean(axis=0) - covariance) < 4.5 * stats.sem(products)).all()
+    allowed = stats.norm.isf(FALSE_ALARM / 2 / 6) * stats.sem(products)  # six different entries
+    assert (np.abs(products.mean(axis=0) - covariance) < allowed).all()
 
 
 def test_every_kernel_from_a_rule_has_the_same_variance(kernel):

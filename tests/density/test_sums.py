@@ -125,6 +125,13 @@ def test_any_number_of_rows_fills_the_blocks_and_leaves_rightly(n, width, kind, 
     assert_same_density(eb.KernelDensity(y, bandwidth).logpdf(x), naive_logpdf(y, x, bandwidth))
 
 
+def test_a_correlated_kernel_loses_only_the_stated_digits_far_from_the_median(rng):
+    y = rng.normal(size=(600, 2)) + np.repeat([[0], [1e6]], [400, 200], axis=0)
+    x, covariance = y[-100:] + rng.normal(size=(100, 2)), np.array([[1, 0.8], [0.8, 1]])
+    expected = naive_logpdf(y, x, linalg.sqrtm(covariance))
+    np.testing.assert_allclose(eb.KernelDensity(y, covariance).logpdf(x), expected, 0, 1e-9)
+
+
 def test_a_row_exactly_on_the_boxs_edge_is_counted():
     kde = eb.KernelDensity([[0, 0], [1, 24.5]], [2, 49], kernel="box")
     just_outside = [0, np.nextafter(-24.5, -np.inf)]
@@ -150,3 +157,8 @@ def test_no_array_of_rows_by_points_is_made(method, width, kernel, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(y) * len(x)  # an eighth of one such array
+
+
+def test_a_million_rows_keep_their_relative_error_in_the_tails(rng):
+    y, x = rng.uniform(size=10**6), [-3, -0.3, 0, 0.5, 1.01, 1.1, 40]
+    assert_same_density(eb.KernelDensity(y, 0.02).logpdf(x), naive_logpdf(y, x, 0.02))

@@ -69,7 +69,7 @@ def aligned(values: Floats) -> Floats:
     return copy
 
 
-@numba.extending.register_jitable
+@numba.extending.register_jitable  # type: ignore[untyped-decorator]
 def on_cache_line(space: Floats) -> Floats:
     """All but eight numbers of ``space``, placed so that no load or store spans two lines."""
     start = -np.int64(space.ctypes.data // 8) % WIDTH

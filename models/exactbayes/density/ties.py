@@ -10,9 +10,6 @@ from .._rounding import rounding_steps
 from .._types import Floats, Ints
 from .bounds import Bounds
 
-#: A value that holds more than this share of the rows is no accident of record keeping.
-_MOST_REPEATS = 0.05
-
 
 def usual_steps(values: Floats) -> Floats:
     """The step to which most of each column was rounded, or 0 where it has no ties.
@@ -47,7 +44,7 @@ def label_repeats(values: Floats, steps: Floats) -> Ints:
         values, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
     cells = (distinct - distinct[0]) / steps
-    repeated = (counts > 1) & (counts <= max(2, _MOST_REPEATS * len(values)))
+    repeated = (counts > 1) & (counts <= _most_repeats(len(values)))
     around = KDTree(cells).query_ball_point(cells[repeated], 1.5, p=np.inf, return_length=True)
     repeated[repeated] = around == 1
     return np.unique(np.where(repeated[which], first[which], labels), return_inverse=True)[1]
@@ -58,7 +55,12 @@ def find_heap(column: Floats, step: float) -> float | None:
     values, counts = np.unique(column, return_counts=True)
     value, count = values[counts.argmax()], counts.max()
     beside = np.sum(np.abs(column - value) <= 1.5 * step) - count
-    return float(value) if count > max(10, _MOST_REPEATS * len(column)) and beside <= 1 else None
+    return float(value) if count > _most_repeats(len(column)) and beside <= 1 else None
+
+
+def _most_repeats(n: int) -> float:
+    """A value that more of the n rows share is no accident of record keeping."""
+    return max(10, 0.05 * n)
 
 
 def jitter(values: Floats, steps: Floats, rng: np.random.Generator) -> Floats:
