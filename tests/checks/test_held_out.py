@@ -193,3 +193,34 @@ def test_a_fit_that_raises_on_dask_is_reported_with_its_fold_and_seed(dask_execu
 def test_what_cannot_be_scored_is_refused(models, options, error, message):
     with pytest.raises(error, match=message):
         compare([1, 2, 3, 4, 5], models, **options)
+
+
+class TestMixtures:
+    y = np.array([-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78])
+    base = eb.NormalGamma(mean=0.2, kappa=0.1, shape=2, rate=0.2)
+
+    def prior(self, concentration):
+        return eb.DPMixture(concentration=concentration, base=self.base)
+
+    def test_the_exact_posteriors_scores_match_ratios_of_evidence(self):
+        evidence = self.prior(0.7).log_evidence
+        expected = evidence(self.y) - np.mean([evidence(np.delete(self.y, i)) for i in range(9)])
+        table = compare(self.y, {"exact": self.prior(0.7)}, folds=9)
+        assert table.log_score.item() == pytest.approx(expected, rel=1e-10)
+
+    def test_fits_score_as_the_exact_posterior_does_and_not_as_another(self):
+        # Each copy gets seeds of its own, so their spread is the Monte Carlo error.
+        fits = dict.fromkeys(range(8), partial(eb.fit_mixture, prior=self.prior(0.7)))
+        exact = {"right": self.prior(0.7), "wrong": self.prior(0.9)}
+        scores = compare(self.y, fits | exact, folds=2).log_score
+        right, wrong = (stats.ttest_1samp(scores.drop(exact), scores[name]) for name in exact)
+        false_alarm = 1e-4
+        assert wrong.pvalue < false_alarm < right.pvalue
+
+    def test_a_default_fit_to_rounded_groups_beats_one_normal_on_threads_too(self):
+        y = eb.datasets.faithful()["waiting"][:100]
+        models = {"normal": eb.NormalGamma.flat(), "dp": eb.fit_mixture}
+        here = compare(y, models, folds=2)
+        assert here.index[0] == "dp"
+        with ThreadPoolExecutor(2) as threads:
+            assert compare(y, models, folds=2, executor=threads).equals(here)
