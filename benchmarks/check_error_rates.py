@@ -22,56 +22,73 @@ TARGETS = {
     "Gamma(2)": stats.gamma(2),
     "t(3)": stats.t(3),
     "Poisson(3)": stats.poisson(3),
-    "Bernoulli(0.002)": stats.bernoulli(0.002),
 }
 NORMAL_GAMMA = eb.NormalGamma(mean=1, kappa=6, shape=3.5, rate=9)
-#: With ρ = 0.9, 19 draws are worth one. The short runs are near the threshold of 400.
+#: With ρ = 0.9, 19 draws are worth one.
 RUNS = {
     "independent, 4 x 1000": partial(chains.independent, (4, 1000)),
-    "independent, 4 x 125": partial(chains.independent, (4, 125)),
     "rho 0.9, 4 x 4000": partial(chains.autoregressive, (4, 4000)),
-    "rho 0.9, 4 x 2200": partial(chains.autoregressive, (4, 2200)),
+}
+#: Near the threshold of 400 effective draws, where a skewed target is hardest.
+SHORT_RUNS = {
+    "independent, 4 x 125": partial(chains.independent, (4, 125)),
     "rho 0.9 by staying put, 4 x 3000": partial(chains.sticky, (4, 3000)),
 }
 WORTH_4000 = {
     "independent": partial(chains.independent, (4, 1000)),
     "rho 0.9": partial(chains.autoregressive, (4, 19_000)),
 }
+#: How far the mean is off, in sds, and by what factor the sd.
+FAULTS = {"mean + 0.1 sd": (0.1, 1), "sd x 1.1": (0, 1.1), "sd x 0.9": (0, 0.9)}
+#: Each family by its mean and sd, so that a wrong draw is never an impossible one.
+FAMILIES = {
+    "Normal": stats.norm,
+    "Gamma(2)": lambda mean, sd: stats.gamma((mean / sd) ** 2, scale=sd**2 / mean),
+    "t(3)": lambda mean, sd: stats.t(3, mean, sd / np.sqrt(3)),
+}
 
 
-def one_unknown(target, scores, rng, shift=0.0, stretch=1.0):
-    draws, middle = chains.following(target, scores(rng)), target.median()
-    if shift:
-        draws += shift * target.std()
-    return {"x": middle + stretch * (draws - middle) if stretch != 1 else draws}, {"x": target}
+def one_unknown(drawn, target, scores, rng):
+    return {"x": chains.following(drawn, scores(rng))}, {"x": target}
 
 
 def normal_gamma(scores, rng):
     return chains.normal_gamma_draws(NORMAL_GAMMA, scores(rng), scores(rng)), NORMAL_GAMMA
 
 
+def nuts(rng):
+    import pymc as pm
+
+    y = eb.datasets.insect_sprays()["count"]
+    model, exact = eb.gamma_poisson_model(y), eb.GammaPoisson.for_data(y).update(y)
+    options = {"chains": 4, "cores": 1, "tune": 300, "compute_convergence_checks": False}
+    return pm.sample(model=model, nuts_sampler="pymc", random_seed=rng, quiet=True, **options), exact
+
+
 def cases():
     for run, scores in RUNS.items():
         for name, target in TARGETS.items():
-            yield f"right | {run} | {name}", partial(one_unknown, target, scores)
+            yield f"right | {run} | {name}", partial(one_unknown, target, target, scores)
         yield f"right | {run} | Normal-Gamma", partial(normal_gamma, scores)
-    faults = {
-        "mean + 0.1 sd": {"shift": 0.1},
-        "spread x 1.1": {"stretch": 1.1},
-        "spread x 0.9": {"stretch": 0.9},
-    }
+    for run, scores in SHORT_RUNS.items():
+        target = TARGETS["Gamma(2)"]
+        yield f"right | {run} | Gamma(2)", partial(one_unknown, target, target, scores)
+    yield "NUTS | 4 x 1000 | Gamma-Poisson", nuts
     for run, scores in WORTH_4000.items():
-        for fault, options in faults.items():
-            for name in ("Normal", "Gamma(2)", "t(3)"):
-                case = partial(one_unknown, TARGETS[name], scores, **options)
+        for name, family in FAMILIES.items():
+            mean, sd = TARGETS[name].mean(), TARGETS[name].std()
+            for fault, (shift, stretch) in FAULTS.items():
+                drawn = family(mean + shift * sd, stretch * sd)
+                case = partial(one_unknown, drawn, TARGETS[name], scores)
                 yield f"wrong | {run} | {name} | {fault}", case
     for slip in chains.common_slips(np.random.default_rng(0)):
-        yield f"slip | {slip}", lambda rng, slip=slip: chains.common_slips(rng)[slip]
+        if not slip.startswith("none"):
+            yield f"slip | {slip}", lambda rng, slip=slip: chains.common_slips(rng)[slip]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="a tenth as many for wrong draws")
+    parser.add_argument("--runs", type=int, default=1000, help="a tenth as many for NUTS and faults")
     parser.add_argument("--only", default="", help="the cases whose name holds this text")
     options = parser.parse_args()
     print(f"{'':70} pass  fail  inconclusive")

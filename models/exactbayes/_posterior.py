@@ -1,7 +1,7 @@
 """What every posterior offers, exact or fitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -53,13 +53,25 @@ class Posterior(ABC):
         return html_card(repr(self), self.summary(), "lower and upper bound a 95% interval")
 
 
-def html_card(heading: str, table: pd.DataFrame | None = None, *notes: str) -> str:
+def html_card(
+    heading: str,
+    table: pd.DataFrame | None = None,
+    *notes: str,
+    findings: Iterable[str] = (),
+    colour: str | None = None,
+) -> str:
     """How results show in a notebook. All text is escaped, and kept from MathJax."""
+    if colour is None:
+        header = f"<p><code>{escape(heading)}</code></p>"
+    else:
+        style = f"border-left: 0.4em solid {colour}; padding-left: 0.6em"
+        header = f'<p style="{style}"><strong>{escape(heading)}</strong></p>'
+    items = "".join(f"<li>{escape(finding)}</li>" for finding in findings)
     body = "" if table is None else table.to_html(float_format=_figure, border=0, max_rows=40)
     footer = "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><code>{escape(heading)}</code></p>{body}{footer}</div>"
+        f"{header}{items and f'<ul>{items}</ul>'}{body}{footer}</div>"
     )
 
 

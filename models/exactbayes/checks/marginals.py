@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 from .._arguments import finite_array
 from .._types import Distribution
@@ -41,7 +42,8 @@ def marginal_quantities(
 
 
 def _checked(name: str, target: Any) -> Any:
-    if all(hasattr(target, method) for method in ("cdf", "ppf", "mean", "std")):
+    frozen = not isinstance(target, stats.rv_continuous | stats.rv_discrete) or hasattr(target, "pk")
+    if frozen and all(hasattr(target, method) for method in ("cdf", "ppf", "mean", "std")):
         return target
     if isinstance(target, Real | np.ndarray | list | tuple):
         return finite_array(f"exact[{name!r}]", target)

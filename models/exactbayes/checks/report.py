@@ -12,7 +12,8 @@ from .._posterior import html_card
 
 type Verdict = Literal["pass", "fail", "inconclusive"]
 
-_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+#: Legible on light and dark backgrounds, and distinct to the colour-blind.
+_COLOURS = {"pass": "#009e73", "fail": "#d55e00", "inconclusive": "#b88a00"}
 _MOST_FINDINGS = 8
 _MOST_ROWS = 40
 
@@ -61,8 +62,13 @@ class Report:
         )
 
     def _repr_html_(self) -> str:
-        findings = self._first_findings()
-        return html_card(self._heading(), self._cells(), *findings, *self._notes())
+        return html_card(
+            self._heading(),
+            self._cells(),
+            *self._notes(),
+            findings=self._first_findings(),
+            colour=_COLOURS[self.verdict],
+        )
 
     def _shown(self) -> pd.DataFrame:
         """The part of ``table`` that is displayed. Cells may be numbers or text."""

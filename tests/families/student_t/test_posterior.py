@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import exactbayes as eb
 from conjugate_cases import CASES
@@ -206,6 +206,15 @@ def test_a_far_outlier_is_ignored():
     posterior = prior.update([*Y, 1e9])
     assert_allclose(posterior.summary(), prior.update(Y).summary(), rtol=1e-6)
     assert_allclose(posterior.expected_weights().iloc[-1], 4 * (1.3 / 1e9) ** 2, rtol=1e-6)
+
+
+def test_the_weights_of_many_observations(rng):
+    """They are interpolated, so hold them to one sum each."""
+    y, mu = 1.3 * rng.standard_t(1.5, 1500), np.linspace(-0.5, 0.5, 201)[:, None]
+    log_joint = stats.norm.logpdf(mu[:, 0], -1.5, 2.5) + stats.t.logpdf(y, 3, mu, 1.3).sum(axis=1)
+    expected = special.softmax(log_joint) @ (4 / (3 + ((y - mu) / 1.3) ** 2))
+    posterior = eb.StudentT(df=3, base=BASES["NormalMean"]).update(y)
+    assert_allclose(posterior.expected_weights(), expected, rtol=1e-8)
 
 
 def test_updates_chain_and_keep_the_index():

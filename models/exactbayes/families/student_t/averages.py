@@ -1,10 +1,11 @@
 """What is averaged over the Student-t posterior: the next observation, and each latent weight."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 from scipy import special
 
 from ..._types import Floats, Seed
@@ -15,6 +16,7 @@ from ..tabulated import Continuous, invert
 
 #: Where less than this much mass is near a point, the grid's own error would show in its density.
 _FAR_TAIL = 1e-7
+_DEGREE = 20
 
 
 class NextObservation(Continuous):
@@ -156,7 +158,11 @@ class Weights(Continuous):
 
     def _moment(self, factors: Floats, order: int) -> Floats:
         distinct, where = np.unique(self._offsets, return_inverse=True)
-        return _each(lambda offset: factors @ (1 / self._rate(offset)) ** order, distinct)[where]
+
+        def log_moment(offset: float) -> float:
+            return np.log(factors @ (1 / self._rate(offset)) ** order)
+
+        return np.exp(_interpolated(log_moment, distinct))[where]
 
     def _pdf(self, x: float, offset: float) -> float:
         if x <= 0 or x == np.inf:
@@ -174,6 +180,16 @@ def _shapes(nodes: Nodes) -> tuple[Floats, Floats]:
     """Each node's weighted height, and its precision / df."""
     heights = nodes.mass * np.exp(t_log_height(nodes.log_precision, nodes.df))
     return heights, np.exp(nodes.log_precision) / nodes.df
+
+
+def _interpolated(function: Callable[[float], float], points: Floats) -> Floats:
+    """A smooth, costly function at many sorted points, from polynomials through a few."""
+    if len(points) <= 3 * _DEGREE:
+        return _each(function, points)
+    series = Chebyshev.interpolate(partial(_each, function), _DEGREE, points[[0, -1]])
+    if np.abs(series.coef[-3:]).max() < 1e-10:
+        return series(points)
+    return np.concatenate([_interpolated(function, half) for half in np.array_split(points, 2)])
 
 
 def _each(function: Callable[..., Any], *arrays: Any) -> Any:
