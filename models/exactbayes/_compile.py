@@ -1,6 +1,7 @@
 """Numba, set up once: a disk cache that notices every kernel's source, and no hidden costs."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,7 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     """An entry point: called from Python, cached on disk, and free of the GIL.
 
     Numba watches only the entry point's own file, and would run stale code after a change to a
-    function that it calls. So the cache's name carries a digest of the whole layer.
+    function that it calls. So the cache's name carries a digest of the layer's compiled code.
     """
     function.__qualname__ += "_" + _digest(function.__module__.split(".")[1])
     return cast(F, numba.njit(cache=True, nogil=True, **OPTIONS)(function))
@@ -43,5 +44,6 @@ def view[F: Callable[..., Any]](function: F) -> F:
 def _digest(layer: str) -> str:
     folder = Path(__file__).parent / layer
     ground_floor = [Path(__file__), *Path(__file__).parent.glob("_lanes*.py")]
-    sources = sorted([*ground_floor, *folder.rglob("*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    sources = [path.read_bytes() for path in sorted([*ground_floor, *folder.rglob("*.py")])]
+    for_numba = [source for source in sources if re.search(rb"_compile|_lanes|numba", source)]
+    return hashlib.sha256(b"".join(for_numba)).hexdigest()[:12]

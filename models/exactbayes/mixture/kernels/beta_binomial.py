@@ -40,7 +40,9 @@ class BetaBinomialKernel(NamedTuple):
         successes, failures, sign = row[0], row[1] - row[0], 1.0 - 2.0 * own
         a = lanes.load(block, A) + sign * successes
         b = lanes.load(block, B) + sign * failures
-        gain = sign * (log_gamma(a) + log_gamma(b) - log_gamma(a + b) - lanes.load(block, NORMALISER))
+        gain = sign * (
+            log_gamma(a) + log_gamma(b) - log_gamma(a + b) - lanes.load(block, NORMALISER)
+        )
         ways = math.lgamma(row[1] + 1) - math.lgamma(successes + 1) - math.lgamma(failures + 1)
         lost = own * ((a < TRUSTED_SHARE * successes) + (b < TRUSTED_SHARE * failures))
         return lanes.where(lost, np.nan, gain + ways)

@@ -50,7 +50,9 @@ class NormalGammaKernel(NamedTuple):
         by_column = states.reshape(len(states), -1, 4) if base._multivariate else states
         kappa, mean, shape, rate = np.moveaxis(by_column, -1, 0)
         if isinstance(base, GammaPrecision):
-            return base._replace(shape=shape, rate=rate, known_mean=np.full_like(mean, base.known_mean))
+            return base._replace(
+                shape=shape, rate=rate, known_mean=np.full_like(mean, base.known_mean)
+            )
         return base._replace(mean=mean, kappa=kappa, shape=shape, rate=rate)
 
     def absorb(self, cluster: Floats, row: Floats, sign: float) -> None:

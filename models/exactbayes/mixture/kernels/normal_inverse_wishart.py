@@ -68,7 +68,9 @@ class NormalInverseWishartKernel(NamedTuple):
         factor = np.where(np.eye(self.width), roots, packed * roots)
         mean = states[:, 2 : 2 + self.width].copy()
         kappa, df = states[:, :2].T.copy()
-        return base._replace(mean=mean, kappa=kappa, df=df, scale=factor @ factor.mT)
+        # A few roundings on the diagonal keep a far outlier's matrix positive definite.
+        scale = factor @ factor.mT * (1 + 1e-15 * self.width * np.eye(self.width))
+        return base._replace(mean=mean, kappa=kappa, df=df, scale=scale)
 
     def absorb(self, cluster: Floats, row: Floats, sign: float) -> None:
         triangle, gaps = MEAN + self.width, self.matrix[0]

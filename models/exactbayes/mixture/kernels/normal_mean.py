@@ -48,7 +48,9 @@ class NormalMeanKernel(NamedTuple):
         misfit = gap * gap * self.noise_precision * worth / (worth + 1.0 - 2.0 * own)
         # A row this far from its own cluster would take all the digits of MISFIT with it.
         misfit = lanes.where(own * (misfit > 1e6), np.nan, misfit)
-        constant = lanes.where(own, lanes.load(block, OWN_CONSTANT), lanes.load(block, JOIN_CONSTANT))
+        constant = lanes.where(
+            own, lanes.load(block, OWN_CONSTANT), lanes.load(block, JOIN_CONSTANT)
+        )
         return constant - 0.5 * misfit
 
     def log_normaliser(self, cluster: Floats) -> float:

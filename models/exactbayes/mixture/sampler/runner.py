@@ -24,6 +24,12 @@ class Run:
     held_out: Floats
     most_clusters: int
 
+    @classmethod
+    def joined(cls, runs: list["Run"]) -> "Run":
+        names = ("clusters", "n_clusters", "labels", "held_out")
+        arrays = {name: np.concatenate([getattr(run, name) for run in runs]) for name in names}
+        return cls(**arrays, most_clusters=max(run.most_clusters for run in runs))
+
 
 class Runner:
     def __init__(

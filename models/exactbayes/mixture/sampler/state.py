@@ -35,11 +35,15 @@ class Seating(NamedTuple):
     def of(cls, discount: float, log_v: Floats, n: int) -> "Seating":
         """``log_v[k]`` for k = 0, 1, ... up to the most clusters that the chain may have."""
         with np.errstate(invalid="ignore"):
-            log_open = np.append(np.nan_to_num(np.diff(log_v), nan=-np.inf, neginf=-np.inf), -np.inf)
+            log_open = np.append(
+                np.nan_to_num(np.diff(log_v), nan=-np.inf, neginf=-np.inf), -np.inf
+            )
         log_open[0] = 0.0
         sizes = np.arange(1, n + 1) - discount
         log_cohesion = special.gammaln(sizes) - special.gammaln(1 - discount)
-        return cls(discount, log_open, np.append(-np.inf, np.log(sizes)), np.append(0, log_cohesion))
+        return cls(
+            discount, log_open, np.append(-np.inf, np.log(sizes)), np.append(0, log_cohesion)
+        )
 
 
 class Chain(NamedTuple):

@@ -1,0 +1,119 @@
+"""What a run leaves: for each draw, the posterior of every cluster of its partition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from .._types import Floats, Ints, Unknowns
+from ..families.conjugate import Conjugate
+from ..process.partitions import PartitionLaw
+from .components import Components
+from .kernels import kernel_for
+from .kernels.interface import SIZE
+from .sampler.runner import Run
+
+#: Unless all are asked for, labels are kept for as many draws as make this many.
+_LABELS = 20_000_000
+_MOST_LABELS = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws are numbered through all the chains, one chain after another."""
+
+    base: Conjugate
+    law: PartitionLaw
+    #: (chain, draw)
+    n_clusters: Ints
+    #: The concentration or the number of components, if unknown: (chain, draw).
+    of_law: Unknowns
+    #: Batched. Each draw has its base, as a cluster of size 0, and then its clusters.
+    clusters: Conjugate
+    sizes: Ints
+    #: Labels are kept for every so many draws of each chain.
+    keep_every: int
+    #: (chain, kept draw, row): the position of the row's cluster among its draw's.
+    labels: Ints
+    #: Of the same shape: log p(row | the other rows and their labels).
+    held_out: Floats
+
+    @classmethod
+    def of(cls, base: Conjugate, law: PartitionLaw, runs: Sequence[Run], keep_every: int) -> Self:
+        """From one run a chain. The law's unknowns are left for the caller."""
+        packed = np.concatenate([run.clusters for run in runs])
+        return cls(
+            base=base,
+            law=law,
+            n_clusters=np.stack([run.n_clusters for run in runs]),
+            of_law={},
+            clusters=kernel_for(base, 0).unpack(base, packed[:, SIZE + 1 :]),
+            sizes=packed[:, SIZE].astype(np.int64),
+            keep_every=keep_every,
+            labels=np.stack([run.labels for run in runs]),
+            held_out=np.stack([run.held_out for run in runs]),
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return self.labels.shape[-1]
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each draw's base stands among the clusters."""
+        return np.flatnonzero(self.sizes == 0)
+
+    @property
+    def kept(self) -> Ints:
+        """The numbers of the draws that have labels."""
+        numbers = np.arange(self.n_clusters.size).reshape(self.n_clusters.shape)
+        return numbers[:, :: self.keep_every].ravel()
+
+    def entropy(self) -> Floats:
+        return entropies(self.sizes).reshape(self.n_clusters.shape)
+
+    def positions(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """Where these draws' clusters stand, and to which of the draws each belongs."""
+        counts = self.n_clusters.ravel()[numbers] + 1
+        owners = np.repeat(np.arange(len(numbers)), counts)
+        shifts = self.starts[numbers] - (np.cumsum(counts) - counts)
+        return np.arange(len(owners)) + shifts[owners], owners
+
+    def components(self, numbers: Ints) -> Components:
+        """The next row's distribution, averaged over these draws."""
+        positions, owners = self.positions(numbers)
+        joining, opening = self.law.log_next(self.n_rows, self.n_clusters.ravel()[numbers])
+        sizes = self.sizes[positions]
+        pull = np.log(np.maximum(sizes, 1) - self.law.discount)
+        log_weights = np.where(sizes > 0, pull + joining[owners], opening[owners])
+        posteriors = self.clusters._take(positions)
+        return Components.of(self.base, posteriors, sizes, log_weights - np.log(len(numbers)))
+
+    def select(self, columns: list[int]) -> Self:
+        return replace(
+            self, base=self.base._select(columns), clusters=self.clusters._select(columns)
+        )
+
+
+def keep_every_for(labels: int, keep_all: bool = False) -> int:
+    if keep_all and labels > _MOST_LABELS:
+        raise ValueError(
+            f"keep_labels would keep {labels:,} labels, past the limit of {_MOST_LABELS:,}. "
+            "Ask for fewer draws or chains."
+        )
+    return 1 if keep_all else -(-labels // _LABELS)
+
+
+def entropies(sizes: Ints | Floats) -> Floats:
+    """Of each draw's shares. They are rounded, so that the clusters' order leaves no trace."""
+    starts = np.flatnonzero(sizes == 0)
+    return np.add.reduceat(special.entr(sizes / (sizes.sum() / len(starts))), starts).round(12)
+
+
+def evenly(total: int, most: int) -> Ints:
+    """At most so many positions among ``total``, evenly spread."""
+    count = min(total, most)
+    return np.arange(count) * total // count
