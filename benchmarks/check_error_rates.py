@@ -62,7 +62,9 @@ def nuts(rng):
     y = eb.datasets.insect_sprays()["count"]
     model, exact = eb.gamma_poisson_model(y), eb.GammaPoisson.for_data(y).update(y)
     options = {"chains": 4, "cores": 1, "tune": 300, "compute_convergence_checks": False}
-    return pm.sample(model=model, nuts_sampler="pymc", random_seed=rng, quiet=True, **options), exact
+    return pm.sample(
+        model=model, nuts_sampler="pymc", random_seed=rng, quiet=True, **options
+    ), exact
 
 
 def cases():
@@ -88,7 +90,9 @@ def cases():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="a tenth as many for NUTS and faults")
+    parser.add_argument(
+        "--runs", type=int, default=1000, help="a tenth as many for NUTS and faults"
+    )
     parser.add_argument("--only", default="", help="the cases whose name holds this text")
     options = parser.parse_args()
     print(f"{'':70} pass  fail  inconclusive")

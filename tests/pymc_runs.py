@@ -3,27 +3,26 @@
 import numpy as np
 import pymc as pm
 from pymc.model.transform.conditioning import remove_value_transforms
-from pytensor.compile.mode import Mode
 
-#: With every rewrite that sampling applies, since those can go wrong, but with nothing to compile.
-INTERPRETED = Mode(linker="py", optimizer="fast_run")
+from uncompiled import uncompiled
+
+BRIEFLY = {
+    "tune": 500,
+    "chains": 2,
+    "cores": 1,
+    "random_seed": 1,
+    "quiet": True,
+    "compute_convergence_checks": False,
+}
 
 
+@uncompiled
 def log_density(model):
     """A function of the free variables' own values."""
-    compiled = remove_value_transforms(model).compile_logp(mode=INTERPRETED)
+    compiled = remove_value_transforms(model).compile_logp()
     return lambda **point: compiled({name: np.asarray(v, dtype=float) for name, v in point.items()})
 
 
 def nuts(model, draws=1500):
-    return pm.sample(
-        draws,
-        tune=500,
-        chains=2,
-        cores=1,
-        model=model,
-        nuts_sampler="pymc",
-        random_seed=1,
-        quiet=True,
-        compute_convergence_checks=False,
-    )
+    """Only the gradient is worth compiling for so short a run."""
+    return uncompiled(pm.sample)(draws, model=model, step=pm.NUTS(model=model), **BRIEFLY)

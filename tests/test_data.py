@@ -154,6 +154,23 @@ def test_a_wrong_shape_is_never_flattened_or_broadcast(y, width, message):
         read_table(y, width=width)
 
 
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (FRAME.assign(c=np.nan), "column 'c'. That column holds nothing else"),
+        (pl.DataFrame({"a": [1]}).lazy(), r"y.collect\(\)"),
+        ({"a": 1, "b": 2}, "whole columns"),
+    ],
+)
+def test_the_remedy_fits_the_cause(y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        read_table(y)
+
+
+def test_numbered_columns_are_matched_too():
+    assert read_table(pd.DataFrame([[5, 7]]), columns=(1, 0)).values.tolist() == [[7, 5]]
+
+
 def test_other_names_are_refused():
     with pytest.raises(ValueError, match=r"columns \['a', 'b'\], but \['a', 'c'\] are needed"):
         read_table(FRAME, columns=("a", "c"))

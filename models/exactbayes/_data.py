@@ -172,10 +172,14 @@ def _without_xarray(y: Data) -> Data:
 def _as_frame(y: Data, name: str) -> tuple[pd.DataFrame, bool]:
     """The data as a DataFrame, and whether its columns have names of their own."""
     if _library(y) == "polars":
+        if hasattr(y, "collect"):
+            raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
         series = y.get_columns() if hasattr(y, "get_columns") else [y]
         return pd.DataFrame({s.name: s.to_numpy() for s in series}), any(s.name for s in series)
     y = _without_xarray(y)
     if isinstance(y, Mapping):
+        if y and not any(np.ndim(column) for column in y.values()):
+            raise TypeError(f"{name} must map names to whole columns, not to single values.")
         y = pd.DataFrame(y)
     if isinstance(y, pd.Series | pd.Index):
         return pd.Series(y).to_frame(), y.name is not None
@@ -192,7 +196,7 @@ def _as_frame(y: Data, name: str) -> tuple[pd.DataFrame, bool]:
         array = np.atleast_1d(np.array(y, dtype=object))  # keep the numbers among the text
     if array.ndim > 2:
         raise ValueError(f"{name} has shape {array.shape}, but (n,) or (n, columns) is needed.")
-    return pd.DataFrame(array), array.dtype.names is not None
+    return pd.DataFrame(array, copy=False), array.dtype.names is not None
 
 
 def _as_numbers(column: pd.Series, where: str) -> Floats:
@@ -208,8 +212,8 @@ def _as_numbers(column: pd.Series, where: str) -> Floats:
         unreadable = pd.to_numeric(pd.Series(map(str, others)), errors="coerce").isna()
         culprit = others[int(unreadable.argmax())]
         remedy = (
-            "Leave the column out, or convert it: pandas.read_csv has decimal=, thousands= and "
-            "na_values=."
+            "Leave the column out, or convert it: pandas.read_csv has sep=, decimal=, thousands= "
+            "and na_values=."
             if isinstance(culprit, str)
             else "Leave the column out, or convert it to real numbers."
         )
@@ -226,7 +230,10 @@ def _refuse_gaps(table: Table, name: str, allow_infinite: bool) -> None:
     if table.columns is not None or table.width > 1:
         place += f" of {table.describe(column)}"
     count = int(wrong.sum())
+    remedy = "Drop those rows (in pandas, .dropna()) or replace the values."
+    if min(wrong.shape) > 1 and wrong[:, column].all() and not wrong.all():
+        remedy = "That column holds nothing else: leave it out."
     raise ValueError(
         f"{name} has {count} missing or infinite value{'s' * (count > 1)}, the first at {place}. "
-        "Drop those rows (in pandas, .dropna()) or replace the values."
+        + remedy
     )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ._arguments import probability
 from ._types import Distribution, Unknowns
+from ._value import show_to_error
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,7 +51,11 @@ class Posterior(ABC):
         )
 
     def _repr_html_(self) -> str:
-        return html_card(repr(self), self.summary(), "lower and upper bound a 95% interval")
+        summary = self.summary()
+        # Enough digits to tell the ends apart, however far from zero they lie.
+        steps = np.fmin(summary["sd"], summary["upper"] - summary["lower"]) / 100
+        cells = summary.apply(lambda row: row.map(show_to_error, error=steps[row.name]), axis=1)
+        return html_card(repr(self), cells, "lower and upper bound a 95% interval")
 
 
 def html_card(
@@ -98,4 +103,4 @@ def as_tree(
 
 
 def _figure(value: float) -> str:
-    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.9g}" if value % 1 else f"{value:.0f}"
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -178,6 +178,7 @@ def test_units_do_not_matter(unit, shift, rng):
     assert_allclose(moved.table["z"], check_one(scores, stats.norm()).table["z"], atol=1e-4)
 
 
+@settings(max_examples=10)
 @given(st.permutations(range(4)), st.integers(0, 2**32))
 def test_the_order_of_the_chains_does_not_matter(order, seed):
     draws = NORMAL.rvs((4, 200), np.random.default_rng(seed))

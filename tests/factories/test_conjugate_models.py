@@ -11,7 +11,8 @@ import exactbayes as eb
 from conjugate_cases import CASES, COLUMN, TABLE
 from exactbayes.factories import diagonal_normal_gamma  # noqa: F401 (it registers the family)
 from exactbayes.factories.variables import conjugate_model, variables_for
-from pymc_runs import INTERPRETED, log_density, nuts
+from pymc_runs import BRIEFLY, log_density, nuts
+from uncompiled import uncompiled
 
 FACTORIES = {
     "NormalMean": eb.normal_mean_model,
@@ -69,10 +70,12 @@ def test_the_flat_prior_is_flat_in_mu_and_log_precision():
 
 def test_mcmc_copes_with_the_flat_prior_in_tiny_units():
     y, flat = NEWCOMB * 1e-9, eb.NormalGamma.flat()
-    eb.check(nuts(eb.normal_gamma_model(y, flat)), flat.update(y), 0.001).assert_passed()
+    draws = pm.sample(model=eb.normal_gamma_model(y, flat), **BRIEFLY)
+    eb.check(draws, flat.update(y), 0.001).assert_passed()
 
 
 @pytest.mark.parametrize("family", ["NormalMean", "NormalGamma", "NormalInverseWishart"])
+@uncompiled
 def test_in_extreme_units_the_sampler_sees_one_problem(family):
     """Up to the data's own Jacobian, so that what converges in one unit does in all."""
 
@@ -80,15 +83,11 @@ def test_in_extreme_units_the_sampler_sees_one_problem(family):
         y = CASES[family].y * unit
         known = {"noise_sd": 1.3 * unit} if family == "NormalMean" else {}
         model = FACTORIES[family](y, getattr(eb, family).for_data(y, **known))
-        point = {name: np.full(shape, 0.3) for name, shape in shapes(model).items()}
+        shapes = [6, 3] if family == "NormalInverseWishart" else [(), ()]
+        point = {v.name: np.full(n, 0.3) for v, n in zip(model.value_vars, shapes, strict=False)}
         if "precision_log__" in point:
             point["precision_log__"] -= 2 * np.log(unit)
-        return model.compile_logp(mode=INTERPRETED)(point) + y.size * np.log(unit)
-
-    def shapes(model):
-        if family == "NormalInverseWishart":
-            return {model.value_vars[0].name: 6, model.value_vars[1].name: 3}
-        return {value.name: () for value in model.value_vars}
+        return model.compile_logp()(point) + y.size * np.log(unit)
 
     assert_allclose(seen(1e-9), seen(1e9), rtol=1e-10)
 
@@ -105,6 +104,13 @@ def test_counts_beyond_32_bits():
     assert_allclose(log_density(model)(lam=p), expected, rtol=0, atol=0.1)
 
 
+def test_mcmc_copes_with_a_trillion_trials():
+    y, trials = [3 * 10**9, 5 * 10**11], [10**10, 16 * 10**11]
+    draws = nuts(eb.beta_binomial_model(y, trials=trials))
+    eb.check(draws, eb.BetaBinomial(a=1, b=1).update(y, trials=trials), 0.001).assert_passed()
+
+
+@uncompiled
 def test_data_can_be_swapped_for_more_rows():
     model = model_of("BetaBinomial")
     y, trials = [1, 0, 4, 2, 2, 5, 3], [3, 1, 9, 2, 4, 5, 8]
@@ -114,17 +120,17 @@ def test_data_can_be_swapped_for_more_rows():
 
 
 @every_family
+@uncompiled
 def test_prior_and_posterior_prediction_and_the_log_likelihood(family):
     case, model = CASES[family], model_of(family)
-    options = {"model": model, "compile_kwargs": {"mode": INTERPRETED}}
-    prior = pm.sample_prior_predictive(3, random_seed=1, **options)
+    prior = pm.sample_prior_predictive(3, random_seed=1, model=model)
     draws = prior.copy()
     draws["posterior"] = prior["prior"].to_dataset()
-    pm.compute_log_likelihood(draws, progressbar=False, **options)
+    pm.compute_log_likelihood(draws, progressbar=False, model=model)
     first = {name: draws.posterior[name].values[0, 0] for name in case.prior._unknowns}
     expected = case.log_likelihood(case.y, **first, **case.facts)
     assert_allclose(draws.log_likelihood["y"][0, 0], expected, rtol=1e-9)
-    replicated = pm.sample_posterior_predictive(draws, progressbar=False, random_seed=1, **options)
+    replicated = pm.sample_posterior_predictive(draws, model, progressbar=False, random_seed=1)
     assert replicated.posterior_predictive["y"].shape == (1, 3, *case.y.shape)
 
 

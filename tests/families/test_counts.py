@@ -27,6 +27,8 @@ def test_whole_numbers_may_be_floats_or_booleans():
         (RATE, [1, 2], {"exposure": [1, np.nan]}, "exposure has 1 missing"),
         (CHANCE, [1, 7], {"trials": 5}, "count 7 at position 1 of y is above its trials, 5"),
         (CHANCE, [1, 7], {}, "Pass trials="),
+        (CHANCE, [1234568], {"trials": 1234567}, "count 1234568 .* its trials, 1234567"),
+        (CHANCE, [1], {"trials": 1e19}, r"above 2\*\*53"),
         (CHANCE, [1, 2], {"trials": 4.5}, "trials must hold whole counts"),
     ],
 )
@@ -51,6 +53,24 @@ def test_predictives_take_facts_row_by_row():
     expected = [CHANCE.log_evidence([3], trials=5), CHANCE.log_evidence([1], trials=9)]
     assert_allclose(CHANCE.predictive(trials=[5, 9]).logpmf([3, 1]), expected)
     assert CHANCE.predictive(trials=5).pmf([-1, 1.5, 6]).tolist() == [0, 0, 0]
+
+
+def test_facts_in_a_predictive_are_never_paired_wrongly():
+    exposure = pd.Series({"b": 0.5, "a": 4})
+    predictive = RATE.predictive(exposure=exposure.to_frame())
+    assert_allclose(predictive.pmf([3, 1]), RATE.predictive(exposure=[0.5, 4]).pmf([3, 1]))
+    assert predictive.pmf(3).shape == (2,)
+    with pytest.raises(ValueError, match="x and exposure have different indexes"):
+        predictive.pmf(pd.Series({"a": 1, "b": 3}))
+    with pytest.raises(ValueError, match=r"x has shape \(3,\), but exposure has shape \(2,\)"):
+        predictive.pmf([1, 2, 3])
+
+
+def test_huge_trials():
+    """Under the uniform prior every count is equally likely."""
+    uniform, y, trials = eb.BetaBinomial(a=1, b=1), 5 * 10**11, 16 * 10**11
+    assert uniform.update([y], trials=trials) == eb.BetaBinomial(a=y + 1, b=trials - y + 1)
+    assert_allclose(uniform.log_evidence([y], trials=trials), -np.log(trials + 1), atol=0.01)
 
 
 def test_the_default_rate_does_not_depend_on_the_exposures_units():

@@ -105,6 +105,17 @@ def test_defaults_ask_for_what_data_cannot_tell():
         eb.NormalGamma.for_data([])
 
 
+def test_a_notebook_shows_the_digits_that_tell_an_intervals_ends_apart():
+    shown = eb.NormalGamma.flat().update(eb.datasets.newcomb() + 1e8)._repr_html_()
+    assert "100000023.57" in shown
+    assert "100000028.85" in shown
+
+
+def test_values_whose_squares_overflow_are_refused():
+    with pytest.raises(ValueError, match=r"y reaches 1e\+200"):
+        CASES["NormalGamma"].prior.update([1, -1e200])
+
+
 def test_the_density_is_zero_at_an_impossible_precision():
     densities = CASES["NormalGamma"].prior.logpdf(mu=0, precision=[-1, 0, 1])
     assert np.isneginf(densities).tolist() == [True, True, False]

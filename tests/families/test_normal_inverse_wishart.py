@@ -76,6 +76,20 @@ def test_labelled_hyperparameters_are_matched_by_name():
         eb.NormalInverseWishart(mean=frame.mean(), kappa=1, df=5, scale=frame[["a", "b"]].cov())
 
 
+def test_labelled_overrides_and_unknowns_are_matched_by_name():
+    frame = pd.DataFrame(TABLE, columns=list("abc"))
+    prior = eb.DiagonalNormalGamma.for_data(frame, shape=pd.Series({"c": 3, "a": 1, "b": 2}))
+    assert_allclose(prior.rate, [1, 2, 3] * frame.var())
+    prior, turned = eb.NormalInverseWishart.for_data(frame), frame[list("cab")]
+    expected = prior.logpdf(mu=TABLE.mean(axis=0), cov=np.cov(TABLE.T))
+    assert_allclose(prior.logpdf(mu=turned.mean(), cov=turned.cov()), expected)
+
+
+def test_a_scale_that_rounding_would_erase_is_refused():
+    with pytest.raises(ValueError, match="lost in rounding"):
+        PRIOR.update(TABLE + 1e12)
+
+
 def test_a_prior_keeps_its_own_copy():
     scale = SCALE.copy()
     prior = eb.NormalInverseWishart(mean=PRIOR.mean, kappa=0.7, df=7.5, scale=scale)

@@ -42,7 +42,9 @@ def marginal_quantities(
 
 
 def _checked(name: str, target: Any) -> Any:
-    frozen = not isinstance(target, stats.rv_continuous | stats.rv_discrete) or hasattr(target, "pk")
+    frozen = not isinstance(target, stats.rv_continuous | stats.rv_discrete) or hasattr(
+        target, "pk"
+    )
     if frozen and all(hasattr(target, method) for method in ("cdf", "ppf", "mean", "std")):
         return target
     if isinstance(target, Real | np.ndarray | list | tuple):

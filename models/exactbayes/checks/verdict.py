@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._value import show_to_error
 from .convergence import (
     MAX_R_HAT,
     MIN_DRAWS_A_CHAIN,
@@ -22,6 +23,10 @@ from .statistics import Statistics
 
 _HEADLINES = ("mean", "sd", "score mean", "score sd", "value")
 _LONGEST_IN_ORDER = 40
+_ON_SCORES = (
+    "Scores, the draws mapped to a standard Normal, stand in where tails are too heavy for so "
+    "many draws."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,13 +49,17 @@ class CheckReport(Report):
             table = table.sort_values("off", ascending=False, kind="stable")
         rows = list(table.itertuples())
         columns = {
-            "sampled": [_figure(row.sampled, row.mcse) for row in rows],
-            "exact": [_figure(row.exact, row.mcse) for row in rows],
+            "sampled": [show_to_error(row.sampled, row.mcse) for row in rows],
+            "exact": [show_to_error(row.exact, row.mcse) for row in rows],
             "z": ["" if np.isnan(row.z) else _signed(row.z) for row in rows],
             "ess": ["" if np.isnan(row.ess) else f"{row.ess:.0f}" for row in rows],
             "": ["off" if row.off else "" for row in rows],
         }
         return pd.DataFrame(columns, index=table.index)
+
+    def _notes(self) -> list[str]:
+        scores = self._shown().index.get_level_values("statistic").str.startswith("score").any()
+        return super()._notes() + [_ON_SCORES] * int(scores)
 
 
 def judge(comparison: Comparison, false_alarm: float, subject: str) -> CheckReport:
@@ -89,10 +98,6 @@ def judge(comparison: Comparison, false_alarm: float, subject: str) -> CheckRepo
         f"draws fail any of them with a chance of at most {false_alarm:g}.",
         *comparison.notes,
     ]
-    if table.index.get_level_values("statistic").str.startswith("score").any():
-        notes.append(
-            "Scores, the draws mapped to a standard Normal, stand in where tails are heavy."
-        )
     if chains == 1:
         notes.append("One chain can only be compared with itself: more would show a missed mode.")
     return CheckReport(
@@ -130,7 +135,7 @@ def _unconverged(unmixed: dict[str, Mixing]) -> list[str]:
 
 def _finding(row: Any) -> str:
     name, statistic = row.Index
-    sampled, exact = _figure(row.sampled, row.mcse), _figure(row.exact, row.mcse)
+    sampled, exact = show_to_error(row.sampled, row.mcse), show_to_error(row.exact, row.mcse)
     if statistic == "extreme":
         return f"{name}: a draw of {sampled} is impossible, or too far out to be chance."
     if statistic == "value":
@@ -145,15 +150,3 @@ def _finding(row: Any) -> str:
 
 def _signed(z: float) -> str:
     return f"{z:+.1f}" if abs(z) < 1e4 else f"{z:+.0e}"
-
-
-def _figure(value: float, mcse: float) -> str:
-    """With digits down to the size of the error."""
-    if np.isnan(value):
-        return ""
-    if not (0 < mcse < np.inf and np.isfinite(value)):
-        return f"{value:.12g}" if mcse == 0 else f"{value:.6g}"
-    place = int(np.floor(np.log10(mcse)))
-    if place >= -6 and abs(value) < 1e12:
-        return f"{value:z.{max(-place, 0)}f}"
-    return f"{value:.{np.clip(int(np.floor(np.log10(abs(value) or mcse))) - place, 1, 15)}e}"

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from .._arguments import positive
-from .._data import Table, read_column, read_per_row, read_table, require_counts
+from .._data import Table, read_column, read_per_row, require_counts
 from .._types import Data, Distribution, Floats, Unknowns
 from .conjugate import Conjugate, Shape
 
@@ -36,7 +36,7 @@ class BetaBinomial(Conjugate):
     @classmethod
     def for_data(cls, y: Data, trials: Data = None, **overrides: Any) -> Self:
         """The uniform prior: a chance has no scale for the data to set."""
-        columns = read_table(y, width=1).columns
+        columns = cls(a=1, b=1)._read(y, trials=trials)[0].columns
         return cls(**{"a": 1.0, "b": 1.0, "columns": columns} | overrides)
 
     def _read(self, y: Data, **facts: Data) -> tuple[Table, Floats]:
@@ -48,8 +48,8 @@ class BetaBinomial(Conjugate):
         if above.any():
             first = int(above.argmax())
             raise ValueError(
-                f"The count {successes[first]:g} at position {first} of {table.describe(0)} is "
-                f"above its trials, {trials[first]:g}." + " Pass trials=." * (given is None)
+                f"The count {successes[first]:.0f} at position {first} of {table.describe(0)} is "
+                f"above its trials, {trials[first]:.0f}." + " Pass trials=." * (given is None)
             )
         return table, np.column_stack([successes, trials])
 

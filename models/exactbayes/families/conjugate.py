@@ -12,6 +12,7 @@ from .._data import Table, column_labels, read_table
 from .._posterior import Posterior, as_tree, html_card
 from .._types import Columns, Data, Distribution, Floats, Seed, Unknowns
 from .._value import Value
+from .columns import align_columns
 from .predictive import predictive_from
 
 if TYPE_CHECKING:
@@ -62,7 +63,9 @@ class Conjugate(Posterior, Value):
         """The distribution of the next observation."""
         self._require_proper("predictive")
         self._refuse_other_facts(facts)
-        return predictive_from(self._predictive(**facts), self._width, self.columns, self._discrete)
+        rows = {name: read_table(v, name, width=1) for name, v in facts.items() if np.ndim(v)}
+        frozen = self._predictive(**facts | {name: t.values[:, 0] for name, t in rows.items()})
+        return predictive_from(frozen, self._width, self.columns, self._discrete, rows)
 
     def marginals(self) -> dict[str, Distribution]:
         """Each unknown's SciPy distribution: elementwise for a vector, a matrix's diagonal."""
@@ -74,6 +77,8 @@ class Conjugate(Posterior, Value):
         self._require_proper("density")
         if set(unknowns) != set(self._unknowns):
             raise TypeError(f"logpdf takes {list(self._unknowns)}, got {list(unknowns)}.")
+        if self._multivariate and self.columns is not None:
+            unknowns = align_columns(self.columns, **unknowns)[1]
         arrays = {name: np.asarray(value, dtype=float) for name, value in unknowns.items()}
         for name, array in arrays.items():
             own = tuple(len(self._coords()[dim]) for dim in self._unknowns[name])

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import stats
 
 from .._arguments import finite, positive, positive_array
-from .._data import Table, read_table
+from .._data import read_table
 from .._moments import centre, column_means, column_spreads
 from .._types import Data, Distribution, Floats, Unknowns
+from .columns import align_columns
 from .conjugate import Conjugate, Shape
 from .gamma import draw_gamma, gamma, gamma_log_normaliser, normal_logpdf, precision_marginals
 
@@ -27,17 +28,14 @@ class NormalGammaFormulas(Conjugate):
     def for_data(cls, y: Data, **overrides: Any) -> Self:
         """A weak prior around the data's mean and variance."""
         table = read_table(y, width=None if cls._multivariate else 1)
-        values = {"kappa": 0.01, "shape": 1.0, "columns": table.columns} | overrides
-        return cls(**cls._located(table, values))
-
-    @classmethod
-    def _located(cls, table: Table, values: dict[str, Any]) -> dict[str, Any]:
+        columns, given = align_columns(overrides.pop("columns", table.columns), **overrides)
+        values = {"kappa": 0.01, "shape": 1.0, "columns": columns} | given
         if "mean" not in values:
             values["mean"] = cls._y(column_means(table, "Pass mean and rate."))
         if "rate" not in values:
             variance = column_spreads(table, "Pass rate, or a prior of your own.") ** 2
             values["rate"] = positive_array("shape", values["shape"]) * cls._y(variance)
-        return values
+        return cls(**values)
 
     @classmethod
     def _y(cls, rows: Floats) -> Floats:

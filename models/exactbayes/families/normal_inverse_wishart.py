@@ -84,11 +84,14 @@ class NormalInverseWishart(Conjugate):
         n, (mean, deviations) = len(rows), centre(rows)
         kappa, gap = self.kappa + n, mean - self.mean
         surprise = self.kappa * n / kappa * np.outer(gap, gap)
+        scale = self.scale + deviations.T @ deviations + surprise
+        if not is_covariance(scale):
+            raise ValueError(
+                "The prior's scale is lost in rounding beside data so wide or so far from its "
+                "mean. Give the prior the data's units, as NormalInverseWishart.for_data(y) does."
+            )
         return self._replace(
-            mean=mean - self.kappa / kappa * gap,
-            kappa=kappa,
-            df=self.df + n,
-            scale=self.scale + deviations.T @ deviations + surprise,
+            mean=mean - self.kappa / kappa * gap, kappa=kappa, df=self.df + n, scale=scale
         )
 
     def _log_normaliser(self) -> float:

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._data import read_points
+from .._data import Table, read_points
 from .._types import Columns, Data, Distribution, Floats, Seed
 from .._value import show
+
+#: The facts that differ from row to row, such as ``trials``.
+type Facts = dict[str, Table]
 
 
 class Predictive:
@@ -16,7 +20,10 @@ class Predictive:
     In one dimension it also has the rest of SciPy's frozen interface, such as ``ppf`` and ``mean``.
     """
 
-    def __init__(self, frozen: Distribution, width: int, columns: Columns) -> None:
+    def __init__(
+        self, frozen: Distribution, width: int, columns: Columns, facts: Facts | None = None
+    ) -> None:
+        self._facts = facts or {}
         self._frozen = frozen
         self._width = width
         self.columns = columns
@@ -31,6 +38,8 @@ class Predictive:
 
     def _at(self, x: Data, function: Callable[[Floats], Floats]) -> Any:
         points, shape = read_points(x, self._width, self.columns)
+        for name, fact in self._facts.items():
+            _require_paired(x, shape, name, fact)
         if self._width == 1:
             # SciPy broadcasts the points against facts that differ from row to row.
             return np.asarray(function(points.reshape(shape)))[()]
@@ -63,6 +72,13 @@ class DiscretePredictive(Predictive):
 
 
 def predictive_from(
-    frozen: Distribution, width: int, columns: Columns, discrete: bool
+    frozen: Distribution, width: int, columns: Columns, discrete: bool, facts: Facts | None = None
 ) -> Predictive:
-    return (DiscretePredictive if discrete else ContinuousPredictive)(frozen, width, columns)
+    return (DiscretePredictive if discrete else ContinuousPredictive)(frozen, width, columns, facts)
+
+
+def _require_paired(x: Data, shape: tuple[int, ...], name: str, fact: Table) -> None:
+    if shape not in ((), (len(fact),)):
+        raise ValueError(f"x has shape {shape}, but {name} has shape {(len(fact),)}.")
+    if fact.indexed and isinstance(x, pd.Series | pd.DataFrame) and not x.index.equals(fact.index):
+        raise ValueError(f"x and {name} have different indexes. Put their rows in one order.")

@@ -10,9 +10,9 @@ from scipy import special
 
 from ..._types import Floats, Seed
 from ..gamma import Gamma
+from ..tabulated import Continuous, invert
 from .joint import t_log_height
 from .solution import Nodes, Solution, solve
-from ..tabulated import Continuous, invert
 
 #: Where less than this much mass is near a point, the grid's own error would show in its density.
 _FAR_TAIL = 1e-7

@@ -10,9 +10,9 @@ from ..gamma import Gamma
 from ..gamma_precision import GammaPrecision
 from ..normal_mean import NormalMean
 from ..quadrature import MOST_NODES, Axis, Grid, Moment, UnresolvedError, integrate
+from ..tabulated import Exponential, Stretched, Tabulated, Tails
 from .joint import Base, Joint
 from .modes import find_modes
-from ..tabulated import Exponential, Stretched, Tabulated, Tails
 
 MOST_DISTINCT_VALUES = 50_000
 #: The axis that each unknown is a function of.
