@@ -37,7 +37,8 @@ class BetaBinomial(Conjugate):
     def for_data(cls, y: Data, trials: Data = None, **overrides: Any) -> Self:
         """The uniform prior: a chance has no scale for the data to set."""
         columns = cls(a=1, b=1)._read(y, trials=trials)[0].columns
-        return cls(**{"a": 1.0, "b": 1.0, "columns": columns} | overrides)
+        values: dict[str, Any] = {"a": 1.0, "b": 1.0, "columns": columns} | overrides
+        return cls(**values)
 
     def _read(self, y: Data, **facts: Data) -> tuple[Table, Floats]:
         table, rows = super()._read(y, **facts)

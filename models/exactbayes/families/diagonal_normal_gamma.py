@@ -31,7 +31,8 @@ class DiagonalNormalGamma(NormalGammaFormulas):
             name: (finite_array if name == "mean" else positive_array)(name, value)
             for name, value in given.items()
         }
-        lengths = [len(value) for value in (columns, *arrays.values()) if np.ndim(value) > 0]
+        lengths = [len(columns)] if columns is not None else []
+        lengths += [len(value) for value in arrays.values() if value.ndim > 0]
         if not lengths or lengths[0] == 0:
             raise ValueError("mean must have one entry a column, to say how many there are.")
         vectors = {name: one_a_column(name, value, lengths[0]) for name, value in arrays.items()}

@@ -39,7 +39,7 @@ class GammaPoisson(Conjugate):
     def for_data(cls, y: Data, exposure: Data = None, **overrides: Any) -> Self:
         """A prior worth one event, around the data's overall rate."""
         table, rows = cls(shape=1, rate=1)._read(y, exposure=exposure)
-        values = {"shape": 1.0, "columns": table.columns} | overrides
+        values: dict[str, Any] = {"shape": 1.0, "columns": table.columns} | overrides
         if "rate" not in values:
             column_means(table, "Pass rate.")
             events, exposed = rows.sum(axis=0)

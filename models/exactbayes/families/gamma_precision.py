@@ -49,7 +49,7 @@ class GammaPrecision(Conjugate):
                 "known_mean=...), or NormalGamma to learn it."
             )
         table = read_table(y, width=1)
-        values = {"shape": 1.0, "columns": table.columns} | overrides
+        values: dict[str, Any] = {"shape": 1.0, "columns": table.columns} | overrides
         if "rate" not in values:
             deviations = table.values - finite("known_mean", values["known_mean"])
             if not deviations.any():

@@ -29,7 +29,7 @@ class NormalGammaFormulas(Conjugate):
         """A weak prior around the data's mean and variance."""
         table = read_table(y, width=None if cls._multivariate else 1)
         columns, given = align_columns(overrides.pop("columns", table.columns), **overrides)
-        values = {"kappa": 0.01, "shape": 1.0, "columns": columns} | given
+        values: dict[str, Any] = {"kappa": 0.01, "shape": 1.0, "columns": columns} | given
         if "mean" not in values:
             values["mean"] = cls._y(column_means(table, "Pass mean and rate."))
         if "rate" not in values:

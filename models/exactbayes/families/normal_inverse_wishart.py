@@ -59,7 +59,11 @@ class NormalInverseWishart(Conjugate):
     def for_data(cls, y: Data, **overrides: Any) -> Self:
         """A weak prior around the columns' means and variances."""
         table = read_table(y)
-        values = {"kappa": 0.01, "df": table.width + 2, "columns": table.columns} | overrides
+        values: dict[str, Any] = {
+            "kappa": 0.01,
+            "df": table.width + 2,
+            "columns": table.columns,
+        } | overrides
         if "mean" not in values:
             values["mean"] = column_means(table, "Pass mean and scale.")
         if "scale" not in values:

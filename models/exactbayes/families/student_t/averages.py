@@ -1,7 +1,7 @@
 """What is averaged over the Student-t posterior: the next observation, and each latent weight."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -160,7 +160,7 @@ class Weights(Continuous):
         distinct, where = np.unique(self._offsets, return_inverse=True)
 
         def log_moment(offset: float) -> float:
-            return np.log(factors @ (1 / self._rate(offset)) ** order)
+            return float(np.log(factors @ (1 / self._rate(offset)) ** order))
 
         return np.exp(_interpolated(log_moment, distinct))[where]
 
@@ -193,6 +193,7 @@ def _interpolated(function: Callable[[float], float], points: Floats) -> Floats:
 
 
 def _each(function: Callable[..., Any], *arrays: Any) -> Any:
-    """One point at a time, so that memory stays that of the nodes."""
+    """One distinct point at a time, so that memory stays that of the nodes."""
+    function = cache(function)
     points = np.broadcast(*(np.asarray(array, dtype=float) for array in arrays))
     return np.reshape([function(*point) for point in points], points.shape).astype(float)[()]
