@@ -26,7 +26,9 @@ NORMAL = eb.NormalMean(mean=3, sd=2, noise_sd=4)
     ids=lambda value: type(value).__name__,
 )
 def test_both_laws_hold(prior, facts, rng):
-    report = eb.total_variance(prior, 4, false_alarm=1e-4, random_seed=rng, **facts)
+    report = eb.total_variance(
+        prior, 4, simulations=1000, false_alarm=1e-4, random_seed=rng, **facts
+    )
     assert report.verdict == "pass"
     assert set(report.table["verdict"]) == {"pass"}
 

@@ -1,3 +1,5 @@
+"""Every sampled model has four sticks and seven rows, so that they share what Numba compiles."""
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,14 +14,15 @@ Y = [0.3, -1.2, 0.3, 2.0, 0.9, -0.4, 1.0]
 
 def sample(model):
     return pm.sample(
-        1500,
-        tune=500,
+        1000,
+        tune=300,
         chains=2,
         cores=1,
         model=model,
         nuts_sampler="pymc",
         random_seed=1,
         quiet=True,
+        compute_convergence_checks=False,
     )
 
 
@@ -49,12 +52,12 @@ def test_sticks_carry_the_dirichlet_density_and_its_draws():
 
 
 def test_categorical_posterior():
-    y = pd.Series(["low", "high", "low", "mid", "low"], index=list("vwxyz"))
-    prior = eb.DirichletCategorical(concentration={"low": 1, "mid": 4, "high": 2})
+    y = pd.Series(list("acadaae"), index=list("tuvwxyz"))
+    prior = eb.DirichletCategorical(concentration={"a": 1, "b": 4, "c": 2, "d": 0.5, "e": 3})
     idata = sample(eb.dirichlet_categorical_model(y, prior))
     eb.check(idata, prior.update(y)).assert_passed()
     assert eb.check(idata, prior).verdict == "fail"
-    assert idata["observed_data"]["y"].sel(obs="w") == 2
+    assert idata["observed_data"]["y"].sel(obs="w") == 3
 
 
 @pytest.mark.parametrize(

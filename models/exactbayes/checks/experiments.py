@@ -16,8 +16,6 @@ LOG_LIKELIHOOD = "log_likelihood"
 #: A true value, and its draws with the shape (chain, draw).
 type Pair = tuple[float, Floats]
 
-#: Latent values of single observations, which would swamp the unknowns.
-_LEFT_OUT = ("labels", "weight")
 #: Sums of logarithms are compared to this many decimals: their terms' order moves the last ones.
 _DECIMALS = 8
 _VALUES_AT_ONCE = 1_000_000
@@ -35,7 +33,7 @@ class Experiment:
     def quantities(self, truth: Unknowns, y: Data, result: Any) -> dict[str, Pair]:
         """Each element of each unknown that ``result`` holds, and the log likelihood."""
         everything = posterior_of(result)
-        wanted = [name for name in truth if name not in _LEFT_OUT]
+        wanted = [name for name in truth if name not in self._left_out]
         found = submodel(everything, wanted, None)
         if "precision" in found and "sigma" in wanted:
             wanted.remove("sigma")  # its ranks would mirror the precision's
@@ -61,6 +59,11 @@ class Experiment:
     def _family(self) -> Conjugate:
         return getattr(self.prior, "base", self.prior)
 
+    @property
+    def _left_out(self) -> set[str]:
+        """Latent values of single observations, which would swamp the unknowns."""
+        return {"weight"}
+
     def _elements(self, name: str, truth: Floats, draws: Floats) -> Iterator[tuple[str, Pair]]:
         if draws.shape[2:] != truth.shape:
             needed = ", ".join(["chain", "draw", *map(str, truth.shape)])
@@ -76,7 +79,7 @@ class Experiment:
     ) -> Pair | None:
         if "sigma" in variables:
             variables = variables | {"precision": variables["sigma"] ** -2.0}
-        needed = truth.keys() - {"sigma", *_LEFT_OUT}
+        needed = truth.keys() - {"sigma", *self._left_out}
         if not needed <= variables.keys():
             return None
         rows = self._rows(y)
@@ -122,6 +125,11 @@ class _OnCells(Experiment):
 
 @dataclass(frozen=True)
 class _Mixture(Experiment):
+    @property
+    def _left_out(self) -> set[str]:
+        """Whatever depends on how the clusters are numbered."""
+        return {"labels", *self._family._dims()}
+
     def _log_likelihood(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any
     ) -> Pair | None:
