@@ -42,6 +42,19 @@ from .mixture.priors import DPMixture as DPMixture
 from .mixture.priors import MixtureOfFiniteMixtures as MixtureOfFiniteMixtures
 from .mixture.priors import PitmanYorMixture as PitmanYorMixture
 from .mixture.sampling import fit_mixture as fit_mixture
+from .plots.density import plot_density as plot_density
+from .plots.learning import plot_learning_path as plot_learning_path
+from .plots.mixture import plot_n_clusters as plot_n_clusters
+from .plots.mixture import plot_partition as plot_partition
+from .plots.mixture import plot_similarity as plot_similarity
+from .plots.posterior import plot_posterior as plot_posterior
+from .plots.process import plot_base as plot_base
+from .plots.process import plot_cdf_band as plot_cdf_band
+from .plots.process import plot_measure as plot_measure
+from .plots.process import plot_seating as plot_seating
+from .plots.reports import plot_calibration as plot_calibration
+from .plots.reports import plot_check as plot_check
+from .plots.student_t import plot_student_t_weights as plot_student_t_weights
 from .process.dirichlet import DirichletProcess as DirichletProcess
 from .process.restaurant import ChineseRestaurant as ChineseRestaurant
 

@@ -1,0 +1,90 @@
+"""The one look that every plot has. It is set on each artist, so ``rcParams`` stay the user's."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from .._types import Columns, Floats
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Nothing relies on colour alone.
+BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
+PURPLE, SKY, GREY = "#cc79a7", "#56b4e9", "#777777"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
+DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)), (0, (8, 3)))
+MARKERS = ("o", "s", "^", "D", "v", "P")
+
+#: The opacity of a band, and of a histogram.
+WASH = 0.25
+#: More marks than this are painted as pixels, even in a PDF.
+MANY = 5000
+
+
+def open_axes(ax: Axes | None, width: float = 6.4, height: float = 3.6) -> Axes:
+    """Call it once the arguments are checked, so that an error leaves no empty figure."""
+    if ax is None:
+        ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def finish(ax: Axes, x: object, y: object, **legend: Any) -> Axes:
+    """Name the axes, and explain whatever has a label."""
+    ax.set(xlabel=text(x), ylabel=text(y))
+    if legend or ax.get_legend_handles_labels()[0]:
+        ax.legend(**{"loc": "best", "frameon": False, "fontsize": "small"} | legend)
+    return ax
+
+
+def text(label: object) -> str:
+    """Matplotlib would take what stands between two dollar signs for mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:.10g}%"
+
+
+def name_of(columns: Columns, position: int = 0, width: int = 1) -> object:
+    if columns is not None:
+        return columns[position]
+    return "y" if width == 1 else f"column {position}"
+
+
+def whole_ticks(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def stand_on_zero(ax: Axes, tallest: float) -> None:
+    """With room above for the legend, and for whatever was in the axes before."""
+    before = 0 if ax.get_autoscaley_on() else ax.get_ylim()[1]
+    ax.set_ylim(0, max(1.25 * tallest, before) or 1)
+
+
+def padded(lowest: float, highest: float, share: float = 0.1) -> tuple[float, float]:
+    margin = share * (highest - lowest) or max(1e-6 * abs(lowest), 0.5)
+    return lowest - margin, highest + margin
+
+
+def bulk(ppf: Any) -> tuple[float, float]:
+    """Where nearly all of a distribution lies, without following a heavy tail far."""
+    lowest, lower, upper, highest = ppf(np.array([0.0005, 0.25, 0.75, 0.9995]))
+    reach = 5 * (upper - lower) or np.inf
+    return max(lowest, lower - reach), min(highest, upper + reach)
+
+
+def draw_histogram(ax: Axes, values: Floats, edges: Floats, label: str, colour: str) -> float:
+    """As a density over all the values, those beyond the edges included. Returns its height."""
+    heights = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
+    ax.stairs(heights, edges, fill=True, color=colour, alpha=WASH, linewidth=0, label=label)
+    return float(heights.max())
+
+
+def require(name: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise TypeError(f"{name} must be {wanted}; got {given}.")
