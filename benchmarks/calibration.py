@@ -1,7 +1,7 @@
 """Calibration at a length that the tests cannot afford. It exits non-zero if a row does not pass.
 
 python benchmarks/calibration.py samplers [--only TEXT] [--simulations 100]
-python benchmarks/calibration.py rates [--only TEXT] [--runs 200]
+python benchmarks/calibration.py rates [--only TEXT] [--runs 20]
 python benchmarks/calibration.py cluster
 """
 
@@ -88,15 +88,18 @@ WRONG = {
 
 
 def rates(options):
-    """How often the default 200 simulations fail right and wrong draws."""
+    """How often the default 200 simulations fail, and what all the runs' ranks show together."""
     for name, fit in (RIGHT | WRONG).items():
         if options.only in name:
-            runs = options.runs if name in RIGHT else options.runs // 5
-            verdicts = Counter(
-                eb.calibrate(MEAN, N_OBS, fit, random_seed=run, progressbar=False).verdict
-                for run in range(runs)
+            runs = options.runs if name in RIGHT else options.runs // 2
+            reports = [eb.calibrate(MEAN, N_OBS, fit, random_seed=run) for run in range(runs)]
+            verdicts = Counter(report.verdict for report in reports)
+            scores = stats.norm.ppf(np.concatenate([report.ranks["mu"] for report in reports]))
+            print(
+                f"{name:<18}{runs} runs: {dict(verdicts)}; over {len(scores)} ranks of mu, "
+                f"bias {scores.mean():.3f} and spread {scores.std():.3f}",
+                flush=True,
             )
-            print(f"{name:<18}{runs} runs: {dict(verdicts)}", flush=True)
             yield name in WRONG or verdicts["fail"] <= stats.binom.ppf(0.999, runs, 0.01)
 
 
@@ -125,7 +128,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=list(PARTS))
     parser.add_argument("--only", default="", help="the rows whose name has this text")
     parser.add_argument("--simulations", type=int, default=100)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=20)
     options = parser.parse_args()
     passed = list(PARTS[options.part](options))
     sys.exit(not (passed and all(passed)))

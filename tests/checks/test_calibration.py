@@ -144,7 +144,9 @@ def test_one_seed_gives_one_report_anywhere_with_each_failure_and_its_seed(execu
             raise ArithmeticError(f"mean {y.mean()}")
         return prior.update(y).draw(50, 2, random_seed)
 
-    here, there = (calibrate(MEAN, 5, fragile, simulations=70, executor=e) for e in (None, executor))
+    here, there = (
+        calibrate(MEAN, 5, fragile, simulations=70, executor=e) for e in (None, executor)
+    )
     pd.testing.assert_frame_equal(here.ranks, there.ranks, check_exact=True)
     assert repr(here) == repr(there)
     assert len(there.ranks) + len(there.failures) == 70

@@ -23,14 +23,18 @@ def test_a_factory_passes_and_is_compiled_once(monkeypatch):
 
 def test_a_model_that_takes_its_data_for_less_noisy_fails():
     slip = eb.NormalMean(mean=1, sd=2, noise_sd=1)
-    report = eb.calibrate(PRIOR, 10, lambda y: eb.normal_mean_model(y, slip), simulations=15, **SHORT)
+    report = eb.calibrate(
+        PRIOR, 10, lambda y: eb.normal_mean_model(y, slip), simulations=15, **SHORT
+    )
     assert "mu: the draws are too narrow" in repr(report)
 
 
 def test_draws_do_not_depend_on_what_was_sampled_before():
     first, second = (eb.normal_mean_model(y, PRIOR) for y in ([1.0, 2.0], [50.0, 90.0]))
     sampler = Resampler(eb.normal_mean_model([0.0, 0.0], PRIOR), mixture=False)
-    fresh, other, again = (sampler.sample(twin, 7, 20, 120)["mu"] for twin in (first, second, first))
+    fresh, other, again = (
+        sampler.sample(twin, 7, 20, 120)["mu"] for twin in (first, second, first)
+    )
     np.testing.assert_array_equal(fresh, again)
     assert other.min() > fresh.max()
     with pytest.raises(ValueError, match="something else in it changes with y"):

@@ -8,7 +8,6 @@ from seatings import FALSE_ALARM, follows_restaurant
 from uncompiled import uncompiled
 
 
-
 @uncompiled
 def draw_weights(concentration, truncation, draws):
     with pm.Model():

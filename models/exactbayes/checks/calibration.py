@@ -1,4 +1,4 @@
-"""Simulation-based calibration: is a sampler right, where there is no exact answer to hold it to?"""
+"""Simulation-based calibration: is a sampler right, where no exact answer can say?"""
 
 import warnings
 from collections.abc import Callable, Iterator

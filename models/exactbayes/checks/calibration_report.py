@@ -43,7 +43,9 @@ def judge_ranks(
     failures = tuple(outcome for outcome in outcomes if isinstance(outcome, Failure))
     ranked = {i: outcome for i, outcome in enumerate(outcomes) if not isinstance(outcome, Failure)}
     if not ranked:
-        error = RuntimeError(f"{len(failures)} simulations in a row raised: the first {failures[0]}")
+        error = RuntimeError(
+            f"{len(failures)} simulations in a row raised: the first {failures[0]}"
+        )
         error.add_note(f"\n{failures[0].traceback}")
         raise error
     both = pd.DataFrame(list(ranked.values()), pd.Index(list(ranked), name="simulation"))

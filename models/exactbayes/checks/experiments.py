@@ -72,7 +72,10 @@ class Experiment:
         for index in np.ndindex(truth.shape):
             if list(index) == sorted(index):  # every matrix here is symmetric
                 label = ", ".join(str(labels[i]) for i in index)
-                yield f"{name}[{label}]" if index else name, (float(truth[index]), draws[..., *index])
+                yield (
+                    f"{name}[{label}]" if index else name,
+                    (float(truth[index]), draws[..., *index]),
+                )
 
     def _log_likelihood(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any

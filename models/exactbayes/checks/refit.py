@@ -27,7 +27,7 @@ class Refit:
     ) -> None:
         if not callable(fit):
             raise TypeError(
-                f"fit must be a factory, or a function from data to draws; got {type(fit).__name__}."
+                f"fit must be a factory or a function from data to draws, got {type(fit).__name__}."
             )
         self._fit, self._prior, self._lengths, self._example = fit, prior, lengths, example
         self._token = uuid4()

@@ -105,7 +105,7 @@ def _dirichlet_categorical(prior: DirichletCategorical, rows: Floats) -> Running
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _ColumnByColumn(NormalGammaFormulas):
-    """By itself, each column of a Normal-inverse-Wishart is Normal-Gamma, with cov = 1/precision."""
+    """Alone, each column of a Normal-inverse-Wishart is Normal-Gamma, with cov = 1/precision."""
 
     _multivariate = True
 

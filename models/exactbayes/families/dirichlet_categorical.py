@@ -65,7 +65,7 @@ class DirichletCategorical(Conjugate):
     @classmethod
     def for_data(cls, y: Data, **overrides: Any) -> Self:
         """The uniform prior on the labels in ``y``, or on a pandas Categorical's categories."""
-        values = {"concentration": 1.0} | overrides
+        values: dict[str, Any] = {"concentration": 1.0} | overrides
         if "categories" not in values and np.isscalar(values["concentration"]):
             found = pd.Categorical(read_labels(y, "y")).categories.tolist()
             if not found:

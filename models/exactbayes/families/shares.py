@@ -9,7 +9,7 @@ from .._types import Distribution, Floats
 
 
 def share(own: Floats, rest: Floats) -> Distribution:
-    """Beta(own, rest), elementwise. It is certainly 0 where ``own`` is 0, and 1 where ``rest`` is."""
+    """Beta(own, rest), elementwise. It is 0 where ``own`` is 0, and 1 where ``rest`` is."""
     return stats.beta(own, rest) if np.all((own > 0) & (rest > 0)) else _beta_or_point(own, rest)
 
 

@@ -54,7 +54,8 @@ class DirichletProcess(Value):
     @classmethod
     def for_data(cls, y: Data, **overrides: Any) -> Self:
         """A prior worth one observation, on a Normal with the data's mean and sd."""
-        table, values = read_table(y, width=1), {"concentration": 1.0} | overrides
+        table = read_table(y, width=1)
+        values: dict[str, Any] = {"concentration": 1.0, "columns": table.columns} | overrides
         if "base" not in values:
             mean, sd = column_means(table, "Pass base."), column_spreads(table, "Pass base.")
             values["base"] = stats.norm(mean.item(), sd.item())

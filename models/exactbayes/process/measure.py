@@ -70,7 +70,8 @@ class Measure(Value):
         return float(self.ppf(0.5))
 
     def __repr__(self) -> str:
-        return f"Measure(on {count_atoms(self.atoms)}, the heaviest of weight {self.weights.max():.3g})"
+        heaviest = self.weights.max()
+        return f"Measure(on {count_atoms(self.atoms)}, the heaviest of weight {heaviest:.3g})"
 
     @cached_property
     def _below(self) -> Floats:

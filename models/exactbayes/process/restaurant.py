@@ -1,4 +1,4 @@
-"""The Chinese restaurant: the law of the ties among draws from a Dirichlet or Pitman-Yor process."""
+"""The Chinese restaurant: the law of ties among draws from a Dirichlet or Pitman-Yor process."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -42,7 +42,7 @@ class ChineseRestaurant(Value):
 
     @classmethod
     def for_expected_clusters(cls, k: float, n: int, *, discount: float = 0.0) -> Self:
-        """The restaurant whose ``concentration`` seats ``n`` customers at ``k`` tables on average."""
+        """The restaurant whose concentration seats ``n`` customers at ``k`` tables on average."""
         k, n, discount = finite("k", k), whole("n", n), _read_discount(discount)
         if not 1 < k < n:
             raise ValueError(f"k must lie strictly between 1 and n = {n}, got {k:g}.")
