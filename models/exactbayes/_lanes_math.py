@@ -48,6 +48,12 @@ def exp(x: Lanes) -> Lanes:
 
 
 @inlined
+def two_to(power: Lanes) -> Lanes:
+    """For whole powers from −1022 to 1023."""
+    return lanes.bits_to_exponent(power + _ROUNDER)
+
+
+@inlined
 def log_gamma(x: Lanes) -> Lanes:
     """For positive x, to 1e-13 or a few roundings: Stirling's series, from x + 8 if x is small."""
     small = x < 8.0

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors, toposort
 
@@ -111,5 +112,7 @@ def _fingerprint(model: pm.Model, rv: Tensor) -> str:
     for node in toposort(outputs):
         whole = hashlib.sha256(" ".join([str(node.op), *map(digest, node.inputs)]).encode())
         digests |= {output: f"{whole.hexdigest()}:{output.index}" for output in node.outputs}
+        if isinstance(node.op, ViewOp):  # it only holds a name, and a copied model drops it
+            digests[node.outputs[0]] = digest(node.inputs[0])
     transform = model.rvs_to_transforms.get(rv)
     return " ".join([*map(digest, outputs), type(transform).__name__])

@@ -60,19 +60,18 @@ class Measures:
             bases=draws.clusters._take(of_bases),
         )
 
-    def quantiles(self, rows: Floats, shares: list[float]) -> Floats:
-        """Of the measures' densities at each row: (share, row)."""
-        count = len(self.starts)
+    def densities(self, rows: Floats) -> Floats:
+        """(measure, row)"""
+        count, atoms = len(self.starts), {name: a[:, None] for name, a in self.atoms.items()}
+        each = np.exp(self.family._log_likelihood(atoms, rows)) * self.weights[:, None]
         bases = Components.of(self.family, self.bases, np.zeros(count), np.zeros(count))
-        atoms = {name: values[:, None] for name, values in self.atoms.items()}
-        found, step = np.empty((len(shares), len(rows))), self._rows_at_once(rows.shape[1])
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            each = np.exp(self.family._log_likelihood(atoms, part)) * self.weights[:, None]
-            rest = np.exp(bases.log_sums(part, np.arange(count), count)) * self.unbroken
-            densities = np.add.reduceat(each, self.starts) + rest.T
-            found[:, start : start + step] = np.quantile(densities, shares, axis=0)
-        return found
+        rest = np.exp(bases.log_sums(rows, np.arange(count), count)) * self.unbroken
+        return np.add.reduceat(each, self.starts) + rest.T
+
+    def quantiles(self, rows: Floats, shares: list[float]) -> Floats:
+        """Of the densities: (share, row)."""
+        parts = np.array_split(rows, 1 + rows.size * len(self.weights) // _NUMBERS_AT_ONCE)
+        return np.hstack([np.quantile(self.densities(part), shares, axis=0) for part in parts])
 
     def sample(self, measure: int, facts: Floats, rng: np.random.Generator) -> Any:
         """A data set from one of the measures, with a row for each row of ``facts``."""
@@ -84,9 +83,6 @@ class Measures:
         for name, values in by_row.items():
             values[beyond] = fresh[name]
         return self.family._sample(by_row, facts, rng)
-
-    def _rows_at_once(self, width: int) -> int:
-        return 1 + _NUMBERS_AT_ONCE // (len(self.weights) * width)
 
 
 def _gamma(shape: Floats, rng: np.random.Generator) -> Floats:

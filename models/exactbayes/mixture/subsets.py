@@ -1,11 +1,13 @@
 """The sum over all partitions, as a sum over subsets. A subset is the bits of a whole number."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import _lanes as lanes
 from .._compile import compiled, inlined
 from .._lanes import WIDTH
-from .._lanes_math import exp, log
+from .._lanes_math import log, two_to
 from .._types import Floats, Ints
 from .kernels.interface import Kernel
 from .sampler.state import aligned_zeros, copy_cluster, shift
@@ -47,20 +49,32 @@ def sum_over_partitions(log_weights: Floats, n: int) -> Floats:
     sums[0, 0] = 0.0
     for last in range(n):
         count, ending_here = 2**last, slice(2**last, 2 ** (last + 1))
-        earlier, found = aligned_zeros(count, WIDTH), aligned_zeros(count, WIDTH)
+        weights, found = _wide(log_weights[ending_here]), aligned_zeros(count, WIDTH)
         for k in range(0, last + 1, WIDTH):
-            earlier[:] = sums[:count, k : k + WIDTH]
+            earlier = _wide(sums[:count, k : k + WIDTH])
             for start in range(0, count, _TILE):
-                _convolve(log_weights[ending_here], earlier, start, found[start : start + _TILE])
+                _convolve(weights, earlier, start, found[start : start + _TILE])
             sums[ending_here, k + 1 : k + 1 + WIDTH] = found
     return sums[:, : n + 1]
 
 
+class _Wide(NamedTuple):
+    """Numbers as fraction × 2^power. They have the range of logarithms, and add without an exp."""
+
+    fractions: Floats
+    powers: Floats
+
+
+def _wide(logs: Floats) -> _Wide:
+    fractions, powers = np.modf(logs / np.log(2))
+    return _Wide(np.exp2(fractions), powers)
+
+
 @compiled
-def _convolve(log_weights: Floats, earlier: Floats, start: int, found: Floats) -> None:
+def _convolve(weights: _Wide, earlier: _Wide, start: int, found: Floats) -> None:
     """log Σ weights[U∖R] × earlier[R] over R ⊆ U, for the tile of subsets U from ``start``.
 
-    The terms span far more than a double does, so a first pass finds each sum's largest.
+    A first pass finds each sum's largest power, and a second adds the terms up on that scale.
     """
     size = len(found)
     peaks = np.full((size, WIDTH), _LOG_ZERO)
@@ -69,29 +83,39 @@ def _convolve(log_weights: Floats, earlier: Floats, start: int, found: Floats) -
         tile = 0
         while True:
             tile = (tile - 1) & start  # steps down through the subsets of start, and ends at 0
-            weights, rests = log_weights[start ^ tile :], earlier[tile:]
-            if lanes.largest(lanes.load(rests, size - 1)) > _LOG_ZERO / 2:
+            if lanes.largest(lanes.load(earlier.powers, tile + size - 1)) > _LOG_ZERO / 2:
                 for subset in range(size):
-                    _gather(weights, rests, subset, adding, peaks, found)
+                    _gather(weights, earlier, start + subset, tile, subset, adding, peaks, found)
             if tile == 0:
                 break
     for subset in range(size):
-        lanes.store(found, subset, lanes.load(peaks, subset) + log(lanes.load(found, subset)))
+        logs = lanes.load(peaks, subset) * np.log(2) + log(lanes.load(found, subset))
+        lanes.store(found, subset, logs)
 
 
 @inlined
 def _gather(
-    weights: Floats, rests: Floats, subset: int, adding: bool, peaks: Floats, totals: Floats
+    weights: _Wide,
+    earlier: _Wide,
+    whole: int,
+    tile: int,
+    subset: int,
+    adding: bool,
+    peaks: Floats,
+    totals: Floats,
 ) -> None:
-    peak, total, rest = lanes.load(peaks, subset), lanes.load(totals, subset), 0
+    """The terms of one subset, ``whole``, whose R lies in one tile."""
+    peak, total, within = lanes.load(peaks, subset), lanes.load(totals, subset), 0
     while True:
-        rest = (rest - 1) & subset
-        terms = lanes.load(rests, rest) + weights[np.uintp(subset ^ rest)]
+        within = (within - 1) & subset
+        rest, block = tile + within, np.uintp(whole - tile - within)
+        powers = lanes.load(earlier.powers, rest) + weights.powers[block]
         if adding:
-            total += exp(terms - peak)
+            scale = two_to(lanes.maximum(powers - peak, -1000.0))
+            total += lanes.load(earlier.fractions, rest) * weights.fractions[block] * scale
         else:
-            peak = lanes.maximum(peak, terms)
-        if rest == 0:
+            peak = lanes.maximum(peak, powers)
+        if within == 0:
             break
     lanes.store(peaks, subset, peak)
     lanes.store(totals, subset, total)

@@ -4,7 +4,7 @@ K components with Dirichlet(γ, ..., γ) weights are a restaurant with α = Kγ 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class FiniteMixture(PartitionLaw):
     components: Distribution
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Unknowns, Ints]:
-        count = int(rng.choice(_COMPONENTS, p=np.exp(self._log_prior)))
+        count = int(rng.choice(_COMPONENTS, p=np.exp(_log_prior(self))))
         weights = rng.dirichlet(np.full(count, -self.discount))
         return {"n_components": count}, pd.factorize(rng.choice(count, n, p=weights))[0]
 
@@ -69,18 +69,19 @@ class FiniteMixture(PartitionLaw):
             table[count - 1 :] += chances[count - 1] * special.softmax(log_terms)
         return {"n_components": tabulated(np.trim_zeros(table, "b"), 1, "n_components")}
 
-    @cached_property
-    def _log_prior(self) -> Floats:
-        with np.errstate(divide="ignore"):
-            return special.log_softmax(self.components.logpmf(_COMPONENTS))
-
     def _log_v(self, n: int, k: Ints) -> Floats:
         return np.array([special.logsumexp(terms) for terms in self._log_terms(n, k)])
 
     def _log_terms(self, n: int, k: Ints) -> Any:
         """For each k in turn, the terms of Vₙ(k) from K = k components upwards."""
         gamma, log_factorial = -self.discount, special.gammaln(np.arange(1, MOST_COMPONENTS + 2))
-        shared = self._log_prior + log_factorial[1:] - log_rising(gamma * _COMPONENTS, n)
+        shared = _log_prior(self) + log_factorial[1:] - log_rising(gamma * _COMPONENTS, n)
         for count in k:
             unused = log_factorial[: MOST_COMPONENTS + 1 - count]
             yield shared[count - 1 :] - unused + count * np.log(gamma)
+
+
+@lru_cache(maxsize=8)
+def _log_prior(law: FiniteMixture) -> Floats:
+    with np.errstate(divide="ignore"):
+        return special.log_softmax(law.components.logpmf(_COMPONENTS))

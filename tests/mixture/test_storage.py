@@ -1,0 +1,137 @@
+import datetime
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from mixture_cases import FAMILIES, GALAXY_PRIOR, LAWS, case
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import exactbayes as eb
+
+pytestmark = pytest.mark.filterwarnings("ignore::exactbayes.ConvergenceWarning")
+
+SAVED = Path(__file__).with_name("saved")
+
+
+def quick(y, prior=None, **options):
+    return eb.fit_mixture(y, prior, draws=25, tune=8, chains=2, random_seed=1, **options)
+
+
+def reopened(fit, folder):
+    fit.save(folder / "fit.nc")
+    return eb.MixtureFit.load(folder / "fit.nc")
+
+
+def assert_same(fit, again, x, **facts):
+    assert (again.prior, again.transform) == (fit.prior, fit.transform)
+    assert again.idata.identical(fit.idata)
+    assert_array_equal(again.label_draws(), fit.label_draws())
+    assert_array_equal(again.loo().elpd_i, fit.loo().elpd_i)
+    assert_array_equal(again.predictive(**facts).band(x), fit.predictive(**facts).band(x))
+    pd.testing.assert_frame_equal(again.partition().table, fit.partition().table)
+    pd.testing.assert_frame_equal(again.predict_proba(x, **facts), fit.predict_proba(x, **facts))
+
+
+@pytest.mark.parametrize(("family", "law"), list(zip(FAMILIES, [*LAWS, "DP"], strict=True)))
+def test_every_family_and_prior_comes_back(family, law, tmp_path):
+    prior, y, facts = case(family, law)
+    fit = quick(y, prior, **facts)
+    assert_same(fit, reopened(fit, tmp_path), y, **facts)
+
+
+def test_learnt_base_transform_and_awkward_names_come_back(tmp_path):
+    y = eb.datasets.faithful()[:30].set_axis(["<b>$x$", ("a/é", 2)], axis=1)
+    fit = quick(y, transform="log")
+    assert_same(fit, reopened(fit, tmp_path), y)
+    with xr.open_datatree(tmp_path / "fit.nc") as tree:
+        assert tree["posterior"]["n_clusters"].shape == (2, 25)
+
+
+def test_components_of_ones_own_come_back(tmp_path):
+    components = stats.rv_discrete(values=([1, 4], [0.25, 0.75]))
+    fit = quick([0.0, 3.0], eb.MixtureOfFiniteMixtures(components=components, base=GALAXY_PRIOR.base))
+    assert reopened(fit, tmp_path).prior.components.pmf([1, 2, 4]).tolist() == [0.25, 0, 0.75]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(4, 10, 2, name="row"),
+        pd.Index([2**62, 0, 0]),
+        pd.Index([0.1, np.nan, 1 / 3]),
+        pd.Index(["é", None, "a/b"]),
+        pd.Index([1, "a", (2, datetime.date(2020, 1, 2))], tupleize_cols=False),
+        pd.Index([1, None, 3], dtype="Int64"),
+        pd.date_range("2020-03-28", periods=3, tz="Europe/Paris"),
+        pd.DatetimeIndex(["2020-01-01 00:00:00.000000001", None, "1999-01-01"]),
+        pd.period_range("2020-01", periods=3, freq="M"),
+        pd.to_timedelta([1, 2, 3], unit="h"),
+        pd.interval_range(0, 3),
+        pd.CategoricalIndex(list("bab"), categories=list("cba"), ordered=True),
+        pd.MultiIndex.from_arrays([list("aab"), [1, 2, 1]], names=["site", "visit"]),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_any_index_comes_back(index, tmp_path):
+    fit = quick(pd.Series([0.0, 1.0, 2.0], index), GALAXY_PRIOR)
+    again = reopened(fit, tmp_path)
+    pd.testing.assert_index_equal(again.partition().labels.index, index, exact=True, check_freq=False)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    path, fit = tmp_path / "fit.nc", quick([0.0, 1.0], GALAXY_PRIOR)
+    fit.save(path)
+    before = path.read_bytes()
+
+    def fill_the_disk(self, target, **options):
+        Path(target).write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        fit.save(path)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_damaged_newer_and_foreign_files_are_refused(tmp_path):
+    path, fit = tmp_path / "fit.nc", quick([0.0, 1.0], GALAXY_PRIOR)
+
+    def refused(message):
+        with pytest.raises(ValueError, match=message):
+            eb.MixtureFit.load(path)
+        fit.save(path)
+
+    path.write_text("a,b\n1,2\n")
+    refused("not a netCDF file")
+    path.write_bytes(path.read_bytes()[:-999])
+    refused("damaged")
+    with h5py.File(path, "r+") as file:
+        file["fit/y"][0] = 5
+    refused("damaged: its contents differ")
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    refused("format version 2, from a newer release")
+    fit.idata.to_netcdf(path)
+    refused("not a file that MixtureFit.save wrote")
+    with pytest.raises(FileNotFoundError):
+        eb.MixtureFit.load(tmp_path / "absent.nc")
+
+
+def test_format_1_still_opens():
+    """The files are never written again: every release must read them."""
+    fit, y = eb.MixtureFit.load(SAVED / "format-1-faithful.nc"), eb.datasets.faithful()[:40]
+    assert (type(fit.prior), fit.transform, fit.prior.learn_base) == (eb.DPMixture, "log", True)
+    assert_array_equal(fit.idata["observed_data"]["y"], y)
+    assert fit.partition().labels.eq(1).equals(y["eruptions"] < 2.9)
+    assert_allclose(fit.predictive().logpdf([4.0, 80.0]), FAITHFUL_LOGPDF, rtol=1e-9)
+
+    fit = eb.MixtureFit.load(SAVED / "format-1-counts.nc")
+    assert fit.prior == case("BetaBinomial", "finite")[0]
+    assert fit.idata["constant_data"]["trials"].values.tolist() == [4, 9, 10, 12, 9, 7]
+    assert_allclose(fit.predictive(trials=9).logpmf(4), COUNTS_LOGPMF, rtol=1e-9)
+    assert fit.n_components().mean() >= fit.n_clusters().mean()
