@@ -1,6 +1,7 @@
 """Which unknown, or which columns, a plot is about."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from .._data import column_labels
 from .._types import Columns
@@ -19,15 +20,13 @@ def choose_unknown(var_name: str | None, names: Sequence[str]) -> str:
     return var_name
 
 
-def choose_columns(
-    wanted: Hashable | Sequence[Hashable], columns: Columns, width: int
-) -> list[int]:
+def choose_columns(wanted: Any, columns: Columns, width: int) -> list[int]:
     """The positions of one or two columns, given by name or else by position."""
     if wanted is None:
         return list(range(min(width, 2)))
     labels = column_labels(columns, width)
     single = isinstance(wanted, Hashable) and (wanted in labels or not isinstance(wanted, tuple))
-    names = [wanted] if single else list(wanted)  # type: ignore[arg-type]
+    names: list[Any] = [wanted] if single else list(wanted)
     for choices in (labels, list(range(width))):
         if all(name in choices for name in names):
             positions = [choices.index(name) for name in names]

@@ -102,7 +102,7 @@ class _Subject:
             return self.density.data
         return self.density.rvs(2000, random_state=0).reshape(2000, -1)
 
-    def span(self, column: int) -> tuple[float, float]:
+    def span(self, column: int) -> style.Span:
         if self.data is not None and np.ptp(self.data[:, column]) > 0:
             return style.padded(self.data[:, column].min(), self.data[:, column].max())
         return style.padded(*style.bulk(lambda q: np.quantile(self.sample()[:, column], q)))
@@ -127,8 +127,8 @@ def _marginal(estimate: Any, positions: list[int], width: int, facts: dict[str, 
             raise TypeError(f"plot_density takes no keyword {name!r}.")
         if not whole:
             raise ValueError(
-                f"A {type(estimate).__name__} is drawn in all its columns, in their order, and this "
-                f"one has {width}. Make it from the one or two that you want to see."
+                f"A {type(estimate).__name__} is drawn in all its columns, in their order, and "
+                f"this one has {width}. Make it from the one or two that you want to see."
             )
         return estimate
     if whole:
@@ -140,18 +140,16 @@ def _marginal(estimate: Any, positions: list[int], width: int, facts: dict[str, 
 
 
 def _default_label(estimate: Any) -> str:
-    if not isinstance(estimate, Estimate):
-        return "predictive"
-    return (
-        f"{estimate.kernel} kernel" if hasattr(estimate, "kernel") else f"{estimate.k} neighbours"
-    )  # type: ignore[attr-defined]
+    if hasattr(estimate, "kernel"):
+        return f"{estimate.kernel.capitalize()} kernel"
+    return f"{estimate.k} nearest" if hasattr(estimate, "k") else "predictive"
 
 
 def _curve(
     ax: Axes,
     subject: _Subject,
     data: Floats | None,
-    look: dict[str, Any],
+    look: style.Look,
     x: Floats | None,
     prob: float | None,
 ) -> Axes:
@@ -164,14 +162,14 @@ def _curve(
         style.whole_ticks(ax.xaxis)
     heights = density.pmf(x) if discrete else density.pdf(x)
     tallest = heights[np.isfinite(heights)].max(initial=0)
+    if data is not None:
+        tallest = max(tallest, _draw_data(ax, data[:, 0], x[0], x[-1], discrete) / 1.2)
     ax.plot(x, heights, linewidth=1.8, **look)
     if prob is not None:
         lower, upper = density.band(x, prob)
         label = f"{style.percent(prob)} band"
         ax.fill_between(x, lower, upper, color=look["color"], alpha=style.WASH, lw=0, label=label)
         tallest = max(tallest, upper.max() / 1.2)
-    if data is not None:
-        tallest = max(tallest, _draw_data(ax, data[:, 0], x[0], x[-1], discrete) / 1.2)
     style.stand_on_zero(ax, tallest)
     return style.finish(ax, subject.names[0], "probability" if discrete else "density")
 
@@ -179,22 +177,31 @@ def _curve(
 def _draw_data(ax: Axes, values: Floats, left: float, right: float, discrete: bool) -> float:
     """A histogram and a rug. Each bin holds as many rounding steps, or some would stand out."""
     step = 1.0 if discrete else rounding_steps(values[:, None])[0]
-    width = (right - left) / np.clip(4 * len(values) ** 0.5, 10, 100)
+    width = (right - left) / np.clip(3 * len(values) ** 0.5, 10, 100)
     if step > 0:
         width = step * max(1, round(width / step))
         left -= (left - values.min() + step / 2) % step
     edges = np.arange(left, right + width, width)
     shown = values[(values >= left) & (values <= right)]
     rug = shown if len(values) <= _MOST_IN_RUG and not discrete else shown[:0]
-    on_floor = {"transform": ax.get_xaxis_transform(), "color": style.GREY, "gid": _DATA}
+    on_floor: style.Look = {
+        "transform": ax.get_xaxis_transform(),
+        "color": style.GREY,
+        "gid": _DATA,
+    }
     ax.plot(rug, np.full(len(rug), 0.018), "|", markersize=7, markeredgewidth=0.7, **on_floor)
     return style.draw_histogram(ax, values, edges, "data", style.GREY)
 
 
-def _contours(ax: Axes, subject: _Subject, data: Floats | None, look: dict[str, Any]) -> Axes:
+def _contours(ax: Axes, subject: _Subject, data: Floats | None, look: style.Look) -> Axes:
     if data is not None:
         many = len(data) > style.MANY
-        dots = {"markersize": 1 if many else 5, "alpha": 0.6, "markeredgewidth": 0, "gid": _DATA}
+        dots: style.Look = {
+            "markersize": 1 if many else 7,
+            "alpha": 0.7,
+            "markeredgewidth": 0,
+            "gid": _DATA,
+        }
         ax.plot(*data.T, ".", color=style.GREY, label="data", rasterized=many, **dots)
     sample = subject.sample()[:: 1 + len(subject.sample()) // style.MANY]
     heights = subject.density.pdf(sample)
@@ -208,5 +215,6 @@ def _contours(ax: Axes, subject: _Subject, data: Floats | None, look: dict[str, 
     surface = subject.density.pdf(np.stack(grid, axis=-1))
     lines = {"colors": look["color"], "linestyles": [look["linestyle"]], "linewidths": 1.3}
     ax.contour(*grid, surface, np.unique(levels[np.isfinite(levels)]), **lines)
-    ax.plot([], [], **look | {"label": f"{look['label']}: 50, 80 and 95%"})
+    look["label"] += ": 50, 80 and 95%"
+    ax.plot([], [], **look)
     return style.finish(ax, *subject.names)

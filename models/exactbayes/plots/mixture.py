@@ -1,7 +1,6 @@
 """What a mixture says of its clusters: how many, which rows, and how surely."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,7 +33,7 @@ def plot_n_clusters(posterior: MixturePosterior, *, ax: Axes | None = None) -> A
     table = posterior.n_clusters_table()
     table = table.loc[: table.index[table["posterior"] > 1e-3 * table["posterior"].max()][-1] + 3]
     ax = style.open_axes(ax)
-    marks = {"marker": "o" if len(table) <= 60 else "", "markersize": 4}
+    marks: style.Look = {"marker": "o" if len(table) <= 60 else "", "markersize": 4}
     ax.plot(table.index, table["prior"], "--", color=style.GREY, label="prior", **marks)
     ax.bar(table.index, table["posterior"], color=style.BLUE, alpha=0.7, label="posterior")
     style.whole_ticks(ax.xaxis)
@@ -68,12 +67,12 @@ def plot_partition(
 
     ax = style.open_axes(ax, height=3.6 if len(positions) == 1 else 4.2)
     size = float(np.clip(100 / len(points) ** 0.5, 1, 5))
-    shared: dict[str, Any] = {"linestyle": "", "rasterized": len(points) > style.MANY}
+    shared: style.Look = {"linestyle": "", "rasterized": len(points) > style.MANY}
     looks = [*zip(style.COLOURS, style.MARKERS, strict=True), (style.GREY, "X")]
     groups, unsure = np.minimum(labels, len(looks) - 1), uncertainty > _UNSURE
     for group, (colour, marker) in enumerate(looks[: groups.max() + 1]):
         members = groups == group
-        look = shared | {"color": colour, "marker": marker, "markersize": size}
+        look: style.Look = shared | {"color": colour, "marker": marker, "markersize": size}
         name = f"{group} to {labels.max()}" if labels[members].max() > group else str(group)
         label = f"{name}: {members.sum():,} row{'s' * int(members.sum() > 1)}"
         ax.plot(*points[members & ~unsure].T, markeredgewidth=0, label=label, **look)

@@ -13,6 +13,8 @@ from .style import (
     BLUE,
     GREY,
     ORANGE,
+    Look,
+    Span,
     bulk,
     draw_histogram,
     finish,
@@ -24,8 +26,8 @@ from .style import (
 )
 from .unknowns import Unknown
 
-_POINTS, _BINS = 400, 50
-#: The prior's bulk is shown too, unless that would squeeze the posterior more than this.
+_POINTS, _BINS = 300, 40
+#: The prior is brought into view too, unless that would squeeze the posterior more than this.
 _MOST_SQUEEZE = 6
 
 
@@ -55,22 +57,23 @@ def plot_posterior(
     posterior = unknown.posterior
     before = None if prior is None else unknown.under(prior)
     values = None if draws is None else unknown.among(draws, name)
-    x, edges = _grid(posterior, before, values)
+    edges, view = _frame(posterior, before, values)
 
     ax = open_axes(ax)
     discrete = hasattr(posterior, "pmf")
-    method, marks = ("pmf", {"marker": "o", "markersize": 4}) if discrete else ("pdf", {})
-    heights = [getattr(posterior, method)(x)]
+    marks: Look = {"marker": "o" if discrete else "", "markersize": 4}
+    tallest = _peak(posterior, view)
     if before is not None:
-        heights.append(getattr(before, method)(x))
-        ax.plot(x, heights[1], "--", color=GREY, label="prior", **marks)
+        ax.plot(*_curve(before, view), "--", color=GREY, label="prior", **marks)
+        tallest = float(np.clip(_peak(before, view), tallest, 3 * tallest))
     label = "posterior" if hasattr(exact, "diagnostics") else "exact posterior"
-    ax.plot(x, heights[0], color=BLUE, linewidth=2, label=label, **marks)
-    tallest = 0.0 if values is None else draw_histogram(ax, values, edges, "draws", ORANGE)
+    ax.plot(*_curve(posterior, view), color=BLUE, linewidth=2, label=label, **marks)
+    if values is not None:
+        tallest = max(tallest, draw_histogram(ax, values, edges, "draws", ORANGE))
 
-    # A density may be infinite at a bound, and then only its histogram's height is kept in view.
-    peaks = [np.max(h if discrete else h[(x > edges[1]) & (x < edges[-2])]) for h in heights]
-    stand_on_zero(ax, max(tallest, peaks[0], min(peaks[-1], 3 * peaks[0])))
+    stand_on_zero(ax, tallest)
+    seen = np.append(view, () if ax.get_autoscalex_on() else ax.get_xlim())
+    ax.set_xlim(seen.min(), seen.max())
     if discrete:
         whole_ticks(ax.xaxis)
     columns = exact.columns if isinstance(exact, Conjugate) else None
@@ -78,24 +81,39 @@ def plot_posterior(
     return finish(ax, unknown.label + of_data, "probability" if discrete else "density")
 
 
-def _grid(
+def _frame(
     posterior: Distribution, prior: Distribution | None, values: Floats | None
-) -> tuple[Floats, Floats]:
-    """Where to evaluate the curves, and the edges of the histogram's bins."""
+) -> tuple[Floats, Span]:
+    """The edges of the histogram's bins, and what is in view."""
     spans = [bulk(posterior.ppf)]
     if values is not None:
         spans.append(bulk(lambda q: np.quantile(values, q, method="inverted_cdf")))
-    lowest, highest = np.min(spans), np.max(spans)
-    left, right = lowest, highest
+    left, right = lowest, highest = np.min(spans), np.max(spans)
     if prior is not None:
-        lower, upper = prior.ppf(np.array([0.02, 0.98]))
+        lower, upper = prior.ppf(np.array([0.01, 0.99]))
         if max(upper, right) - min(lower, left) < _MOST_SQUEEZE * (right - left):
             left, right = min(lower, left), max(upper, right)
     if hasattr(posterior, "pmf"):
-        return np.arange(left, right + 1), np.arange(lowest - 0.5, highest + 1)
+        return np.arange(lowest - 0.5, highest + 1), (left - 0.7, right + 0.7)
     if not 1e-12 * abs(highest) < highest - lowest < np.inf:
         raise ValueError(f"The posterior lies from {lowest:g} to {highest:g}: it has no curve.")
-    x = np.union1d(
-        np.linspace(*padded(left, right, 0.03), _POINTS), np.linspace(*spans[0], _POINTS)
-    )
-    return x, np.linspace(lowest, highest, _BINS + 1)
+    return np.linspace(lowest, highest, _BINS + 1), padded(left, right, 0.03)
+
+
+def _curve(law: Distribution, view: Span) -> tuple[Floats, Floats]:
+    """Over the view, and over its own bulk: that may be far narrower, or be brought into view."""
+    if hasattr(law, "pmf"):
+        x = np.arange(np.ceil(view[0]), view[1])
+        return x, law.pmf(x)
+    spans = [span for span in (view, bulk(law.ppf)) if np.isfinite(span).all()]
+    x = np.unique([np.linspace(*span, _POINTS) for span in spans])
+    return x, law.pdf(x)
+
+
+def _peak(law: Distribution, view: Span) -> float:
+    """Its greatest height in view. As a mean over a bin, since a density may be infinite."""
+    lowest, highest = np.clip(bulk(law.ppf), *view)
+    if hasattr(law, "pmf"):
+        return float(law.pmf(np.arange(np.floor(lowest), highest + 1)).max())
+    edges, width = np.linspace(lowest, highest, _BINS + 1, retstep=True)
+    return float(np.diff(law.cdf(edges)).max() / width) if width > 0 else 0.0

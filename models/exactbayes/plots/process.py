@@ -1,7 +1,5 @@
 """The Dirichlet process: one measure, the base, a band for the CDF, and the restaurant."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -59,7 +57,7 @@ def plot_base(process: DirichletProcess, *, ax: Axes | None = None) -> Axes:
 
     ax = style.open_axes(ax)
     label = f"slab, by cell: {base.slab_weight:.3g} in all"
-    cells: dict[str, Any] = {"align": "edge", "edgecolor": "white", "linewidth": 0.5}
+    cells: style.Look = {"align": "edge", "edgecolor": "white", "linewidth": 0.5}
     ax.bar(edges[:-1], chances, np.diff(edges), color=style.ORANGE, alpha=0.6, label=label, **cells)
     if len(base.atoms):
         _draw_spikes(ax, base.atoms, base.weights, f"spikes: {1 - base.slab_weight:.3g} in all")
@@ -88,7 +86,7 @@ def plot_cdf_band(
     base, rng = process.predictive(), np.random.default_rng(random_seed)
     if x is None:
         # With the atoms among the points, each step stands just where it should.
-        atoms = base.atoms if len(base.atoms) <= _POINTS else []
+        atoms = base.atoms if len(base.atoms) <= _POINTS else np.empty(0)
         points = np.union1d(np.linspace(*_span(base), _POINTS), atoms)
     else:
         points = np.unique(read_column(x, "x"))
@@ -99,7 +97,7 @@ def plot_cdf_band(
     ax = style.open_axes(ax)
     ax.step(points, band["mean"], where="post", color=style.BLUE, lw=2, label="mean", zorder=3)
     label = f"{style.percent(prob)} {'simultaneous' if simultaneous else 'pointwise'} band"
-    wash: dict[str, Any] = {"color": style.BLUE, "alpha": style.WASH, "linewidth": 0}
+    wash: style.Look = {"color": style.BLUE, "alpha": style.WASH, "linewidth": 0}
     ax.fill_between(points, band["lower"], band["upper"], step="post", label=label, **wash)
     for number, cdf in enumerate(cdfs):
         named = "random measures" if number == 0 else None
@@ -124,7 +122,7 @@ def plot_seating(labels: Data, *, ax: Axes | None = None) -> Axes:
 
     ax = style.open_axes(ax)
     size = float(np.clip(min(400 / len(tables), 150 / len(names)), 1.5, 6))
-    look: dict[str, Any] = {"markersize": size, "rasterized": len(tables) > style.MANY}
+    look: style.Look = {"markersize": size, "rasterized": len(tables) > style.MANY}
     ax.plot(arrivals[founders], tables[founders], "D", c=style.VERMILION, label="opens", **look)
     ax.plot(arrivals[joiners], tables[joiners], "o", c=style.BLUE, label="joins", **look)
     style.whole_ticks(ax.xaxis)
@@ -142,12 +140,11 @@ def plot_seating(labels: Data, *, ax: Axes | None = None) -> Axes:
     return style.finish(ax, "customer, in order of arrival", table, **legend)
 
 
-def _span(base: SpikeAndSlab) -> tuple[float, float]:
-    """All the atoms, and as much of the slab as has any weight."""
-    lowest, lower, upper, highest = base.ppf([0.002, 0.25, 0.75, 0.998])
-    reach = 5 * (upper - lower) or np.inf
-    ends = np.append([max(lowest, lower - reach), min(highest, upper + reach)], base.atoms)
-    return style.padded(ends.min(), ends.max(), 0.04)
+def _span(base: SpikeAndSlab) -> style.Span:
+    """All the atoms and the middle 90%, and up to half as much again on each side for the tails."""
+    core = np.append(base.ppf([0.05, 0.95]), base.atoms)
+    tails = np.clip(base.ppf([0.001, 0.999]), *style.padded(core.min(), core.max(), 0.5))
+    return style.padded(min(core.min(), tails[0]), max(core.max(), tails[1]), 0.04)
 
 
 def _draw_spikes(ax: Axes, atoms: Floats, weights: Floats, label: str | None = None) -> None:

@@ -1,5 +1,6 @@
 """The evidence behind a verdict: ``check``'s z-scores, and ``calibrate``'s ranks."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,9 @@ def plot_check(report: CheckReport, *, ax: Axes | None = None) -> Axes:
     kinds = table["statistic"].str.removeprefix("score ")
     kinds = kinds.where(kinds.isin(list(_KINDS)), "quantile or other")
 
-    ax = style.open_axes(ax, height=1.6 + 0.32 * len(names))
+    ax = style.open_axes(ax, 7.5, 1.4 + 0.4 * len(names))
     for kind, (marker, shift) in _KINDS.items():
-        look: dict[str, Any] = {"marker": marker, "markersize": 4.5, "linestyle": ""}
+        look: style.Look = {"marker": marker, "markersize": 4.5, "linestyle": ""}
         if (fine := (kinds == kind) & ~table["off"]).any():
             ax.plot(table["z"][fine], rows[fine] + shift, color=style.BLUE, **look)
         if (off := (kinds == kind) & table["off"]).any():
@@ -56,10 +57,10 @@ def plot_check(report: CheckReport, *, ax: Axes | None = None) -> Axes:
             ax.plot([], [], color=style.BLUE, label=kind, **look)
     if table["off"].any():
         _ring(ax, [], [], "off")
-    ax.axvspan(-2, 2, color=style.GREY, alpha=0.15, linewidth=0, label="±2, as is usual")
+    ax.axvspan(-2, 2, color=style.GREY, alpha=0.15, linewidth=0, label="within ±2")
     ax.hlines(np.arange(1, len(names)) - 0.5, -2 * reach, 2 * reach, style.GREY, lw=0.3)
     _scale_z(ax, reach)
-    ax.set_yticks(range(len(names)), [style.text(name) for name in names])
+    ax.set_yticks(range(len(names)), [style.text(fill(name, 22)) for name in names], size="small")
     ax.set_ylim(len(names) - 0.5, -0.5)
     some = f" (the furthest {len(names)} of {len(worst)})" * (len(worst) > len(names))
     ax.set_title(f"Check: {report.verdict}{some}", loc="left", fontsize="medium")
@@ -68,7 +69,7 @@ def plot_check(report: CheckReport, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_calibration(report: CalibrationReport, *, ax: Axes | None = None) -> Axes:
-    """How far each quantity's ranks are from uniform. A right one stays in the band 95% of the time.
+    """Each quantity's ranks against uniform ones. A right one stays in the band 95% of the time.
 
     Draws that are too high make a hill, and too low a valley. Too narrow, they make a hill and
     then a valley; too wide, the reverse. Of many quantities, the six least uniform are shown.
@@ -85,7 +86,7 @@ def plot_calibration(report: CalibrationReport, *, ax: Axes | None = None) -> Ax
     worst = report.table["p_value"].nsmallest(len(style.COLOURS)).index
     shown = report.ranks.loc[:, report.ranks.columns.isin(worst)]
 
-    ax = style.open_axes(ax)
+    ax = style.open_axes(ax, 7.5)
     handles = []
     for (name, ranks), colour, dashes in zip(
         shown.items(), style.COLOURS, style.DASHES, strict=False
@@ -105,9 +106,7 @@ def plot_calibration(report: CalibrationReport, *, ax: Axes | None = None) -> Ax
     some = f" (the least uniform {len(worst)} of {total})" * (total > len(worst))
     ax.set_title(f"Calibration: {report.verdict}{some}", loc="left", fontsize="medium")
     beside = {"handles": [*handles, *wash], "loc": "upper left", "bbox_to_anchor": (1, 1)}
-    return style.finish(
-        ax, "the truth's rank among the draws", "share below, less uniform's", **beside
-    )
+    return style.finish(ax, "the truth's rank among the draws", "ECDF − uniform", **beside)
 
 
 def _ring(ax: Axes, x: Any, y: Any, label: str | None = None) -> None:

@@ -5,9 +5,13 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from .._types import Columns, Floats
+
+type Span = tuple[float, float]
+#: Keywords for Matplotlib.
+type Look = dict[str, Any]
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Nothing relies on colour alone.
 BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
@@ -16,7 +20,7 @@ COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)), (0, (8, 3)))
 MARKERS = ("o", "s", "^", "D", "v", "P")
 
-#: The opacity of a band, and of a histogram.
+#: The opacity of a band.
 WASH = 0.25
 #: More marks than this are painted as pixels, even in a PDF.
 MANY = 5000
@@ -63,14 +67,17 @@ def stand_on_zero(ax: Axes, tallest: float) -> None:
     """With room above for the legend, and for whatever was in the axes before."""
     before = 0 if ax.get_autoscaley_on() else ax.get_ylim()[1]
     ax.set_ylim(0, max(1.25 * tallest, before) or 1)
+    if isinstance(formatter := ax.yaxis.get_major_formatter(), ScalarFormatter):
+        formatter.set_powerlimits((-4, 5))
+        formatter.set_useMathText(True)
 
 
-def padded(lowest: float, highest: float, share: float = 0.1) -> tuple[float, float]:
+def padded(lowest: float, highest: float, share: float = 0.1) -> Span:
     margin = share * (highest - lowest) or max(1e-6 * abs(lowest), 0.5)
     return lowest - margin, highest + margin
 
 
-def bulk(ppf: Any) -> tuple[float, float]:
+def bulk(ppf: Any) -> Span:
     """Where nearly all of a distribution lies, without following a heavy tail far."""
     lowest, lower, upper, highest = ppf(np.array([0.0005, 0.25, 0.75, 0.9995]))
     reach = 5 * (upper - lower) or np.inf
@@ -80,7 +87,7 @@ def bulk(ppf: Any) -> tuple[float, float]:
 def draw_histogram(ax: Axes, values: Floats, edges: Floats, label: str, colour: str) -> float:
     """As a density over all the values, those beyond the edges included. Returns its height."""
     heights = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
-    ax.stairs(heights, edges, fill=True, color=colour, alpha=WASH, linewidth=0, label=label)
+    ax.stairs(heights, edges, fill=True, color=colour, alpha=0.35, linewidth=0, label=label)
     return float(heights.max())
 
 

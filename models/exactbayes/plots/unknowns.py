@@ -13,7 +13,8 @@ from ..checks.draws import posterior_of, read_variables, submodel
 from ..checks.marginals import _checked, _element
 from ..families.conjugate import Conjugate
 from ..families.gamma import Gamma, gamma
-from ..families.student_t import StudentT
+from ..families.student_t import StudentT, StudentTPosterior
+from ..families.student_t.averages import Weights
 from ..mixture.posterior import MixturePosterior
 from ..mixture.priors import MixtureOfFiniteMixtures, MixturePrior
 from .choosing import choose_unknown
@@ -40,7 +41,7 @@ class Unknown:
         marginal = _checked(name, marginals[name])
         if isinstance(marginal, np.ndarray):
             raise ValueError(f"{name} is a constant, so it has no curve.")
-        shape = np.shape(marginal.ppf(0.5))
+        shape = np.shape(marginal.mean())
         elements = {f"{name}[{', '.join(map(str, at))}]": at for at in np.ndindex(shape)}
         if not shape:
             elements = {name: ()}
@@ -49,7 +50,11 @@ class Unknown:
             elements = {f"{name}[{label}]": (at,) for at, label in enumerate(labels)}
         label = choose_unknown(var_name, list(elements))
         index = elements[label]
-        return cls(exact, name, label, shape, index, _element(marginal, shape, index))
+        if isinstance(exact, StudentTPosterior) and shape:  # each weight costs a quadrature
+            element = _element(Weights(exact._solution, exact._y[list(index)]), (1,), (0,))
+        else:
+            element = _element(marginal, shape, index)
+        return cls(exact, name, label, shape, index, element)
 
     def under(self, prior: Any) -> Distribution:
         """Its distribution before the data."""
@@ -75,13 +80,13 @@ class Unknown:
         if values.shape[2:] != self.shape:
             needed = ", ".join(["chain", "draw", *map(str, self.shape)])
             raise ValueError(f"{self.name} has shape {values.shape}, but ({needed}) is needed.")
-        return values[:, :, *self.index].astype(float).ravel()
+        return np.asarray(values.T[self.index[::-1]], dtype=float).ravel()
 
     def _marginals_of(self, prior: Any) -> Mapping[str, Distribution]:
-        kinds = Posterior | Mapping | StudentT | MixturePrior
+        kinds = Posterior, Mapping, StudentT, MixturePrior
         require("prior", prior, kinds, "a prior, or a dict of SciPy distributions")
         if isinstance(prior, Mapping):
-            return prior  # type: ignore[no-any-return]
+            return prior
         if isinstance(prior, Posterior):
             return {} if isinstance(prior, Conjugate) and not prior._proper else prior.marginals()
         fields = prior._fields().items()

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import exactbayes as eb
+
+
+def test_a_fit_with_its_band_over_the_data(drawn, galaxy_fit):
+    x = np.linspace(8000, 35_000, 10)
+    ax, predictive = eb.plot_density(galaxy_fit, x=x, prob=0.8), galaxy_fit.predictive()
+    np.testing.assert_allclose(drawn(ax, "predictive").get_data(), [x, predictive.pdf(x)])
+    outline = drawn(ax, "80% band").get_paths()[0].vertices
+    np.testing.assert_allclose(np.unique(outline[:, 1]), np.unique(predictive.band(x, 0.8)))
+    heights, edges, _ = drawn(ax, "data").get_data()
+    np.testing.assert_allclose(
+        heights, np.histogram(eb.datasets.galaxies(), edges, density=True)[0]
+    )
+
+
+def test_a_second_estimate_looks_different_and_the_data_are_drawn_once(drawn):
+    y = [1, 2, 2.5, 6]
+    ax = eb.plot_density(eb.KernelDensity(y, bandwidth=0.1))
+    top = ax.get_ylim()[1]
+    eb.plot_density(eb.KNNDensity(y, k=3), ax=ax)
+    assert ax.get_legend_handles_labels()[1] == ["data", "Gaussian kernel", "3 nearest"]
+    kernel, nearest = drawn(ax, "Gaussian kernel"), drawn(ax, "3 nearest")
+    assert kernel.get_color() != nearest.get_color()
+    assert kernel.get_linestyle() != nearest.get_linestyle()
+    assert ax.get_ylim()[1] == top
+    x, heights = kernel.get_data()
+    np.testing.assert_allclose(heights, stats.norm.pdf(x[:, None], y, 0.1).mean(axis=1))
+
+
+def test_evenly_spread_rounded_data_make_a_level_histogram(drawn):
+    y = np.repeat(np.arange(60) / 10, 2)
+    heights = drawn(eb.plot_density(eb.KernelDensity(y, bandwidth=1)), "data").get_data().values
+    np.testing.assert_allclose(heights[heights > 0][1:-1], 1 / 6)
+
+
+def test_counts_have_a_chance_at_each_whole_number(drawn):
+    ax = eb.plot_density(eb.BetaBinomial(a=2, b=3), [0, 1, 1, 4], trials=4)
+    x, chances = drawn(ax, "predictive").get_data()
+    np.testing.assert_allclose([x, chances], [range(5), stats.betabinom(4, 2, 3).pmf(range(5))])
+    assert ax.get_ylabel() == "probability"
+
+
+def test_contours_hold_the_mass_that_they_claim():
+    """Each share is read from 2,000 draws. Four standard errors fail 2 times in 10,000."""
+    ax = eb.plot_density(eb.KernelDensity([[5.0, -20.0]], bandwidth=[1, 3]))
+    for path, mass in zip(ax.collections[0].get_paths(), [0.95, 0.8, 0.5], strict=True):
+        squares = np.sum(((path.vertices - [5, -20]) / [1, 3]) ** 2, axis=1)
+        np.testing.assert_allclose(
+            stats.chi2(2).cdf(squares), mass, atol=4 * np.sqrt(mass * (1 - mass) / 2000)
+        )
+
+
+def test_columns_are_chosen_by_name_in_any_order(drawn, iris_fit):
+    iris, names = eb.datasets.iris(), ["petal_width", "sepal_length"]
+    ax = eb.plot_density(iris_fit, columns=names)
+    assert [ax.get_xlabel(), ax.get_ylabel()] == names
+    np.testing.assert_array_equal(drawn(ax, "data").get_xydata(), iris[names])
+    outermost = ax.collections[0].get_paths()[0].vertices
+    assert outermost[:, 0].max() < 3.5 < outermost[:, 1].min()
+
+
+def test_one_column_of_a_conjugate_posterior(drawn):
+    y = eb.datasets.faithful()
+    posterior = eb.NormalInverseWishart.for_data(y).update(y)
+    ax = eb.plot_density(posterior, y[["waiting", "eruptions"]], columns="waiting")
+    x, heights = drawn(ax, "predictive").get_data()
+    assert x[heights.argmax()] == pytest.approx(y["waiting"].mean(), abs=x[1] - x[0])
+    assert ax.get_xlabel() == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({}, ValueError, "Make it from the one or two"),
+        ({"columns": "a"}, ValueError, r"one or two of \[0, 1, 2\]"),
+        ({"columns": [0, 0]}, ValueError, "one or two of"),
+        ({"columns": [0, 1, 2]}, ValueError, "one or two of"),
+        ({"y": [1, 2]}, ValueError, r"shape \(n, 3\) is needed"),
+        ({"prob": 95}, ValueError, "prob must lie"),
+        ({"color": "red"}, TypeError, "takes no keyword 'color'"),
+    ],
+)
+def test_refusals(arguments, error, message):
+    with pytest.raises(error, match=message):
+        eb.plot_density(eb.KernelDensity(np.eye(3), bandwidth=1), **arguments)

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+
+import exactbayes as eb
+
+PRIOR = eb.DPMixture(concentration=1, base=eb.NormalMean(mean=0, sd=1, noise_sd=0.1))
+NEAL = [-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78]
+
+
+def test_the_number_of_clusters_beside_its_prior(drawn):
+    ax = eb.plot_n_clusters(PRIOR.update(NEAL))
+    bars = {round(bar.get_center()[0]): bar.get_height() for bar in drawn(ax, "posterior")}
+    np.testing.assert_allclose([bars[3], bars[4], bars[5]], [0.0639202, 0.4923127, 0.3582143], 1e-5)
+    np.testing.assert_allclose(drawn(ax, "prior").get_xydata()[0], [1, 1 / 9])
+
+
+def test_each_row_is_drawn_once_and_hollow_if_unsure(iris_fit):
+    names, partition = ["petal_width", "sepal_length"], iris_fit.partition()
+    ax, points = eb.plot_partition(iris_fit, columns=names), eb.datasets.iris()[names]
+    assert len(partition.table) <= 6
+    for cluster in partition.table.index:
+        members, unsure = partition.labels == cluster, partition.uncertainty > 0.2
+        filled, hollow = ax.lines[2 * cluster : 2 * cluster + 2]
+        np.testing.assert_array_equal(filled.get_xydata(), points[members & ~unsure])
+        np.testing.assert_array_equal(hollow.get_xydata(), points[members & unsure])
+        assert hollow.get_fillstyle() == "none"
+        assert filled.get_label().startswith(f"{cluster}: {members.sum()} row")
+
+
+def test_one_column_stands_against_the_uncertainty_and_small_clusters_share_a_mark(drawn):
+    y = np.repeat(100.0 * np.arange(9), 2) + np.tile([0, 0.1], 9)
+    base = eb.NormalGamma(mean=400, kappa=1e-6, shape=100, rate=1)
+    fit = eb.fit_mixture(y, eb.DPMixture(concentration=1, base=base), random_seed=1)
+    rest = drawn(eb.plot_partition(fit), "6 to 8: 6 rows")
+    np.testing.assert_allclose(rest.get_data(), [y[12:], fit.partition().uncertainty[12:]])
+
+
+def test_one_column_is_sorted_by_its_values(rng):
+    ax = eb.plot_similarity(PRIOR.update(rng.permutation(NEAL)))
+    np.testing.assert_allclose(ax.images[0].get_array(), PRIOR.update(NEAL).similarity())
+    assert [float(label.get_text()) for label in ax.get_xticklabels()] == NEAL
+
+
+def test_more_columns_are_sorted_into_blocks():
+    y = pd.DataFrame([[0, 9], [0.1, -9], [0.2, 9.1], [0.3, -9.1]], index=["a1", "b1", "a2", "b2"])
+    base = eb.NormalInverseWishart(mean=[0, 0], kappa=0.01, df=10, scale=np.eye(2))
+    ax = eb.plot_similarity(eb.DPMixture(concentration=1, base=base).update(y))
+    assert "".join(label.get_text()[0] for label in ax.get_yticklabels()) in ("aabb", "bbaa")
+    np.testing.assert_array_equal(
+        ax.images[0].get_array().round(), np.kron(np.eye(2), np.ones((2, 2)))
+    )
