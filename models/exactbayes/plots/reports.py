@@ -120,6 +120,7 @@ def _scale_z(ax: Axes, reach: float) -> None:
         ticks = 10 ** decades[:: 1 + len(decades) // 3]
         ax.set_xticks([*-ticks[::-1], 0, *ticks])
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        ax.set_xticks([], minor=True)
         reach *= 1.5
     ax.set_xlim(-1.08 * reach, 1.08 * reach)
 
