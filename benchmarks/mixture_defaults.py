@@ -21,7 +21,9 @@ import exactbayes as eb
 
 PEERS = {
     "gaussian_kde": lambda y: stats.gaussian_kde(np.transpose(y)),
-    "BayesianGaussianMixture": BayesianGaussianMixture(n_components=20, max_iter=1000, random_state=0),
+    "BayesianGaussianMixture": BayesianGaussianMixture(
+        n_components=20, max_iter=1000, random_state=0
+    ),
 }
 
 
@@ -34,7 +36,9 @@ def real(folder):
         "iris": (iris.select_dtypes("number"), iris["species"]),
     }
     if folder:
-        sets |= {name: (pd.read_csv(Path(folder, f"{name}.csv")), None) for name in ("enzyme", "stamps")}
+        sets |= {
+            name: (pd.read_csv(Path(folder, f"{name}.csv")), None) for name in ("enzyme", "stamps")
+        }
         penguins = pd.read_csv(Path(folder, "penguins.csv"))
         lengths = penguins.select_dtypes("number").drop(columns="year").dropna()
         sets["penguins"] = lengths, penguins["species"][lengths.index]
@@ -70,7 +74,9 @@ def main(folder=None):
     warnings.simplefilter("ignore")
     for title, sets in (("real", real(folder)), ("generated", generated())):
         table = pd.DataFrame({name: measure(*each) for name, each in sets.items()}).T
-        print(f"{table.round(3)}\nmean lead on {title} data: {table['lead'].mean():.3f}\n", flush=True)
+        print(
+            f"{table.round(3)}\nmean lead on {title} data: {table['lead'].mean():.3f}\n", flush=True
+        )
 
 
 if __name__ == "__main__":

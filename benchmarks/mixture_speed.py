@@ -60,9 +60,13 @@ def with_nutpie(y, prior):
 
     model = eb.dp_mixture_model(y, prior, truncation=STICKS)
     compiled, start = nutpie.compile_pymc_model(model), time.process_time()
-    idata = nutpie.sample(compiled, draws=2000, tune=1000, chains=4, cores=1, seed=1, progress_bar=False)
+    idata = nutpie.sample(
+        compiled, draws=2000, tune=1000, chains=4, cores=1, seed=1, progress_bar=False
+    )
     seconds = time.process_time() - start
-    after, before = (int(idata[g]["n_steps"].sum()) for g in ("sample_stats", "warmup_sample_stats"))
+    after, before = (
+        int(idata[g]["n_steps"].sum()) for g in ("sample_stats", "warmup_sample_stats")
+    )
     return labels_of(idata, model), seconds * after / (after + before)
 
 
@@ -85,7 +89,13 @@ def figures(labels, seconds):
     sizes = np.stack([(labels == label).sum(axis=-1) for label in range(labels.max() + 1)], -1)
     k, entropy = (sizes > 0).sum(axis=-1), special.entr(sizes / labels.shape[-1]).sum(axis=-1)
     ess = min(float(array_stats.ess(series, method="mean")) for series in (k, entropy))
-    return {"k": k.mean(), "entropy": entropy.mean(), "ess": ess, "seconds": seconds, "ess/s": ess / seconds}
+    return {
+        "k": k.mean(),
+        "entropy": entropy.mean(),
+        "ess": ess,
+        "seconds": seconds,
+        "ess/s": ess / seconds,
+    }
 
 
 SAMPLERS = {

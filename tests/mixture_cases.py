@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 from scipy import integrate, special, stats
-from seatings import chance_of, seatings
 
 import exactbayes as eb
+from seatings import chance_of, seatings
 
 _LINE = np.array([-1.3, -0.9, 0.2, 0.6, 2.4, 0.9])
 _PLANE = np.column_stack([_LINE, [4.0, 6.5, 5.0, 9.0, 7.5, 3.0]])

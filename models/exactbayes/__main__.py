@@ -48,7 +48,9 @@ def sample(model: pm.Model, *, mixture: bool) -> Any:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m exactbayes", description=__doc__)
-    parser.add_argument("--figure", type=Path, default="exactbayes-demo.png", help="where to save it")
+    parser.add_argument(
+        "--figure", type=Path, default="exactbayes-demo.png", help="where to save it"
+    )
     path = parser.parse_args(arguments).figure.resolve()
     if not path.parent.is_dir():
         parser.error(f"there is no folder {path.parent}")

@@ -7,12 +7,12 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from mixture_cases import FAMILIES, GALAXY_PRIOR, Z_LIMIT, case, largest_z, standardised
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import exactbayes as eb
 from exactbayes.mixture.measures import Measures
+from mixture_cases import FAMILIES, GALAXY_PRIOR, Z_LIMIT, case, largest_z, standardised
 
 
 @cache
@@ -94,7 +94,10 @@ def test_marginal_integrates_the_other_column_out(family):
 
 
 def test_points_are_read_as_scipy_reads_them(faithful):
-    predictive, y = faithful.predictive(), eb.datasets.faithful()[:3].set_axis(faithful._table.columns, axis=1)
+    predictive, y = (
+        faithful.predictive(),
+        eb.datasets.faithful()[:3].set_axis(faithful._table.columns, axis=1),
+    )
     assert_allclose(predictive.pdf(y.iloc[:, ::-1]), predictive.pdf(y.to_numpy()))
     assert predictive.pdf([3.0, 70.0]).shape == ()
     assert predictive.pdf(np.empty((0, 2))).shape == (0,)
@@ -118,7 +121,9 @@ def test_log_transform_answers_in_the_original_units():
     assert_allclose(fit.predictive().band(x), plain.predictive().band(np.log(x)) / x)
     assert_allclose(fit.predictive().rvs(5, 1), np.exp(plain.predictive().rvs(5, 1)))
     assert fit.loo().elpd == pytest.approx(plain.loo().elpd - logs.sum())
-    assert fit.predictive().pdf([-1, 0]).tolist() == fit.predictive().cdf([-1, 0]).tolist() == [0, 0]
+    assert (
+        fit.predictive().pdf([-1, 0]).tolist() == fit.predictive().cdf([-1, 0]).tolist() == [0, 0]
+    )
     assert fit.partition().table["mean"].min() > 0
 
 
@@ -165,8 +170,12 @@ def test_replicates_are_rounded_as_the_data_are(faithful):
 def test_number_of_clusters_stands_beside_its_prior():
     fit = fitted("NormalGamma")[0]
     table = fit.n_clusters_table()
-    assert_allclose(table["prior"], eb.ChineseRestaurant(concentration=1.3).n_clusters(6).pmf(table.index))
-    counts = pd.Series(fit.idata["posterior"]["n_clusters"].values.ravel()).value_counts(normalize=True)
+    assert_allclose(
+        table["prior"], eb.ChineseRestaurant(concentration=1.3).n_clusters(6).pmf(table.index)
+    )
+    counts = pd.Series(fit.idata["posterior"]["n_clusters"].values.ravel()).value_counts(
+        normalize=True
+    )
     assert_allclose(table["posterior"], counts.reindex(table.index, fill_value=0))
     labels = fit.label_draws().reshape(-1, 6)
     assert_allclose(fit.similarity(), (labels[:, :, None] == labels[:, None]).mean(axis=0))

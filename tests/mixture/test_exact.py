@@ -2,6 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+import exactbayes as eb
 from mixture_cases import (
     FAMILIES,
     GALAXY_PRIOR,
@@ -14,11 +18,7 @@ from mixture_cases import (
     prior_of,
     standardised,
 )
-from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
 from seatings import chance_of
-
-import exactbayes as eb
 
 NEAL = [-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78]
 
@@ -26,7 +26,9 @@ NEAL = [-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78]
 def test_neals_points_give_the_published_posterior():
     prior = eb.DPMixture(concentration=1, base=eb.NormalMean(mean=0, sd=1, noise_sd=0.1))
     count = prior.update(NEAL).n_clusters()
-    assert_allclose(count.pmf([3, 4, 5, 6]), [0.0639202, 0.4923127, 0.3582143, 0.0776194], atol=6e-8)
+    assert_allclose(
+        count.pmf([3, 4, 5, 6]), [0.0639202, 0.4923127, 0.3582143, 0.0776194], atol=6e-8
+    )
     assert count.mean() == pytest.approx(4.47145085, abs=1e-8)
     assert prior.log_evidence(NEAL) == pytest.approx(-13.19691393, abs=1e-8)
 
@@ -62,7 +64,9 @@ def test_posterior_of_the_concentration(law):
 
     def density(alpha):
         given = [chance_of(seating, alpha, discount) for seating in every.tolist()]
-        return stats.gamma.pdf(alpha, gamma.shape, scale=1 / gamma.rate) * (chances / before @ given)
+        return stats.gamma.pdf(alpha, gamma.shape, scale=1 / gamma.rate) * (
+            chances / before @ given
+        )
 
     marginal = prior.update(y).marginals()["concentration"]
     assert marginal.pdf(0.8) == pytest.approx(density(0.8), rel=1e-7)
@@ -76,7 +80,8 @@ def test_posterior_of_the_number_of_components():
     every, chances, _ = enumerated(prior.base, "finite", y, {})
     sizes = [tuple(sorted(map(len, blocks_of(seating)))) for seating in every]
     expected = [
-        chances @ [chance_with_components("finite", s, k) / chance_of_sizes("finite", s) for s in sizes]
+        chances
+        @ [chance_with_components("finite", s, k) / chance_of_sizes("finite", s) for s in sizes]
         for k in range(1, 9)
     ]
     assert_allclose(prior.update(y).n_components().pmf(range(1, 9)), expected, rtol=1e-10)

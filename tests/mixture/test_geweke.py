@@ -6,7 +6,6 @@ also drawn directly. A right sampler fails one of these with a chance of about 1
 
 import numpy as np
 import pytest
-from mixture_cases import FAMILIES, Z_LIMIT
 
 import exactbayes as eb
 from exactbayes.mixture.hyperpriors import draw_base, learnt_values, scale_floor
@@ -15,6 +14,7 @@ from exactbayes.mixture.sampler.loop import Plan
 from exactbayes.mixture.sampler.runner import Runner
 from exactbayes.mixture.sampler.state import Seating
 from exactbayes.mixture.sampler.uncollapsed import Latent
+from mixture_cases import FAMILIES, Z_LIMIT
 
 N, ROUNDS = 5, 2400
 #: Coarse enough that the rounding matters and the floor is felt.

@@ -1,7 +1,13 @@
-"""The sweeps against enumeration. A right sampler fails one of these with a chance of about 2e-4."""
+"""The sweeps against enumeration. A right one fails a test with a chance of 1e-3 at most."""
 
 import numpy as np
 import pytest
+
+import exactbayes as eb
+from exactbayes.mixture.kernels import kernel_for
+from exactbayes.mixture.sampler.loop import Plan
+from exactbayes.mixture.sampler.runner import Runner
+from exactbayes.mixture.sampler.state import Seating
 from mixture_cases import (
     FAMILIES,
     GALAXY_PRIOR,
@@ -13,12 +19,6 @@ from mixture_cases import (
     standardised,
     summaries,
 )
-
-import exactbayes as eb
-from exactbayes.mixture.kernels import kernel_for
-from exactbayes.mixture.sampler.loop import Plan
-from exactbayes.mixture.sampler.runner import Runner
-from exactbayes.mixture.sampler.state import Seating
 
 
 @pytest.mark.parametrize("law", LAWS)

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from mixture_cases import GALAXY_PRIOR, case
 from numpy.testing import assert_allclose
 from scipy import special
-from seatings import seatings
 
 import exactbayes as eb
+from mixture_cases import GALAXY_PRIOR, case
+from seatings import seatings
 
 
 def expected_loss(labels, drawn, loss):

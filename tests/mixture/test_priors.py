@@ -3,12 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from mixture_cases import FAMILIES, LAWS, Z_LIMIT, blocks_of, chance_of_sizes, largest_z, prior_of
 from numpy.testing import assert_allclose
 from scipy import stats
-from seatings import seatings
 
 import exactbayes as eb
+from mixture_cases import FAMILIES, LAWS, Z_LIMIT, blocks_of, chance_of_sizes, largest_z, prior_of
+from seatings import seatings
 
 BASE = FAMILIES["NormalGamma"][0]
 

@@ -5,7 +5,6 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from mixture_cases import GALAXY_PRIOR, case, prior_of, standardised
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
@@ -13,13 +12,16 @@ from sklearn.metrics import adjusted_rand_score
 import exactbayes as eb
 from exactbayes.mixture import draws as draws_module
 from exactbayes.mixture.chains import Chains
+from mixture_cases import GALAXY_PRIOR, case, prior_of, standardised
 
 GALAXIES = standardised(eb.datasets.galaxies())
 short_runs = pytest.mark.filterwarnings("ignore::exactbayes.ConvergenceWarning")
 
 
 def quick(y, prior=None, **options):
-    return eb.fit_mixture(y, prior, **{"draws": 60, "tune": 40, "thin": 1, "random_seed": 1} | options)
+    return eb.fit_mixture(
+        y, prior, **{"draws": 60, "tune": 40, "thin": 1, "random_seed": 1} | options
+    )
 
 
 @short_runs
@@ -75,7 +77,9 @@ def test_default_run_converges_and_finds_the_species():
 def test_two_groups_in_twenty_dimensions_from_one_cluster(family, rng):
     groups = np.arange(200) % 2
     y = rng.normal(size=(200, 20)) + 3 * groups[:, None]
-    fit = eb.fit_mixture(y, eb.DPMixture.for_data(y, base=family), chains=1, draws=100, random_seed=1)
+    fit = eb.fit_mixture(
+        y, eb.DPMixture.for_data(y, base=family), chains=1, draws=100, random_seed=1
+    )
     assert adjusted_rand_score(groups, fit.partition().labels) > 0.95
 
 

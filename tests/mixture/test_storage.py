@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from mixture_cases import FAMILIES, GALAXY_PRIOR, LAWS, case
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import exactbayes as eb
+from mixture_cases import FAMILIES, GALAXY_PRIOR, LAWS, case
 
 pytestmark = pytest.mark.filterwarnings("ignore::exactbayes.ConvergenceWarning")
 
 SAVED = Path(__file__).with_name("saved")
+#: What the fits gave before they were saved.
+FAITHFUL_LOGPDF, COUNTS_LOGPMF = -3.42683369214, -2.22911944285
 
 
 def quick(y, prior=None, **options):
@@ -53,7 +55,9 @@ def test_learnt_base_transform_and_awkward_names_come_back(tmp_path):
 
 def test_components_of_ones_own_come_back(tmp_path):
     components = stats.rv_discrete(values=([1, 4], [0.25, 0.75]))
-    fit = quick([0.0, 3.0], eb.MixtureOfFiniteMixtures(components=components, base=GALAXY_PRIOR.base))
+    fit = quick(
+        [0.0, 3.0], eb.MixtureOfFiniteMixtures(components=components, base=GALAXY_PRIOR.base)
+    )
     assert reopened(fit, tmp_path).prior.components.pmf([1, 2, 4]).tolist() == [0.25, 0, 0.75]
 
 
@@ -79,7 +83,9 @@ def test_components_of_ones_own_come_back(tmp_path):
 def test_any_index_comes_back(index, tmp_path):
     fit = quick(pd.Series([0.0, 1.0, 2.0], index), GALAXY_PRIOR)
     again = reopened(fit, tmp_path)
-    pd.testing.assert_index_equal(again.partition().labels.index, index, exact=True, check_freq=False)
+    pd.testing.assert_index_equal(
+        again.partition().labels.index, index, exact=True, check_freq=False
+    )
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

@@ -23,7 +23,8 @@ def mixture_quantities(draws: Any, exact: Any, variables: Variables) -> Comparis
             f"exact must be an exact posterior, prior.update(y), of up to {MOST_ROWS} rows; a fit "
             "has Monte Carlo error of its own. With more rows, use calibrate."
         )
-    needed, quantities, notes = ["w", *exact.prior.base._unknowns], [], []
+    needed, notes = ["w", *exact.prior.base._unknowns], []
+    quantities: list[Quantity] = []
     for name in variables.keys() & {*needed, *exact.marginals(), "entropy", "labels"}:
         require_finite(name, variables[name])
     labels = variables.get("labels")

@@ -68,7 +68,7 @@ class Blueprint:
                 f"{user} does not apply to this model, which was altered: {change}. "
                 "Sample it with NUTS, or build it afresh with dp_mixture_model."
             )
-        return found[0]  # type: ignore[no-any-return]
+        return found[0]
 
     @property
     def free_names(self) -> list[str]:

@@ -32,7 +32,7 @@ def dp_mixture_model(
     name: str | None = None,
     **facts: Data,
 ) -> pm.Model:
-    """w ~ stick-breaking(concentration), θₖ ~ base, and y ~ Σₖ wₖ F(θₖ), with the labels summed out.
+    """w ~ stick-breaking(concentration), θₖ ~ base, and y ~ Σₖ wₖ F(θₖ): labels are summed out.
 
     There are ``truncation`` components, the last taking the remaining weight. Left out, it is the
     fewest for which the prior chance that any row reaches the last is within ``tolerance``.

@@ -37,7 +37,7 @@ def mixture_from_pymc(idata: Any, model: pm.Model, random_seed: Seed = None) -> 
     keep_every = keep_every_for(chains * draws * n)
 
     seating = Seating.of(0.0, prior._law.log_v(n, min(n, truncation + 1)), n)
-    runner = Runner(kernel_for(base, n), base, rows, np.zeros(n), seating, rng)
+    runner = Runner(kernel_for(base, n), base, rows, np.zeros(n, dtype=int), seating, rng)
     runs, on_last = [], 0
     for chain in range(chains):
         each = []
@@ -60,7 +60,7 @@ def mixture_from_pymc(idata: Any, model: pm.Model, random_seed: Seed = None) -> 
 
 
 def _record(runner: Runner, labels: Ints, keep: bool) -> Run:
-    runner.chain.labels[:] = labels
+    runner.chain.set_labels(labels)
     run = runner.run(Plan(0, 0), draws=1, keep_every=int(keep))
     # The leave-one-out terms come out of a sweep, whose labels are then dropped.
     return replace(run, held_out=runner.run(Plan(1, 0), 1, keep_every=1).held_out) if keep else run

@@ -32,12 +32,15 @@ class MixtureGibbs(BlockedStep):  # type: ignore[misc]
 
     name = "mixture_gibbs"
     default_tune_steps = 200
-    stats_dtypes_shapes: ClassVar = {"n_clusters": (np.int64, []), "last_stick_used": (bool, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
+        "n_clusters": (np.int64, []),
+        "last_stick_used": (bool, []),
+    }
 
     def __new__(cls, model: pm.Model | None = None) -> Self:
         model = pm.modelcontext(model)
         free = [model.root[name] for name in Blueprint.of(model, "MixtureGibbs").free_names]
-        return super().__new__(cls, [model.rvs_to_values[rv] for rv in free], model=model)  # type: ignore[no-any-return]
+        return super().__new__(cls, [model.rvs_to_values[rv] for rv in free], model=model)
 
     def __init__(self, model: pm.Model | None = None) -> None:
         self._model = model = pm.modelcontext(model)

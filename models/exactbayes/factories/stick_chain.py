@@ -21,7 +21,7 @@ from ..mixture.sampler.runner import Runner
 from ..mixture.sampler.state import Seating
 
 _SWEEPS = 8
-_PROPOSALS = 3
+_PROPOSALS = 8
 _SWAPS = 2
 _MOST_STARTING_CLUSTERS = 12
 
@@ -78,12 +78,12 @@ class StickChain:
         return np.argsort(order)[labels]
 
     def _propose(self, labels: Ints, concentration: float) -> State | None:
-        """A new partition, concentration and order, by a move that is reversible without truncation.
+        """A new partition, concentration and order, by a move that is reversible if untruncated.
 
         Sweeps run forwards or backwards at random, which makes them reversible.
         """
         rng, last = self._rng, self._truncation - 1
-        self._runner.chain.labels[:] = labels
+        self._runner.chain.set_labels(labels)
         run = self._runner.run(Plan(_SWEEPS, _PROPOSALS, bool(rng.random() < 0.5)), draws=1)
         sizes = run.clusters[1:, 0]
         proposed = self._concentration_given(len(sizes))
@@ -96,20 +96,20 @@ class StickChain:
         if sticks.max() > last:
             return None
         loss = _log_last_factor(sizes[sticks == last].sum(), proposed) - _log_last_factor(
-            np.count_nonzero(labels == last), concentration
+            np.sum(labels == last).item(), concentration
         )
         if loss > rng.standard_exponential():
             return None
         return self._drawn(run.clusters, sticks.astype(int), proposed)
 
     def _given(self, labels: Ints, concentration: float) -> State:
-        self._runner.chain.labels[:] = labels
+        self._runner.chain.set_labels(labels)
         clusters = self._runner.run(Plan(0, 0), draws=1).clusters
         firsts = np.sort(np.unique(labels, return_index=True)[1])
         return self._drawn(clusters, labels[firsts], concentration)
 
     def _drawn(self, clusters: Floats, sticks: Ints, concentration: float) -> State:
-        """The sticks' lengths and parameters, given which holds each cluster after the empty one."""
+        """The sticks' lengths and parameters, given the stick of each occupied cluster."""
         rng, which = self._rng, np.zeros(self._truncation, dtype=int)
         which[sticks] = 1 + np.arange(len(sticks))
         by_stick = clusters[which]

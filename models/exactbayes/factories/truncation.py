@@ -26,14 +26,14 @@ def sticks_for(concentration: float | Gamma, n: int, tolerance: float) -> int:
     if not enough.any():
         raise ValueError(
             f"A tolerance of {tolerance:g} needs more than the limit of {MOST_STICKS:,} sticks at "
-            f"concentration={concentration!r}. Pass truncation=, or use fit_mixture, which has none."
+            f"concentration={concentration!r}. Pass truncation=, or use fit_mixture."
         )
     return int(sticks[enough.argmax()])
 
 
 def warn_of_last_stick(truncation: int) -> None:
     warn(
-        f"More than {LAST_STICK_SHARE:.0%} of the draws use the last of the {truncation} sticks, so "
-        "this posterior is not the Dirichlet process's. Raise truncation, or use fit_mixture.",
+        f"More than {LAST_STICK_SHARE:.0%} of the draws use the last of the {truncation} sticks, "
+        "so this posterior is not the Dirichlet process's. Raise truncation, or use fit_mixture.",
         TruncationWarning,
     )

@@ -11,7 +11,7 @@ from ..families.conjugate import Conjugate
 from .kernels import kernel_for
 from .sampler.loop import Plan
 from .sampler.runner import Run, Runner
-from .sampler.state import UNSEATED, Seating
+from .sampler.state import EMPTY, UNSEATED, Seating
 from .sampler.uncollapsed import Latent
 
 _MOST_STARTING_CLUSTERS = 24
@@ -70,7 +70,7 @@ class Chains:
             labels = np.full(len(chosen), UNSEATED)
             labels[np.searchsorted(chosen, self._chosen)] = old.chain.labels
             self._runners[position] = self.problem.runner(chosen, labels, old.rng)
-            self._runners[position].chain.empty[:] = old.chain.empty
+            self._runners[position].chain.clusters[EMPTY] = old.chain.clusters[EMPTY]
         self._chosen = chosen
 
     def run(self, plan: Plan, draws: int, until: float, keep_every: int = 0) -> list[Run]:

@@ -13,10 +13,11 @@ from .._types import Floats, Ints
 from ..families.conjugate import Conjugate
 from .kernels import kernel_for
 from .kernels.interface import SIZE, Kernel
-from .sampler.state import aligned_zeros
+from .sampler.state import put_in_batch
 
 #: Rows × clusters in one compiled call, so that Python can interrupt between calls.
 _TERMS_A_CALL = 30_000_000
+_CLUSTERS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,40 +55,43 @@ class Components:
     def log_sums(self, rows: Floats, groups: Ints, n_groups: int) -> Floats:
         """log Σ weight × p(row | cluster) over each group of clusters: (rows, groups)."""
         kernel = kernel_for(self.base, int(self.clusters[:, SIZE].max()))
-        # Each group fills whole blocks. Spare lanes repeat a cluster, without weight.
-        counts = np.bincount(groups, minlength=n_groups)
-        edges, order = np.cumsum([0, *-(-counts // WIDTH)]), np.argsort(groups, kind="stable")
-        first_slots = WIDTH * edges[:-1] - (np.cumsum(counts) - counts)
-        slots = np.arange(len(order)) + first_slots[groups[order]]
-        chosen, log_weights = np.zeros(WIDTH * edges[-1], int), np.full(WIDTH * edges[-1], -np.inf)
-        chosen[slots], log_weights[slots] = order, self.log_weights[order]
-        blocks = aligned_zeros(edges[-1], kernel.n_fields, WIDTH)
-        blocks[:, : self.clusters.shape[1]] = self.clusters[chosen.reshape(-1, WIDTH)].mT
+        order = np.argsort(groups, kind="stable")
+        edges = np.searchsorted(groups[order], np.arange(n_groups + 1))
+        clusters = np.zeros((len(order), kernel.n_fields))
+        clusters[:, : self.clusters.shape[1]] = self.clusters[order]
+        log_weights = self.log_weights[order]
 
         rows, sums = np.array(rows, order="C"), np.empty((len(rows), n_groups))
-        step = 1 + _TERMS_A_CALL // len(chosen)
+        step = WIDTH * (1 + _TERMS_A_CALL // (WIDTH * len(order)))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            _add_up(kernel, blocks, log_weights, edges, rows[part], sums[part])
+            _add_up(kernel, clusters, log_weights, edges, rows[part], sums[part])
         return sums
 
 
 @compiled
 def _add_up(
-    kernel: Kernel, blocks: Floats, log_weights: Floats, edges: Ints, rows: Floats, sums: Floats
+    kernel: Kernel, clusters: Floats, log_weights: Floats, edges: Ints, rows: Floats, sums: Floats
 ) -> None:
-    terms = np.empty(len(log_weights))
-    for slot in range(len(log_weights)):
-        kernel.refresh(blocks[slot // WIDTH, :, slot % WIDTH])
-    for i in range(len(rows)):
+    batch, terms = np.zeros((rows.shape[1], WIDTH)), np.empty((_CLUSTERS_AT_ONCE, WIDTH))
+    for cluster in range(len(clusters)):
+        kernel.refresh(clusters[cluster])
+    for start in range(0, len(rows), WIDTH):
+        count = min(WIDTH, len(rows) - start)
+        for lane in range(count):
+            put_in_batch(batch, lane, rows[start + lane])
         for group in range(len(edges) - 1):
             peaks, totals = lanes.splat(-1e300), lanes.splat(0.0)
-            for block in range(edges[group], edges[group + 1]):
-                scores = kernel.log_predictive(blocks[block], rows[i], lanes.splat(0.0))
-                scores += lanes.load(log_weights, block * WIDTH)
-                lanes.store(terms, block * WIDTH, scores)
-                peaks = lanes.maximum(peaks, scores)
-            peak = lanes.largest(peaks)
-            for block in range(edges[group], edges[group + 1]):
-                totals += exp(lanes.load(terms, block * WIDTH) - peak)
-            sums[i, group] = peak + np.log(lanes.total(totals))
+            for first in range(edges[group], edges[group + 1], len(terms)):
+                size, before = min(len(terms), edges[group + 1] - first), peaks
+                for term in range(size):
+                    scores = kernel.log_predictive(clusters[first + term], batch, lanes.splat(0.0))
+                    scores += log_weights[first + term]
+                    lanes.store(terms, term, scores)
+                    peaks = lanes.maximum(peaks, scores)
+                totals *= exp(before - peaks)
+                for term in range(size):
+                    totals += exp(lanes.load(terms, term) - peaks)
+            for lane in range(count):
+                total = lanes.lane(peaks, lane) + np.log(lanes.lane(totals, lane))
+                sums[start + lane, group] = total + kernel.log_row_term(rows[start + lane])

@@ -25,7 +25,7 @@ _FEW_VALUES = 10
 #: A value this many interquartile ranges beyond the quartiles sets the scale no further.
 _FENCE = 10
 #: The family that each fact about the rows asks for.
-FAMILY_OF_FACT = {"trials": BetaBinomial, "exposure": GammaPoisson}
+FAMILY_OF_FACT: dict[str, type[Conjugate]] = {"trials": BetaBinomial, "exposure": GammaPoisson}
 _REMEDY = "Or pass a prior with a base of your own."
 
 

@@ -1,4 +1,4 @@
-"""Priors, names and indexes as JSON. Reading builds only the types listed here, and runs no code."""
+"""Priors, names and indexes as JSON. Reading builds only the types listed here."""
 
 import datetime
 from dataclasses import fields

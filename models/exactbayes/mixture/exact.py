@@ -91,6 +91,6 @@ def _refuse_above(limit: int, table: Table) -> None:
     if len(table) > limit:
         columns = f" in {table.width} columns" * (limit < MOST_ROWS)
         raise ValueError(
-            f"The exact posterior sums over every partition, so its limit{columns} is {limit} rows, "
-            f"and there are {len(table):,}. Use fit_mixture(y, prior) instead."
+            f"The exact posterior sums over every partition, so its limit{columns} is {limit} "
+            f"rows, and there are {len(table):,}. Use fit_mixture(y, prior) instead."
         )

@@ -74,14 +74,14 @@ class MixtureFit(MixturePosterior):
     def marginals(self) -> dict[str, Distribution]:
         """The distribution of each unknown's draws; the diagonal for ``scale``."""
         return {
-            name: tabulated(np.bincount(draws.ravel())[1:], 1, name)
+            name: _counted(draws, name)
             if draws.dtype.kind == "i"
             else Empirical(draws.reshape(-1, *draws.shape[2:]))
             for name, draws in self._elementwise.items()
         }
 
     def n_clusters(self) -> Distribution:
-        return tabulated(np.bincount(self._draws.n_clusters.ravel())[1:], 1, "n_clusters")
+        return _counted(self._draws.n_clusters, "n_clusters")
 
     def predictive(self, **facts: Data) -> MixturePredictive:
         """The next observation's distribution, with ``marginal`` and ``band`` besides SciPy's."""
@@ -220,3 +220,7 @@ class MixtureFit(MixturePosterior):
             each = draws.base._log_likelihood(atoms, rows[:, None]) + log_shares
             total += np.logaddexp.reduceat(each, starts, axis=1).sum(axis=0)
         return total.reshape(draws.n_clusters.shape)
+
+
+def _counted(draws: Ints, name: str) -> Distribution:
+    return tabulated(np.bincount(draws.ravel())[1:].astype(float), 1, name)

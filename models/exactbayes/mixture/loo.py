@@ -1,7 +1,7 @@
 """Leave-one-out by importance sampling, on the collapsed p(row | the other rows and their labels).
 
-Weights from p(row | G) are far too hopeful at outliers. The collapsed ones are tame, since a row can
-always open a cluster of its own, and they are often tied. So they are used without smoothing.
+Weights from p(row | G) are far too hopeful at outliers. The collapsed ones are tame, since a row
+can always open a cluster of its own, and they are often tied. So they are used without smoothing.
 """
 
 from typing import Any

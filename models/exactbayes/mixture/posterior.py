@@ -43,7 +43,7 @@ class MixturePosterior(Posterior):
     def n_clusters_table(self) -> pd.DataFrame:
         """The prior and posterior probabilities of each number of clusters.
 
-        It runs a little past the numbers that have any posterior weight, so the prior may have more.
+        It ends a little past the posterior's last weight, so the prior may have more.
         """
         from .cluster_counts import prior_chances
 

@@ -92,7 +92,9 @@ class MixturePredictive:
         """The distribution of one column, or of a list of them, by name or else by position."""
         labels = column_labels(self.columns, self._base._width)
         wanted = [columns] if np.ndim(columns) == 0 or columns in [*labels] else list(columns)  # type: ignore[arg-type]
-        choices = labels if all(name in labels for name in wanted) else list(range(len(labels)))
+        choices: list[Any] = (
+            labels if all(name in labels for name in wanted) else list(range(len(labels)))
+        )
         if not wanted or len(set(wanted)) < len(wanted) or not set(wanted) <= set(choices):
             raise ValueError(f"columns must be some of {labels}, each once; got {columns!r}.")
         positions = [choices.index(name) for name in wanted]

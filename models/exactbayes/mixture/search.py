@@ -4,13 +4,18 @@ Both losses have the form Σ f(cluster sizes) − 2 × mean over draws of Σ f(o
 with f(m) = m log m for the variation of information and f(m) = m² for Binder's loss.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
 from .._compile import compiled, inlined
 from .._types import Floats, Ints
 
-LOSSES = {"vi": lambda m: special.xlogy(m, m), "binder": np.square}
+LOSSES: dict[str, Callable[[Floats], Floats]] = {
+    "vi": lambda m: special.xlogy(m, m),
+    "binder": np.square,
+}
 
 #: A gain smaller than this is rounding, and following it could go round in circles.
 _NO_GAIN = 1e-7

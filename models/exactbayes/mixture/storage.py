@@ -18,7 +18,7 @@ import xarray as xr
 from .._data import Table
 from .._types import Floats
 from .draws import Draws
-from .encoding import decode_index, decode, encode_index, encode
+from .encoding import decode, decode_index, encode, encode_index
 from .priors import MixturePrior
 from .rounding import transformed
 

@@ -1,15 +1,17 @@
 """Warm-up, which also settles how many sweeps go into a draw. Nothing adapts after it.
 
-Work is counted in rows and clusters, never in seconds, so that a seed gives the same draws anywhere.
+Work is counted in rows and clusters, never in seconds, so that a seed always gives the same draws.
 """
+
+from typing import Any
 
 import numpy as np
 
 from .chains import Chains
 from .diagnostics import effective_draws
+from .draws import entropies
 from .kernels import kernel_for
 from .kernels.interface import SIZE
-from .draws import entropies
 from .sampler.loop import Plan
 from .sampler.runner import Run
 
@@ -20,16 +22,16 @@ SHARE = 0.25
 _FIRST_ROWS = 1000
 _GROWTH = 4
 #: What one chain may spend on a thousand draws, in visits to a row among a few narrow clusters.
-_VISITS = 15_000_000
+_VISITS = 12_000_000
 _MOST_THIN = 200
 #: Warm-up ends with a run this many times as long as the chains' memory.
 _MEMORIES = 30
 
 
 def warm_up(chains: Chains, tune: int | None, rng: np.random.Generator) -> Plan:
-    """Returns the plan for sampling, in which a draw is worth about half an independent one."""
+    """Returns the plan for sampling, in which a draw is worth about 0.4 independent ones."""
     problem = chains.problem
-    n, plan = len(problem.rows), Plan(thin=1, proposals=3 if problem.base._width == 1 else 5)
+    n, plan = len(problem.rows), Plan(thin=1, proposals=8 if problem.base._width == 1 else 12)
     order, size = rng.permutation(n), n if n <= 2 * _FIRST_ROWS else _FIRST_ROWS
     chains.start(np.sort(order[:size]))
     while size < n:
@@ -51,7 +53,7 @@ def warm_up(chains: Chains, tune: int | None, rng: np.random.Generator) -> Plan:
             length *= 2
     else:
         memory = _memory(chains.run(plan, tune - 8, SHARE)) if tune > 8 else 1
-    return plan._replace(thin=int(np.clip(np.ceil(memory / 2), 1, most_thin)))
+    return plan._replace(thin=int(np.clip(np.ceil(memory / 2.5), 1, most_thin)))
 
 
 def _memory(runs: list[Run]) -> float:
@@ -60,6 +62,6 @@ def _memory(runs: list[Run]) -> float:
     bases = packed[packed[:, SIZE] == 0]
     learnt = bases.T[np.ptp(bases, axis=0) > 0]
     # Of a learnt base, kappa comes first and a part of the scale last.
-    quantities = [n_clusters, entropies(packed[:, SIZE]), *learnt[:2], *learnt[2:][-1:]]
+    quantities: list[Any] = [n_clusters, entropies(packed[:, SIZE]), *learnt[:2], *learnt[2:][-1:]]
     late = [np.reshape(each, (len(runs), -1))[:, len(n_clusters[0]) // 3 :] for each in quantities]
     return max(series.size / effective_draws(series) for series in late)

@@ -48,7 +48,7 @@ class PartitionLaw(Value, ABC):
         return special.gammaln(sizes - self.discount) - special.gammaln(1 - self.discount)
 
     def log_next(self, n: int, k: Ints) -> tuple[Floats, Floats]:
-        """The next row's log chance of a cluster, for each unit of size − discount; of a new one."""
+        """The next row's log chances: of joining, for each unit of size − discount; of opening."""
         counts, position = np.unique(k, return_inverse=True)
         now = self._log_v(n, counts)
         joining, opening = self._log_v(n + 1, counts), self._log_v(n + 1, counts + 1)

@@ -1,5 +1,7 @@
 """Each family's cluster statistics, compiled. A family registers here with one line."""
 
+from typing import Any
+
 from ...families.beta_binomial import BetaBinomial
 from ...families.conjugate import Conjugate
 from ...families.diagonal_normal_gamma import DiagonalNormalGamma
@@ -15,7 +17,7 @@ from .normal_gamma import NormalGammaKernel
 from .normal_inverse_wishart import NormalInverseWishartKernel
 from .normal_mean import NormalMeanKernel
 
-KERNELS: dict[type[Conjugate], type[Kernel]] = {
+KERNELS: dict[type[Conjugate], Any] = {
     BetaBinomial: BetaBinomialKernel,
     DiagonalNormalGamma: NormalGammaKernel,
     GammaPoisson: GammaPoissonKernel,

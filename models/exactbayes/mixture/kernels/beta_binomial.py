@@ -36,16 +36,17 @@ class BetaBinomialKernel(NamedTuple):
         a, b = cluster[A], cluster[B]
         cluster[NORMALISER] = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
-    def log_predictive(self, block: Floats, row: Floats, own: Lanes) -> Lanes:
-        successes, failures, sign = row[0], row[1] - row[0], 1.0 - 2.0 * own
-        a = lanes.load(block, A) + sign * successes
-        b = lanes.load(block, B) + sign * failures
-        gain = sign * (
-            log_gamma(a) + log_gamma(b) - log_gamma(a + b) - lanes.load(block, NORMALISER)
-        )
-        ways = math.lgamma(row[1] + 1) - math.lgamma(successes + 1) - math.lgamma(failures + 1)
+    def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
+        successes, sign = lanes.load(batch, 0), 1.0 - 2.0 * own
+        failures = lanes.load(batch, 1) - successes
+        a = cluster[A] + sign * successes
+        b = cluster[B] + sign * failures
+        gain = sign * (log_gamma(a) + log_gamma(b) - log_gamma(a + b) - cluster[NORMALISER])
         lost = own * ((a < TRUSTED_SHARE * successes) + (b < TRUSTED_SHARE * failures))
-        return lanes.where(lost, np.nan, gain + ways)
+        return lanes.where(lost, np.nan, gain)
+
+    def log_row_term(self, row: Floats) -> float:
+        return math.lgamma(row[1] + 1) - math.lgamma(row[0] + 1) - math.lgamma(row[1] - row[0] + 1)
 
     def log_normaliser(self, cluster: Floats) -> float:
         return cluster[NORMALISER]

@@ -35,13 +35,16 @@ class GammaPoissonKernel(NamedTuple):
     def refresh(self, cluster: Floats) -> None:
         cluster[NORMALISER] = math.lgamma(cluster[SHAPE]) - cluster[SHAPE] * np.log(cluster[RATE])
 
-    def log_predictive(self, block: Floats, row: Floats, own: Lanes) -> Lanes:
-        count, exposure, sign = row[0], row[1], 1.0 - 2.0 * own
-        shape = lanes.load(block, SHAPE) + sign * count
-        rate = lanes.load(block, RATE) + sign * exposure
-        gain = sign * (log_gamma(shape) - shape * log(rate) - lanes.load(block, NORMALISER))
+    def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
+        count, exposure, sign = lanes.load(batch, 0), lanes.load(batch, 1), 1.0 - 2.0 * own
+        shape = cluster[SHAPE] + sign * count
+        rate = cluster[RATE] + sign * exposure
+        gain = sign * (log_gamma(shape) - shape * log(rate) - cluster[NORMALISER])
         lost = own * ((shape < TRUSTED_SHARE * count) + (rate < TRUSTED_SHARE * exposure))
-        return lanes.where(lost, np.nan, gain + (count * np.log(exposure) - math.lgamma(count + 1)))
+        return lanes.where(lost, np.nan, gain)
+
+    def log_row_term(self, row: Floats) -> float:
+        return row[0] * np.log(row[1]) - math.lgamma(row[0] + 1)
 
     def log_normaliser(self, cluster: Floats) -> float:
         return cluster[NORMALISER]

@@ -1,8 +1,8 @@
 """What the sampler asks of a family.
 
 A *cluster* is a vector of fields: its size, then its *state* (the hyperparameters of its
-posterior), then whatever the family caches. Eight clusters stand side by side as the columns of a
-*block*, so that a row of data is scored against all eight at once.
+posterior), then whatever the family caches. Eight rows of data stand side by side as the columns
+of a *batch*, so that all eight are scored against a cluster at once.
 
 A kernel is a NamedTuple with these methods. Numba compiles a sweep once for each such type.
 """
@@ -19,7 +19,7 @@ from ... import _lanes as lanes
 from ... import _lanes_math
 from ..._compile import BARE, inlined
 from ..._lanes import Lanes
-from ..._types import Floats
+from ..._types import Floats, Ints
 
 #: The field that the sampler keeps. A family's own fields start at 1.
 SIZE = 0
@@ -47,11 +47,15 @@ class Kernel(Protocol):
     def refresh(self, cluster: Floats) -> None:
         """Bring the cached fields up to date with the size and state."""
 
-    def log_predictive(self, block: Floats, row: Floats, own: Lanes) -> Lanes:
-        """log p(row | cluster), leaving the row out of the cluster in the lane where ``own`` is 1.
+    def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
+        """log p(row | cluster) for each row of the batch. Where ``own`` is 1 the row is in the
+        cluster, and must be left out.
 
         It is NaN where that would lose too many digits. The sampler then recounts the cluster.
         """
+
+    def log_row_term(self, row: Floats) -> float:
+        """What ``log_predictive`` left out, being the same for every cluster. 0 if absent."""
 
     def log_normaliser(self, cluster: Floats) -> float:
         """The log evidence, up to a constant and to terms that belong to single rows."""
@@ -64,16 +68,16 @@ class Kernel(Protocol):
     def log_likelihood(self, cluster: Floats, row: Floats) -> float:
         """log p(row | the drawn parameters), up to a constant."""
 
-    def learn(self, empty: Floats, drawn: Any, floor: Floats, rng: np.random.Generator) -> None:
-        """Redraw the base, which is the empty cluster's state, given every cluster's parameters."""
+    def learn(self, clusters: Floats, slots: Ints, floor: Floats, rng: np.random.Generator) -> None:
+        """Redraw the base, which is the state of cluster 0, given the parameters in ``slots``."""
 
 
-def _absent(name: str) -> Callable[..., Any]:
-    return {
-        "draw": lambda self, cluster, rng: None,
-        "log_likelihood": lambda self, cluster, row: 0.0,
-        "learn": lambda self, empty, drawn, floor, rng: None,
-    }[name]
+_IF_ABSENT: dict[str, Callable[..., Any]] = {
+    "log_row_term": lambda self, row: 0.0,
+    "draw": lambda self, cluster, rng: None,
+    "log_likelihood": lambda self, cluster, row: 0.0,
+    "learn": lambda self, clusters, slots, floor, rng: None,
+}
 
 
 def _compile_method(name: str, inline: bool) -> None:
@@ -82,7 +86,7 @@ def _compile_method(name: str, inline: bool) -> None:
         family = self.instance_class
         if not hasattr(family, "log_normaliser"):
             return None
-        return getattr(family, name, None) or _absent(name)
+        return getattr(family, name, None) or _IF_ABSENT[name]
 
     options = BARE | {"forceinline": inline}
     overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(choose)
@@ -90,7 +94,7 @@ def _compile_method(name: str, inline: bool) -> None:
 
 for _name in ("absorb", "refresh", "log_predictive", "log_normaliser", "log_likelihood"):
     _compile_method(_name, inline=True)
-for _name in ("draw", "learn"):
+for _name in ("log_row_term", "draw", "learn"):
     _compile_method(_name, inline=False)
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from ... import _lanes as lanes
 from ..._compile import inlined
 from ..._lanes import Lanes
-from ..._types import Floats
+from ..._types import Floats, Ints
 from ...families.gamma_precision import GammaPrecision
 from .interface import SIZE, gamma_above, log_of, times, trusted_log
 
@@ -79,17 +79,14 @@ class NormalGammaKernel(NamedTuple):
         cluster[last + JOIN_CONSTANT] = self.log_gamma[size + 1] - here + log_of(join) / 2
         cluster[last + OWN_CONSTANT] = here - self.log_gamma[size - 1] + log_of(own) / 2
 
-    def log_predictive(self, block: Floats, row: Floats, own: Lanes) -> Lanes:
+    def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
         last = 1 + 8 * self.width
-        score = lanes.where(
-            own, lanes.load(block, last + OWN_CONSTANT), lanes.load(block, last + JOIN_CONSTANT)
-        )
+        score = lanes.where(own, cluster[last + OWN_CONSTANT], cluster[last + JOIN_CONSTANT])
         for column in range(self.width):
             at, cache = _offsets(self.width, column)
-            gap, shape = row[column] - lanes.load(block, at + MEAN), lanes.load(block, at + SHAPE)
-            weight = lanes.where(
-                own, lanes.load(block, cache + OWN_WEIGHT), lanes.load(block, cache + JOIN_WEIGHT)
-            )
+            gap = lanes.load(batch, column) - cluster[at + MEAN]
+            shape = cluster[at + SHAPE]
+            weight = lanes.where(own, cluster[cache + OWN_WEIGHT], cluster[cache + JOIN_WEIGHT])
             power = lanes.where(own, 0.5 - shape, 0.5 + shape)
             score -= power * trusted_log(1.0 + weight * gap * gap)
         return score
@@ -118,13 +115,13 @@ class NormalGammaKernel(NamedTuple):
             total -= 0.5 * cluster[cache + DRAWN_PRECISION] * gap * gap
         return total
 
-    def learn(self, empty: Floats, drawn: Any, floor: Floats, rng: np.random.Generator) -> None:
-        blocks, slots = drawn
+    def learn(self, clusters: Floats, slots: Ints, floor: Floats, rng: np.random.Generator) -> None:
+        empty = clusters[0]
         for column in range(self.width):
             at, cache = _offsets(self.width, column)
             for_kappa, for_rate = 1 / self.centre[column, KAPPA], 1 / self.centre[column, RATE]
             for slot in slots:
-                cluster = blocks[slot >> 3, :, slot & 7]
+                cluster = clusters[slot]
                 precision = cluster[cache + DRAWN_PRECISION]
                 for_kappa += precision * (cluster[cache + DRAWN_MU] - empty[at + MEAN]) ** 2 / 2
                 for_rate += precision

@@ -4,7 +4,7 @@ The scale matrix is held as L diag(pivots) Lᵀ with L unit lower triangular. A 
 steps and no square root, and a far outlier cannot make the matrix indefinite.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -12,7 +12,7 @@ from scipy import special
 from ... import _lanes as lanes
 from ..._compile import inlined
 from ..._lanes import Lanes
-from ..._types import Floats
+from ..._types import Floats, Ints
 from ...families.normal_inverse_wishart import NormalInverseWishart
 from .interface import SIZE, log_of, times, trusted_log
 from .wishart import below, draw_scale, draw_whitener
@@ -108,22 +108,18 @@ class NormalInverseWishartKernel(NamedTuple):
         cluster[cache + JOIN_CONSTANT] = self.log_gamma[size + 1] - here + log_of(join) / 2
         cluster[cache + OWN_CONSTANT] = here - self.log_gamma[size - 1] + log_of(own) / 2
 
-    def log_predictive(self, block: Floats, row: Floats, own: Lanes) -> Lanes:
+    def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
         triangle, cache, _, _ = _offsets(self.width)
         distance = lanes.splat(0.0)
         for r in range(self.width):
-            gap = row[r] - lanes.load(block, MEAN + r)
+            gap = lanes.load(batch, r) - cluster[MEAN + r]
             for j in range(r):
-                gap -= lanes.load(block, triangle + below(r) + j) * lanes.load(self.work, j)
+                gap -= cluster[triangle + below(r) + j] * lanes.load(self.work, j)
             lanes.store(self.work, r, gap)
-            distance += gap * gap * lanes.load(block, cache + RECIPROCALS + r)
-        weight = lanes.where(
-            own, lanes.load(block, cache + OWN_WEIGHT), lanes.load(block, cache + JOIN_WEIGHT)
-        )
-        constant = lanes.where(
-            own, lanes.load(block, cache + OWN_CONSTANT), lanes.load(block, cache + JOIN_CONSTANT)
-        )
-        power = 0.5 + lanes.where(own, -0.5, 0.5) * lanes.load(block, DF)
+            distance += gap * gap * cluster[cache + RECIPROCALS + r]
+        weight = lanes.where(own, cluster[cache + OWN_WEIGHT], cluster[cache + JOIN_WEIGHT])
+        constant = lanes.where(own, cluster[cache + OWN_CONSTANT], cluster[cache + JOIN_CONSTANT])
+        power = lanes.where(own, 0.5 - 0.5 * cluster[DF], 0.5 + 0.5 * cluster[DF])
         return constant - power * trusted_log(1.0 + weight * distance)
 
     def log_normaliser(self, cluster: Floats) -> float:
@@ -152,14 +148,14 @@ class NormalInverseWishartKernel(NamedTuple):
             total -= 0.5 * white * white
         return total
 
-    def learn(self, empty: Floats, drawn: Any, floor: Floats, rng: np.random.Generator) -> None:
-        (blocks, slots), (triangle, _, _, whitener) = drawn, _offsets(self.width)
+    def learn(self, clusters: Floats, slots: Ints, floor: Floats, rng: np.random.Generator) -> None:
+        empty, (triangle, _, _, whitener) = clusters[0], _offsets(self.width)
         kappa_rate, scale_rate = self.kappa_rate, self.matrix
         for r in range(self.width):
             for j in range(r + 1):
                 scale_rate[r, j] = self.scale_rate[r, j]
         for slot in slots:
-            cluster = blocks[slot >> 3, :, slot & 7]
+            cluster = clusters[slot]
             kappa_rate -= self.log_likelihood(cluster, empty[MEAN:])
             for t in range(self.width):
                 white = cluster[whitener + below(t) :]

@@ -43,14 +43,13 @@ class NormalMeanKernel(NamedTuple):
         cluster[JOIN_CONSTANT] = np.log(peak * worth / (worth + 1)) / 2
         cluster[OWN_CONSTANT] = np.log(peak * abs(worth - 1) / worth) / 2
 
-    def log_predictive(self, block: Floats, row: Floats, own: Lanes) -> Lanes:
-        gap, worth = row[0] - lanes.load(block, MEAN), lanes.load(block, WORTH)
-        misfit = gap * gap * self.noise_precision * worth / (worth + 1.0 - 2.0 * own)
+    def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
+        gap, worth = lanes.load(batch, 0) - cluster[MEAN], cluster[WORTH]
+        weight = lanes.where(own, worth / (worth - 1), worth / (worth + 1)) * self.noise_precision
+        misfit = weight * gap * gap
         # A row this far from its own cluster would take all the digits of MISFIT with it.
         misfit = lanes.where(own * (misfit > 1e6), np.nan, misfit)
-        constant = lanes.where(
-            own, lanes.load(block, OWN_CONSTANT), lanes.load(block, JOIN_CONSTANT)
-        )
+        constant = lanes.where(own, cluster[OWN_CONSTANT], cluster[JOIN_CONSTANT])
         return constant - 0.5 * misfit
 
     def log_normaliser(self, cluster: Floats) -> float:

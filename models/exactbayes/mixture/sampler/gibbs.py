@@ -1,27 +1,38 @@
-"""Collapsed Gibbs sampling: each row's label given all the others (Neal's algorithm 3)."""
+"""Collapsed Gibbs sampling: each row's label given all the others (Neal's algorithm 3).
+
+Most rows stay where they are. So eight rows are scored at once, without being taken out of their
+clusters, and when one does move, only the clusters that it changed are scored again.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from ... import _lanes as lanes
 from ..._compile import inlined, subroutine
-from ..._lanes import WIDTH
+from ..._lanes import WIDTH, Lanes
 from ..._lanes_math import exp
 from ..._types import Floats, Ints
 from ..kernels.interface import Kernel
 from .state import (
-    BLOCKS,
     CLUSTERS,
+    EMPTY,
+    SLOTS,
     UNSEATED,
-    VACANCY,
     Chain,
     close,
-    cluster_at,
-    find_vacancy,
+    open_slot,
+    put_in_batch,
     recount,
-    settle,
     shift,
     size_at,
 )
+
+#: Notes on each row of the batch, counted from its end. Weights are in units of exp(PEAK).
+OWNER, UNIFORM, PEAK, TOTAL, CHOICE = range(-5, 0)
+#: The choice of a row whose weights cannot be trusted as they stand.
+_UNSURE = -2
+_LOG_ZERO = -1e300
 
 
 @subroutine
@@ -33,79 +44,127 @@ def gibbs_sweep(
     stop: Ints,
     rng: np.random.Generator,
 ) -> None:
-    """Redraw every label. If ``held_out`` has room, it gets each log p(row | all else).
+    """Redraw every label. If ``held_out`` has room, it gets each log p(row | all else)."""
+    n, labels, batch = len(chain.labels), chain.labels, chain.batch
+    done, direction = 0, -1 if backwards else 1
+    while done < n and not stop[0]:
+        first, count = n - 1 - done if backwards else done, min(WIDTH, n - done)
+        for lane in range(count):
+            put_in_batch(batch, lane, chain.rows[first + direction * lane])
+            batch[OWNER, lane], batch[UNIFORM, lane] = (
+                labels[first + direction * lane],
+                rng.random(),
+            )
+        _weigh_all(kernel, chain)
 
-    Most rows stay where they are. So a row is scored without being taken out of its cluster, and
-    clusters change only when it moves.
-    """
-    n, labels, counts = len(chain.labels), chain.labels, chain.counts
-    step = 0
-    while step < n and not stop[0]:
-        i = n - 1 - step if backwards else step
-        own, uniform = labels[i], rng.random()
-        if own != UNSEATED and size_at(chain, own) == 1:
-            close(chain, own)
-            own = UNSEATED
-        peak, total = _weigh(kernel, chain, chain.rows[i], own)
-        if np.isnan(total) and own != UNSEATED:
-            labels[i] = UNSEATED
-            recount(kernel, chain)
-            continue
-        if len(held_out) > 0:
-            held_out[i] = peak + np.log(total / _total_seats(chain))
-
-        chosen = _choose(chain, uniform * total)
-        if chosen != own:
-            _move(kernel, chain, i, own, chosen)
-            if chosen == counts[VACANCY]:
-                counts[CLUSTERS] += 1
-                find_vacancy(chain)
-        step += 1
+        lane = 0
+        while lane < count:
+            i, chosen = first + direction * lane, int(batch[CHOICE, lane])
+            own: Any = np.intp(labels[i])
+            n_clusters = chain.counts[CLUSTERS]
+            if chosen != _UNSURE:
+                if len(held_out) > 0:
+                    held_out[i] = _log_held_out(chain, lane) + kernel.log_row_term(chain.rows[i])
+                lane += 1
+                if chosen == own:
+                    continue
+                chosen = _move(kernel, chain, i, own, chosen)
+            elif own != UNSEATED and size_at(chain, own) == 1:
+                close(chain, own)
+                labels[i] = batch[OWNER, lane] = chosen = UNSEATED
+            else:
+                _start_afresh(kernel, chain, i, lane)
+                break
+            if lane < count:
+                _weigh_again(kernel, chain, own, chosen, chain.counts[CLUSTERS] != n_clusters)
+        done += lane
 
 
 @inlined
-def _weigh(kernel: Kernel, chain: Chain, row: Floats, own: int) -> tuple[float, float]:
-    """Leave the slots' cumulative weights in the chain. Returns their log scale and total."""
-    own_seat = chain.seating.log_join[size_at(chain, own) - 1] if own != UNSEATED else 0.0
-    n_blocks, peaks = chain.counts[BLOCKS], lanes.splat(-np.inf)
-    for block in range(n_blocks):
-        is_own = lanes.counting(block * WIDTH) == own
-        seats = lanes.where(is_own, own_seat, lanes.load(chain.seats, block * WIDTH))
-        scores = seats + kernel.log_predictive(chain.blocks[block], row, is_own)
-        lanes.store(chain.weights, block * WIDTH, scores)
+def _note(chain: Chain, which: int) -> Lanes:
+    return lanes.load(chain.batch, len(chain.batch) + which)
+
+
+@inlined
+def _scores(kernel: Kernel, chain: Chain, slot: int) -> Lanes:
+    """The log weights of a slot. A row that is alone there gets NaN: it must leave first."""
+    size, seating = size_at(chain, slot), chain.seating
+    if size == 0 and slot != EMPTY:
+        return lanes.splat(-np.inf)
+    own = _note(chain, OWNER) == slot
+    joining = seating.log_join[np.uintp(size)] if size else seating.log_open[chain.counts[CLUSTERS]]
+    staying = seating.log_join[np.uintp(size - 1)] if size > 1 else np.nan
+    likelihood = kernel.log_predictive(chain.clusters[np.uintp(slot)], chain.batch, own)
+    return lanes.where(own, staying, joining) + likelihood
+
+
+@inlined
+def _weigh_all(kernel: Kernel, chain: Chain) -> None:
+    peaks = lanes.splat(_LOG_ZERO)
+    for slot in range(chain.counts[SLOTS]):
+        scores = _scores(kernel, chain, slot)
+        lanes.store(chain.weights, slot, scores)
         peaks = lanes.maximum(peaks, scores)
-    peak, total = lanes.largest(peaks), 0.0
-    for block in range(n_blocks):
-        running = lanes.running_total(exp(lanes.load(chain.weights, block * WIDTH) - peak)) + total
-        lanes.store(chain.weights, block * WIDTH, running)
-        total = lanes.lane(running, WIDTH - 1)
-    return peak, total
+    lanes.store(chain.batch, len(chain.batch) + PEAK, peaks)
+    for slot in range(chain.counts[SLOTS]):
+        lanes.store(chain.weights, slot, exp(lanes.load(chain.weights, slot) - peaks))
+    _choose(chain)
 
 
 @inlined
-def _choose(chain: Chain, target: float) -> int:
-    slot = 0
-    for block in range(chain.counts[BLOCKS]):
-        slot += lanes.count(lanes.load(chain.weights, block * WIDTH) <= target)
-    # Running totals are summed as a tree, so one rounding can give a hole a sliver of weight.
-    slot = min(slot, chain.counts[BLOCKS] * WIDTH - 1)
-    while slot > 0 and chain.seats[slot] == -np.inf:
-        slot -= 1
-    return slot
+def _weigh_again(
+    kernel: Kernel, chain: Chain, source: int, target: int, opened_or_closed: bool
+) -> None:
+    changed = source, target, EMPTY if opened_or_closed else UNSEATED
+    for slot in changed:
+        if slot != UNSEATED:
+            lanes.store(chain.weights, slot, _scores(kernel, chain, slot) - _note(chain, PEAK))
+    for slot in changed:
+        if slot != UNSEATED:
+            logs = lanes.load(chain.weights, slot)
+            lanes.store(chain.weights, slot, exp(lanes.where(logs > 700.0, 700.0, logs)))
+    _choose(chain)
 
 
 @inlined
-def _move(kernel: Kernel, chain: Chain, i: int, source: int, target: int) -> None:
-    if source != UNSEATED:
-        shift(kernel, cluster_at(chain, source), chain.rows[i], -1.0)
-        settle(kernel, chain, source)
-    shift(kernel, cluster_at(chain, target), chain.rows[i], 1.0)
-    settle(kernel, chain, target)
+def _choose(chain: Chain) -> None:
+    total = running = chosen = lanes.splat(0.0)
+    for slot in range(chain.counts[SLOTS]):
+        total += lanes.load(chain.weights, slot)
+    target = _note(chain, UNIFORM) * total
+    for slot in range(chain.counts[SLOTS] - 1):
+        running += lanes.load(chain.weights, slot)
+        chosen += running <= target
+    trusted = (total > 1e-200) * (total < 1e200)
+    lanes.store(chain.batch, len(chain.batch) + TOTAL, total)
+    lanes.store(chain.batch, len(chain.batch) + CHOICE, lanes.where(trusted, chosen, _UNSURE))
+
+
+@inlined
+def _move(kernel: Kernel, chain: Chain, i: int, source: int, target: int) -> int:
+    if target == EMPTY:
+        target = open_slot(chain)
+    for slot, sign in ((source, -1.0), (target, 1.0)):
+        if slot != UNSEATED:
+            shift(kernel, chain.clusters[np.uintp(slot)], chain.rows[np.uintp(i)], sign)
+            kernel.refresh(chain.clusters[np.uintp(slot)])
     chain.labels[i] = target
+    return target
 
 
 @inlined
-def _total_seats(chain: Chain) -> float:
+def _start_afresh(kernel: Kernel, chain: Chain, i: int, lane: int) -> None:
+    """Before a new batch from row i, whose weights have left their scale or lost their digits."""
+    if np.isnan(chain.batch[TOTAL, lane]) or chain.batch[PEAK, lane] == _LOG_ZERO:
+        if chain.labels[i] == UNSEATED and lane == 0:
+            raise OverflowError("A row is too far from the base to be scored. Use other units.")
+        chain.labels[i] = UNSEATED
+        recount(kernel, chain)
+
+
+@inlined
+def _log_held_out(chain: Chain, lane: int) -> float:
     n_clusters, seating = chain.counts[CLUSTERS], chain.seating
     joining = len(chain.labels) - 1 - n_clusters * seating.discount
-    return joining + np.exp(seating.log_open[n_clusters])
+    seats = joining + np.exp(seating.log_open[n_clusters])
+    return chain.batch[PEAK, lane] + np.log(chain.batch[TOTAL, lane] / seats)

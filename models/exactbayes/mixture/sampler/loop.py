@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import compiled, subroutine
-from ..._lanes import WIDTH
 from ..._types import Floats, Ints
 from ..kernels.interface import Kernel
 from .gibbs import gibbs_sweep
 from .split_merge import split_or_merge
-from .state import BLOCKS, CLUSTERS, Chain, cluster_at, copy_cluster, occupied, recount
+from .state import CLUSTERS, EMPTY, SLOTS, Chain, copy_cluster, occupied, recount
 from .uncollapsed import Latent, update_latent
 
 #: Positions in ``Record.progress``: draws made, rows of ``clusters`` filled, most clusters seen.
@@ -76,8 +75,6 @@ def advance(
     """Go on from the chain's labels until the record is complete, out of room, or stopped."""
     progress, sweeps = record.progress, 0
     recount(kernel, chain)
-    for slot in range(WIDTH):
-        copy_cluster(chain.trial[:, slot], chain.empty)
     most_rows = len(chain.seating.log_open)
     while progress[DRAWS] < len(record.n_clusters):
         if progress[FILLED] + most_rows > len(record.clusters) or record.stop[0]:
@@ -91,8 +88,7 @@ def advance(
             sweeps += 1
             n_clusters = chain.counts[CLUSTERS]
             progress[MOST_CLUSTERS] = max(progress[MOST_CLUSTERS], n_clusters)
-            spare_block = chain.counts[BLOCKS] > n_clusters // WIDTH + 1
-            if spare_block or sweeps % _SWEEPS_BETWEEN_RECOUNTS == 0:
+            if chain.counts[SLOTS] > 2 * n_clusters + 4 or sweeps % _SWEEPS_BETWEEN_RECOUNTS == 0:
                 recount(kernel, chain)
         _note(chain, record, kept if keeping else -1)
 
@@ -100,13 +96,13 @@ def advance(
 @subroutine
 def _note(chain: Chain, record: Record, kept: int) -> None:
     progress, slots = record.progress, occupied(chain)
-    copy_cluster(record.clusters[progress[FILLED]], chain.empty)
+    copy_cluster(record.clusters[progress[FILLED]], chain.clusters[EMPTY])
     for rank in range(len(slots)):
-        copy_cluster(record.clusters[progress[FILLED] + 1 + rank], cluster_at(chain, slots[rank]))
-        chain.weights[slots[rank]] = rank
+        copy_cluster(record.clusters[progress[FILLED] + 1 + rank], chain.clusters[slots[rank]])
+        chain.weights[slots[rank], 0] = rank
     if kept >= 0:
         for i in range(len(chain.labels)):
-            record.labels[kept, i] = chain.weights[chain.labels[i]]
+            record.labels[kept, i] = chain.weights[chain.labels[i], 0]
     record.n_clusters[progress[DRAWS]] = len(slots)
     progress[FILLED] += len(slots) + 1
     progress[DRAWS] += 1

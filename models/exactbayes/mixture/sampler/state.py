@@ -1,7 +1,7 @@
 """One chain's state, and the bookkeeping that every move shares.
 
-Clusters sit in numbered *slots*, eight to a block. A cluster that empties leaves a hole, so no
-label ever changes on its account. The lowest empty slot, the *vacancy*, stands for a new cluster.
+Clusters sit in numbered *slots*. Slot 0 holds the cluster without rows, whose state is the base,
+and stands for a new cluster. A cluster that empties leaves a hole, so that no other label changes.
 """
 
 from typing import NamedTuple
@@ -15,10 +15,13 @@ from ..._types import Floats, Ints
 from ...families.conjugate import Conjugate
 from ..kernels.interface import SIZE, Kernel
 
+EMPTY = 0
 #: The label of a row that is in no cluster yet.
 UNSEATED = -1
-#: Positions in ``Chain.counts``. BLOCKS is how many blocks are in use.
-CLUSTERS, VACANCY, BLOCKS = range(3)
+#: Positions in ``Chain.counts``. SLOTS is one past the highest slot in use.
+CLUSTERS, SLOTS = range(2)
+#: After a batch's columns comes room for this many more numbers about each of its rows.
+NOTES = 5
 
 
 class Seating(NamedTuple):
@@ -34,59 +37,50 @@ class Seating(NamedTuple):
     @classmethod
     def of(cls, discount: float, log_v: Floats, n: int) -> "Seating":
         """``log_v[k]`` for k = 0, 1, ... up to the most clusters that the chain may have."""
-        with np.errstate(invalid="ignore"):
-            log_open = np.append(
-                np.nan_to_num(np.diff(log_v), nan=-np.inf, neginf=-np.inf), -np.inf
-            )
-        log_open[0] = 0.0
+        possible = log_v[1:][np.isfinite(log_v[1:])]
+        log_open = np.concatenate([[0.0], np.diff(possible), [-np.inf]])
         sizes = np.arange(1, n + 1) - discount
-        log_cohesion = special.gammaln(sizes) - special.gammaln(1 - discount)
-        return cls(
-            discount, log_open, np.append(-np.inf, np.log(sizes)), np.append(0, log_cohesion)
-        )
+        log_join = np.append(-np.inf, np.log(sizes))
+        log_cohesion = np.append(0, special.gammaln(sizes) - special.gammaln(1 - discount))
+        return cls(float(discount), log_open, log_join, log_cohesion)
 
 
 class Chain(NamedTuple):
     rows: Floats
     labels: Ints
-    #: (block, field, lane)
-    blocks: Floats
-    #: A cluster without rows, whose state is the base.
-    empty: Floats
-    #: By slot: the log prior weight of a row's going there.
-    seats: Floats
+    #: (slot, field)
+    clusters: Floats
     counts: Ints
     seating: Seating
     # Room to work in, so that no move allocates.
-    trial: Floats
+    batch: Floats
     weights: Floats
+    trial: Floats
     slots: Ints
     members: Ints
-    sides: Ints
-    candidate: Floats
 
     @classmethod
     def of(
         cls, kernel: Kernel, base: Conjugate, rows: Floats, labels: Ints, seating: Seating
     ) -> "Chain":
         """A chain that is ready once ``recount`` has run."""
-        n_blocks = len(seating.log_open) // WIDTH + 2
-        n_slots = n_blocks * WIDTH
+        n_slots = len(seating.log_open) + 1
         return cls(
             rows=np.array(rows, order="C"),
             labels=labels.astype(np.int32),
-            blocks=aligned_zeros(n_blocks, kernel.n_fields, WIDTH),
-            empty=empty_cluster(kernel, base),
-            seats=aligned_zeros(n_slots),
-            counts=np.zeros(3, dtype=np.int64),
+            clusters=np.tile(empty_cluster(kernel, base), (n_slots, 1)),
+            counts=np.zeros(2, dtype=np.int64),
             seating=seating,
-            trial=aligned_zeros(kernel.n_fields, WIDTH),
-            weights=aligned_zeros(n_slots),
+            batch=aligned_zeros(rows.shape[1] + NOTES, WIDTH),
+            weights=aligned_zeros(n_slots, WIDTH),
+            trial=np.zeros((5, kernel.n_fields)),
             slots=np.zeros(n_slots, dtype=np.int64),
             members=np.zeros(len(rows) + 1, dtype=np.int32),
-            sides=np.zeros(len(rows), dtype=np.int8),
-            candidate=np.zeros(rows.shape[1]),
         )
+
+    def set_labels(self, labels: Ints) -> None:
+        """Any whole numbers will do, as long as they make no more clusters than are possible."""
+        self.labels[:] = np.unique(labels, return_inverse=True)[1]
 
 
 def empty_cluster(kernel: Kernel, base: Conjugate) -> Floats:
@@ -102,20 +96,21 @@ def aligned_zeros(*shape: int) -> Floats:
     return room[start : start + size].reshape(shape)
 
 
-@view
-def cluster_at(chain: Chain, slot: int) -> Floats:
-    return chain.blocks[np.uintp(slot) >> np.uintp(3), :, np.uintp(slot) & np.uintp(7)]
-
-
 @inlined
 def size_at(chain: Chain, slot: int) -> int:
-    return int(cluster_at(chain, slot)[SIZE])
+    return int(chain.clusters[np.uintp(slot), SIZE])
 
 
 @inlined
 def copy_cluster(target: Floats, source: Floats) -> None:
     for field in range(len(target)):
         target[field] = source[field]
+
+
+@inlined
+def put_in_batch(batch: Floats, lane: int, row: Floats) -> None:
+    for column in range(len(row)):
+        batch[column, lane] = row[column]
 
 
 @inlined
@@ -126,39 +121,23 @@ def shift(kernel: Kernel, cluster: Floats, row: Floats, sign: float) -> None:
 
 
 @inlined
-def settle(kernel: Kernel, chain: Chain, slot: int) -> None:
-    """Bring a slot's cache and prior weight up to date."""
-    kernel.refresh(cluster_at(chain, slot))
-    chain.seats[slot] = chain.seating.log_join[size_at(chain, slot)]
-
-
-@subroutine
-def find_vacancy(chain: Chain) -> None:
-    """After a cluster opened or closed."""
-    counts, slot = chain.counts, 0
-    if size_at(chain, counts[VACANCY]) == 0:
-        chain.seats[counts[VACANCY]] = -np.inf
-    while slot < counts[BLOCKS] * WIDTH and size_at(chain, slot) > 0:
+def open_slot(chain: Chain) -> int:
+    """The lowest hole, made ready for a new cluster's first row."""
+    slot = EMPTY + 1
+    while slot < chain.counts[SLOTS] and size_at(chain, slot) > 0:
         slot += 1
-    if slot == counts[BLOCKS] * WIDTH:
-        counts[BLOCKS] += 1
-        for fresh in range(slot, slot + WIDTH):
-            clear(chain, fresh)
-    counts[VACANCY] = slot
-    chain.seats[slot] = chain.seating.log_open[counts[CLUSTERS]]
+    copy_cluster(chain.clusters[slot], chain.clusters[EMPTY])
+    chain.counts[CLUSTERS] += 1
+    chain.counts[SLOTS] = max(chain.counts[SLOTS], slot + 1)
+    return slot
 
 
 @inlined
-def clear(chain: Chain, slot: int) -> None:
-    copy_cluster(cluster_at(chain, slot), chain.empty)
-    chain.seats[slot] = -np.inf
-
-
-@subroutine
 def close(chain: Chain, slot: int) -> None:
-    clear(chain, slot)
+    chain.clusters[slot, SIZE] = 0
     chain.counts[CLUSTERS] -= 1
-    find_vacancy(chain)
+    while chain.counts[SLOTS] > EMPTY + 1 and size_at(chain, chain.counts[SLOTS] - 1) == 0:
+        chain.counts[SLOTS] -= 1
 
 
 @subroutine
@@ -167,30 +146,23 @@ def recount(kernel: Kernel, chain: Chain) -> None:
 
     Clusters are numbered afresh, in order of first appearance.
     """
-    labels, new_slot, n_clusters = chain.labels, chain.slots, 0
-    highest = 0
+    labels, new_slot, clusters = chain.labels, chain.slots, chain.clusters
+    highest, n_clusters = 0, 0
     for label in labels:
         highest = max(highest, label)
     for slot in range(highest + 1):
         new_slot[slot] = UNSEATED
-    kernel.refresh(chain.empty)
     for i in range(len(labels)):
         if labels[i] != UNSEATED:
             if new_slot[labels[i]] == UNSEATED:
-                new_slot[labels[i]] = n_clusters
-                clear(chain, n_clusters)
                 n_clusters += 1
+                new_slot[labels[i]] = n_clusters
+                copy_cluster(clusters[n_clusters], clusters[EMPTY])
             labels[i] = new_slot[labels[i]]
-            shift(kernel, cluster_at(chain, labels[i]), chain.rows[i], 1.0)
-
-    counts = chain.counts
-    counts[CLUSTERS], counts[VACANCY], counts[BLOCKS] = n_clusters, 0, n_clusters // WIDTH + 1
-    for slot in range(counts[BLOCKS] * WIDTH):
-        if slot < n_clusters:
-            settle(kernel, chain, slot)
-        else:
-            clear(chain, slot)
-    find_vacancy(chain)
+            shift(kernel, clusters[labels[i]], chain.rows[i], 1.0)
+    for slot in range(n_clusters + 1):
+        kernel.refresh(clusters[slot])
+    chain.counts[CLUSTERS], chain.counts[SLOTS] = n_clusters, n_clusters + 1
 
 
 @view
@@ -199,16 +171,11 @@ def occupied(chain: Chain) -> Ints:
     return chain.slots[: _list_occupied(chain)]
 
 
-@subroutine
+@inlined
 def _list_occupied(chain: Chain) -> int:
     found = 0
-    for slot in range(chain.counts[BLOCKS] * WIDTH):
+    for slot in range(chain.counts[SLOTS]):
         if size_at(chain, slot) > 0:
             chain.slots[found] = slot
             found += 1
     return found
-
-
-@inlined
-def random_index(count: int, rng: np.random.Generator) -> int:
-    return int(rng.random() * count)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._compile import inlined, subroutine
 from ..._types import Floats
 from ..kernels.interface import Kernel
-from .state import Chain, cluster_at, occupied, recount
+from .state import Chain, occupied, recount
 
 
 class Latent(NamedTuple):
@@ -27,11 +27,11 @@ class Latent(NamedTuple):
 def update_latent(kernel: Kernel, chain: Chain, latent: Latent, rng: np.random.Generator) -> None:
     slots = occupied(chain)
     for slot in slots:
-        kernel.draw(cluster_at(chain, slot), rng)
+        kernel.draw(chain.clusters[slot], rng)
     for i in range(len(latent.lower)):
         _unround(kernel, chain, latent, i, rng)
     if len(latent.floor) > 0:
-        kernel.learn(chain.empty, (chain.blocks, slots), latent.floor, rng)
+        kernel.learn(chain.clusters, slots, latent.floor, rng)
     recount(kernel, chain)
 
 
@@ -40,7 +40,7 @@ def _unround(
     kernel: Kernel, chain: Chain, latent: Latent, i: int, rng: np.random.Generator
 ) -> None:
     """Metropolis, with a proposal that is uniform on the row's cell."""
-    row, candidate, cluster = chain.rows[i], chain.candidate, cluster_at(chain, chain.labels[i])
+    row, candidate, cluster = chain.rows[i], chain.trial[0], chain.clusters[chain.labels[i]]
     for column in range(len(row)):
         candidate[column] = latent.lower[i, column] + latent.width[i, column] * rng.random()
     loss = kernel.log_likelihood(cluster, row) - kernel.log_likelihood(cluster, candidate)
