@@ -7,23 +7,10 @@ import pytest
 from scipy import stats
 
 import exactbayes as eb
+from pymc_runs import nuts
 from uncompiled import uncompiled
 
 Y = [0.3, -1.2, 0.3, 2.0, 0.9, -0.4, 1.0]
-
-
-def sample(model):
-    return pm.sample(
-        1000,
-        tune=300,
-        chains=2,
-        cores=1,
-        model=model,
-        nuts_sampler="pymc",
-        random_seed=1,
-        quiet=True,
-        compute_convergence_checks=False,
-    )
 
 
 @uncompiled
@@ -54,7 +41,7 @@ def test_sticks_carry_the_dirichlet_density_and_its_draws():
 def test_categorical_posterior():
     y = pd.Series(list("acadaae"), index=list("tuvwxyz"))
     prior = eb.DirichletCategorical(concentration={"a": 1, "b": 4, "c": 2, "d": 0.5, "e": 3})
-    idata = sample(eb.dirichlet_categorical_model(y, prior))
+    idata = nuts(eb.dirichlet_categorical_model(y, prior), draws=1000)
     eb.check(idata, prior.update(y)).assert_passed()
     assert eb.check(idata, prior).verdict == "fail"
     assert idata["observed_data"]["y"].sel(obs="w") == 3
@@ -71,7 +58,7 @@ def test_categorical_posterior():
 )
 def test_process_posterior(concentration, base, edges):
     prior = eb.DirichletProcess(concentration=concentration, base=base)
-    idata = sample(eb.dirichlet_process_model(Y, prior, edges=edges))
+    idata = nuts(eb.dirichlet_process_model(Y, prior, edges=edges), draws=1000)
     eb.check(idata, prior.update(Y).on_cells(edges)).assert_passed()
     assert eb.check(idata, prior.update(Y[1:]).on_cells(edges)).verdict == "fail"
 
