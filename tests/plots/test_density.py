@@ -87,3 +87,12 @@ def test_one_column_of_a_conjugate_posterior(drawn):
 def test_refusals(arguments, error, message):
     with pytest.raises(error, match=message):
         eb.plot_density(eb.KernelDensity(np.eye(3), bandwidth=1), **arguments)
+
+
+@pytest.mark.parametrize(("far", "label"), [([1e6], "data (1 out of view)"), ([1e4] * 50, "data")])
+def test_no_peak_is_lost_among_far_values(drawn, rng, far, label):
+    y = np.append(rng.normal(size=50), far)
+    ax = eb.plot_density(eb.KernelDensity(y, bandwidth=1))
+    x, heights = drawn(ax, "Gaussian kernel").get_data()
+    assert heights[np.abs(x) < 3].max() > 0.95 * stats.norm.pdf(y).mean()
+    assert label in ax.get_legend_handles_labels()[1]

@@ -112,7 +112,7 @@ def test_a_long_path_from_an_improper_prior_keeps_both_ends(drawn, rng):
     seen = drawn(ax, "posterior mean").get_xdata()
     assert (seen[0], seen[-1]) == (0, 5000)
     assert len(seen) <= 2000
-    assert np.isfinite(ax.get_ylim()).all()
+    assert np.ptp(ax.get_ylim()) < 5 < path["sigma_upper"].max()
 
 
 def test_student_t_weights_stand_against_their_own_values(drawn):

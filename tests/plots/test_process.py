@@ -47,3 +47,10 @@ def test_seating(drawn):
     assert drawn(ax, "joins").get_xydata().tolist() == [[2, 0], [4, 0], [6, 1]]
     with pytest.raises(ValueError, match="nobody to seat"):
         eb.plot_seating([])
+
+
+def test_of_very_many_spikes_the_tallest_are_drawn(rng):
+    y = np.append(rng.normal(size=20_000), [0.25] * 3)
+    atoms, weights = eb.plot_base(PRIOR.update(y)).lines[-1].get_data()
+    assert len(atoms) <= 2000
+    assert atoms[weights.argmax()] == 0.25

@@ -19,7 +19,7 @@ def test_what_is_off_is_ringed_in_its_own_row(rng):
     report = eb.check(draws, dict.fromkeys(names, stats.norm()))
     ax = eb.plot_check(report)
 
-    assert ax.get_title("left") == "Check: fail (the furthest 15 of 17)"
+    assert ax.get_title("left") == "Check: fail (15 of 17 quantities)"
     labels = [label.get_text() for label in ax.get_yticklabels()]
     off = report.table[report.table["off"]]["z"].dropna()
     marks = {(labels[round(row)], z) for z, row in ringed(ax)}

@@ -8,6 +8,9 @@ from . import style
 from .choosing import choose_unknown
 
 _MOST_POINTS = 2000
+#: A vague prior's first intervals would flatten the rest. Above this many times the median width,
+#: they may run off the axes.
+_WIDEST = 30
 
 
 def plot_learning_path(
@@ -49,6 +52,10 @@ def plot_learning_path(
     )
     if f"{name}_mle" in path:
         ax.plot(path[f"{name}_mle"], "--", color=style.VERMILION, label="maximum likelihood")
+    widths = path[f"{name}_upper"] - path[f"{name}_lower"]
+    if (wild := widths > _WIDEST * widths.median()).any():
+        seen = path.loc[~wild, [f"{name}_lower", f"{name}_upper"]]
+        ax.set_ylim(style.padded(seen.min(axis=None), seen.max(axis=None)))
     style.whole_ticks(ax.xaxis)
     columns = path.attrs.get("columns")
     of_data = f" of {columns[0]}" if columns and "[" not in name else ""

@@ -17,6 +17,7 @@ _A_PROCESS = "a DirichletProcess, before or after update(y)"
 _POINTS = 400
 #: A spike lower than this share of the tallest is less than a pixel high.
 _VISIBLE = 2e-3
+_MOST_SPIKES = 2000
 _MOST_NAMED_TABLES = 20
 
 
@@ -149,9 +150,10 @@ def _span(base: SpikeAndSlab) -> style.Span:
 
 def _draw_spikes(ax: Axes, atoms: Floats, weights: Floats, label: str | None = None) -> None:
     visible = weights >= _VISIBLE * weights.max()
-    atoms, weights, many = atoms[visible], weights[visible], bool(visible.sum() > style.MANY)
-    # One broken line draws a million spikes far faster than a collection does.
-    heights = np.outer(weights, [0, 1, np.nan]).ravel()
-    ax.plot(np.repeat(atoms, 3), heights, color=style.BLUE, linewidth=1, rasterized=many)
+    atoms, weights = atoms[visible], weights[visible]
+    if len(atoms) > _MOST_SPIKES:  # the tallest in each pixel hides the rest
+        tallest = pd.Series(weights).groupby(pd.cut(atoms, _MOST_SPIKES, labels=False)).idxmax()
+        atoms, weights = atoms[tallest], weights[tallest]
+    ax.vlines(atoms, 0, weights, color=style.BLUE, linewidth=1)
     size = 3.5 if len(atoms) <= 200 else 1.5
-    ax.plot(atoms, weights, "o", color=style.BLUE, markersize=size, label=label, rasterized=many)
+    ax.plot(atoms, weights, "o", color=style.BLUE, markersize=size, label=label)

@@ -25,7 +25,7 @@ _MOST_RANKS = 200
 def plot_check(report: CheckReport, *, ax: Axes | None = None) -> Axes:
     """How far each statistic of the draws is from its exact value, and which are off.
 
-    Of many quantities, the 15 that are furthest out are shown.
+    Of many quantities 15 are shown: any that are off, the unknowns, and then the furthest out.
 
     >>> import exactbayes as eb
     >>> exact = eb.NormalMean(mean=0, sd=2, noise_sd=1).update([1.2, 0.4, 2.1])
@@ -37,15 +37,15 @@ def plot_check(report: CheckReport, *, ax: Axes | None = None) -> Axes:
     reach = max(_LINEAR, 1.2 * table["z"].abs()[np.isfinite(table["z"])].to_numpy().max(initial=0))
     # An impossible draw is off without having a z, so it stands at the edge.
     table["z"] = table["z"].mask(table["off"] & table["z"].isna(), reach).clip(-reach, reach)
-    table["distance"] = table["z"].abs()
-    worst = table.sort_values(["off", "distance"], ascending=False)["quantity"].unique()
+    table["main"], table["distance"] = ~table["quantity"].isin(report._minor), table["z"].abs()
+    worst = table.sort_values(["off", "main", "distance"], ascending=False)["quantity"].unique()
     names = [name for name in table["quantity"].unique() if name in worst[:_MOST_QUANTITIES]]
     table = table[table["quantity"].isin(names)]
     rows = pd.Index(names).get_indexer(table["quantity"])
     kinds = table["statistic"].str.removeprefix("score ")
     kinds = kinds.where(kinds.isin(list(_KINDS)), "quantile or other")
 
-    ax = style.open_axes(ax, 7.5, 1.4 + 0.4 * len(names))
+    ax = style.open_axes(ax, 7.5, 1.5 + 0.35 * len(names))
     for kind, (marker, shift) in _KINDS.items():
         look: style.Look = {"marker": marker, "markersize": 4.5, "linestyle": ""}
         if (fine := (kinds == kind) & ~table["off"]).any():
@@ -62,7 +62,7 @@ def plot_check(report: CheckReport, *, ax: Axes | None = None) -> Axes:
     _scale_z(ax, reach)
     ax.set_yticks(range(len(names)), [style.text(fill(name, 22)) for name in names], size="small")
     ax.set_ylim(len(names) - 0.5, -0.5)
-    some = f" (the furthest {len(names)} of {len(worst)})" * (len(worst) > len(names))
+    some = f" ({len(names)} of {len(worst)} quantities)" * (len(worst) > len(names))
     ax.set_title(f"Check: {report.verdict}{some}", loc="left", fontsize="medium")
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     return style.finish(ax, "sampled − exact, in standard errors", "", **beside)
