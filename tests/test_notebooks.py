@@ -1,0 +1,82 @@
+"""The saved notebooks read well, and ``pytest -m notebooks`` runs each from a clean kernel.
+
+Their checks are seeded, and each would fail right draws at most once in 1,000 other seeds.
+"""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+each_notebook = pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem
+)
+
+
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def solutions(notebook):
+    folded = [cell.source for cell in notebook.cells if "<details>" in cell.source]
+    return [code for text in folded for code in re.findall(r"```python\n(.*?)```", text, re.S)]
+
+
+def complaints(outputs):
+    return [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
+
+
+def test_all_eight_are_there():
+    assert len(list(FOLDER.glob("*.ipynb"))) == 8
+
+
+@each_notebook
+def test_it_was_saved_after_one_clean_run(path):
+    notebook = read(path)
+    nbformat.validate(notebook)
+    cells = code_cells(notebook)
+    outputs = [output for cell in cells for output in cell.outputs]
+    kinds = {kind for output in outputs for kind in output.get("data", ())}
+
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert not complaints(outputs)
+    assert "image/png" in kinds
+    # Without its kernel, a saved slider or progress bar shows only as an error.
+    assert kinds <= {"image/png", "text/html", "text/plain"}
+    assert "widgets" not in notebook.metadata
+    assert path.stat().st_size < 600_000
+
+    texts = [o.get("text", "") + o.get("data", {}).get("text/plain", "") for o in outputs]
+    debris = r"site-packages|/(home|Users|tmp|root)/|[A-Z]:\\|\x1b|\r|<Axes| at 0x"
+    assert not re.search(debris, "\n".join(texts))
+
+
+@each_notebook
+def test_it_has_exercises_and_its_links_lead_somewhere(path):
+    notebook = read(path)
+    assert len(solutions(notebook)) in (2, 3)
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    for target in re.findall(r"\]\(([\w./-]+\.(?:ipynb|md))\)", prose):
+        assert (FOLDER / target).exists()
+
+
+@pytest.mark.notebooks
+@each_notebook
+def test_it_runs_with_its_solutions(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")  # the kernel then draws inline, as it does for a reader
+    notebook = read(path)
+    notebook.cells += [nbformat.v4.new_code_cell(code) for code in solutions(notebook)]
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+
+    # What goes wrong under a slider is kept in its widget, and raises nothing.
+    saved = notebook.metadata.get("widgets", {}).values()
+    widgets = [widget["state"] for group in saved for widget in group["state"].values()]
+    holders = [*code_cells(notebook), *widgets]
+    assert not complaints(output for holder in holders for output in holder.get("outputs", ()))
