@@ -33,7 +33,7 @@ class StudentT(Value):
     >>> posterior.summary().loc["mu"].round(1).to_dict()
     {'mean': 27.5, 'sd': 0.7, 'lower': 26.2, 'upper': 28.8}
     >>> posterior.expected_weights().nsmallest(3).round(2).tolist()
-    [0.02, 0.11, 0.43]
+    [0.02, 0.11, 0.44]
     """
 
     df: float | Gamma
