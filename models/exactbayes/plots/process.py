@@ -104,7 +104,9 @@ def plot_cdf_band(
         named = "random measures" if number == 0 else None
         ax.step(points, cdf, where="post", color=style.VERMILION, lw=0.7, alpha=0.7, label=named)
     ax.set_ylim(-0.02, 1.02)
-    return style.finish(ax, style.name_of(process.columns), "cumulative probability")
+    return style.finish(
+        ax, style.name_of(process.columns), "cumulative probability", loc="upper left"
+    )
 
 
 def plot_seating(labels: Data, *, ax: Axes | None = None) -> Axes:
