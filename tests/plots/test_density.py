@@ -96,3 +96,22 @@ def test_no_peak_is_lost_among_far_values(drawn, rng, far, label):
     x, heights = drawn(ax, "Gaussian kernel").get_data()
     assert heights[np.abs(x) < 3].max() > 0.95 * stats.norm.pdf(y).mean()
     assert label in ax.get_legend_handles_labels()[1]
+
+
+def test_the_histogram_is_weighted_as_the_estimate_is(drawn):
+    ax = eb.plot_density(eb.KernelDensity([0, 10], bandwidth=1, weights=[3, 1]))
+    heights, edges, _ = drawn(ax, "data").get_data()
+    np.testing.assert_allclose((heights * np.diff(edges))[heights > 0], [0.75, 0.25])
+
+
+def test_a_mixture_of_counts_shows_the_rows_with_the_same_trials(drawn):
+    prior = eb.DPMixture(concentration=1, base=eb.BetaBinomial(a=1, b=1))
+    alike = eb.plot_density(prior.update([0, 3, 4], trials=4))
+    assert drawn(alike, "predictive").get_ydata().sum() == pytest.approx(1)
+    assert drawn(alike, "predictive").get_ydata()[4] > 0
+
+    unlike = prior.update([0, 4, 4, 4, 20], trials=[4, 4, 4, 4, 30])
+    heights = drawn(eb.plot_density(unlike, trials=4), "data").get_data().values
+    np.testing.assert_allclose(heights[:5], [0.25, 0, 0, 0, 0.75])
+    with pytest.raises(ValueError, match="Choose one, as in trials=4"):
+        eb.plot_density(unlike)

@@ -41,7 +41,7 @@ def plot_density(
 
     One column gives a curve, at ``x`` if that is given, and a ``MixtureFit`` adds a pointwise band
     of mass ``prob``, unless that is None. Two give the contours that hold 50, 80 and 95% of the
-    mass. For counts, ``trials=`` or ``exposure=`` is one number, and picks the fit's rows to show.
+    mass. For counts, ``trials=`` or ``exposure=`` is one number, and picks the rows to show.
 
     >>> import exactbayes as eb
     >>> eb.plot_density(eb.fit_mixture(eb.datasets.galaxies(), random_seed=1)).get_xlabel()
@@ -93,7 +93,7 @@ def _curve(
     heights = density.pmf(x) if discrete else density.pdf(x)
     tallest = heights[np.isfinite(heights)].max(initial=0)
     if data is not None:
-        tallest = max(tallest, _draw_data(ax, data[:, 0], x[0], x[-1], discrete) / 1.2)
+        tallest = max(tallest, _draw_data(ax, data[:, 0], subject.weights, x, discrete) / 1.2)
     ax.plot(x, heights, linewidth=1.8, **look)
     if prob is not None:
         lower, upper = density.band(x, prob)
@@ -104,8 +104,11 @@ def _curve(
     return style.finish(ax, subject.names[0], "probability" if discrete else "density")
 
 
-def _draw_data(ax: Axes, values: Floats, left: float, right: float, discrete: bool) -> float:
+def _draw_data(
+    ax: Axes, values: Floats, weights: Floats | None, x: Floats, discrete: bool
+) -> float:
     """A histogram and a rug. Each bin holds as many rounding steps, or some would stand out."""
+    left, right = x[0], x[-1]
     step = 1.0 if discrete else rounding_steps(values[:, None])[0]
     width = (right - left) / np.clip(3 * len(values) ** 0.5, 10, 100)
     if step > 0:
@@ -121,7 +124,7 @@ def _draw_data(ax: Axes, values: Floats, left: float, right: float, discrete: bo
     }
     ax.plot(rug, np.full(len(rug), 0.018), "|", markersize=7, markeredgewidth=0.7, **on_floor)
     label = _data_label(len(values) - len(shown))
-    return style.draw_histogram(ax, values, edges, label, style.GREY)
+    return style.draw_histogram(ax, values, edges, label, style.GREY, weights)
 
 
 def _data_label(unseen: int) -> str:

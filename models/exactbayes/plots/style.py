@@ -84,9 +84,12 @@ def bulk(ppf: Any) -> Span:
     return max(lowest, lower - reach), min(highest, upper + reach)
 
 
-def draw_histogram(ax: Axes, values: Floats, edges: Floats, label: str, colour: str) -> float:
+def draw_histogram(
+    ax: Axes, values: Floats, edges: Floats, label: str, colour: str, weights: Floats | None = None
+) -> float:
     """As a density over all the values, those beyond the edges included. Returns its height."""
-    heights = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
+    shares = np.full(len(values), 1 / len(values)) if weights is None else weights
+    heights = np.histogram(values, edges, weights=shares)[0] / np.diff(edges)
     ax.stairs(heights, edges, fill=True, color=colour, alpha=0.35, linewidth=0, label=label)
     return float(heights.max())
 

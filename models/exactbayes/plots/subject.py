@@ -10,6 +10,7 @@ from .._types import Columns, Data, Distribution, Floats
 from ..density.estimate import Estimate
 from ..families.conjugate import Conjugate
 from ..families.dirichlet_categorical import DirichletCategorical
+from ..mixture.posterior import MixturePosterior
 from . import style
 from .choosing import choose_columns
 
@@ -25,6 +26,8 @@ class Subject:
     density: Distribution
     names: list[object]
     data: Floats | None
+    #: One for each row of the data, where they are a kernel estimate's own.
+    weights: Floats | None
 
     @classmethod
     def of(cls, estimate: Any, y: Data, wanted: Any, facts: dict[str, Data]) -> Self:
@@ -32,6 +35,7 @@ class Subject:
             raise TypeError("Categories have no density. Use plot_posterior for their chances.")
         if any(np.ndim(fact) for fact in facts.values()):
             raise ValueError(f"{' and '.join(facts)} must be one number, to give one distribution.")
+        facts = _shared_facts(estimate, facts) | facts
         own, columns, width = _own_data(estimate, facts)
         if y is not None:
             table = read_table(y, width=width, columns=columns)
@@ -39,7 +43,8 @@ class Subject:
         positions = choose_columns(wanted, columns, width)
         names = [style.name_of(columns, position, width) for position in positions]
         data = own[:, positions] if len(own) else None
-        return cls(_marginal(estimate, positions, width, facts), names, data)
+        weights = getattr(estimate, "weights", None) if y is None else None
+        return cls(_marginal(estimate, positions, width, facts), names, data, weights)
 
     def sample(self) -> Floats:
         """Points that spread as the density does. A neighbour estimate has only its data."""
@@ -65,6 +70,18 @@ class Subject:
             return x
         at_data = np.quantile(self.data, np.linspace(0, 1, 100), method="nearest")
         return np.union1d(x, at_data.clip(left, right))
+
+
+def _shared_facts(estimate: Any, given: dict[str, Data]) -> dict[str, Data]:
+    """The ``trials`` or ``exposure`` of a mixture's rows, unless given."""
+    if not isinstance(estimate, MixturePosterior):
+        return {}
+    names, columns = estimate.prior.base._facts, estimate._rows[:, estimate._table.width :].T
+    own = {name: fact for name, fact in zip(names, columns, strict=True) if name not in given}
+    for name, fact in own.items():
+        if np.ptp(fact) > 0:
+            raise ValueError(f"The rows differ in {name}. Choose one, as in {name}={fact[0]:g}.")
+    return {name: fact[0] for name, fact in own.items()}
 
 
 def _own_data(estimate: Any, facts: dict[str, Data]) -> tuple[Floats, Columns, int]:
