@@ -132,7 +132,10 @@ def largest_z(draws, exact):
     Right draws pass ``Z_LIMIT`` with a chance of 1.2e-5 for each quantity.
     """
     batches = draws.reshape(40, -1, draws.shape[-1]).mean(axis=1)
+    # An event too rare to have been drawn has no spread to judge it by.
+    unseen = ~batches.any(axis=0)
     error = np.maximum(batches.std(axis=0, ddof=1) / np.sqrt(40), 1e-12)
+    error[unseen] = draws.shape[-1] / draws.size
     return np.abs((batches.mean(axis=0) - exact) / error).max()
 
 

@@ -22,7 +22,7 @@ STEPS = {"NormalGamma": [1.2], "DiagonalNormalGamma": [1.2, 3], "NormalInverseWi
 
 
 def true_rows(base, labels, rng):
-    atoms = base._draw((N,), rng)
+    atoms = base._draw((labels.max() + 1,), rng)
     by_row = {name: values[labels] for name, values in atoms.items()}
     return base._sample(by_row, np.empty((N, 0)), rng).reshape(N, -1)
 
@@ -33,7 +33,8 @@ def statistics(base, labels, rows, steps):
     gaps = np.abs(rows[:, None] - rows) / steps
     close = np.exp(-3 * gaps)[same].sum(axis=0)
     tilt = np.tanh(np.prod(rows[0] - rows[1])) * same[0, 1]
-    return [len(set(labels)), *np.log(kappa), *np.arcsinh(scale), *close, tilt]
+    offsets = np.mean(rows / steps - np.rint(rows / steps), axis=0)
+    return [len(set(labels)), *np.log(kappa), *np.arcsinh(scale), *close, tilt, *offsets]
 
 
 def z_scores(family, plant=lambda latent: latent):

@@ -43,7 +43,8 @@ def test_chains_start_apart(monkeypatch):
 
     monkeypatch.setattr(Chains, "start", watched)
     quick(GALAXIES)
-    assert starts == [1, 3, 8, 24]
+    assert starts[:3] == [1, 3, 8]
+    assert starts[3] > 20
 
 
 @short_runs

@@ -133,7 +133,7 @@ def test_format_1_still_opens():
     fit, y = eb.MixtureFit.load(SAVED / "format-1-faithful.nc"), eb.datasets.faithful()[:40]
     assert (type(fit.prior), fit.transform, fit.prior.learn_base) == (eb.DPMixture, "log", True)
     assert_array_equal(fit.idata["observed_data"]["y"], y)
-    assert fit.partition().labels.eq(1).equals(y["eruptions"] < 2.9)
+    assert fit.partition().labels.eq(0).equals(y["eruptions"] > 3)
     assert_allclose(fit.predictive().logpdf([4.0, 80.0]), FAITHFUL_LOGPDF, rtol=1e-9)
 
     fit = eb.MixtureFit.load(SAVED / "format-1-counts.nc")

@@ -32,7 +32,6 @@ from .state import (
 OWNER, UNIFORM, PEAK, TOTAL, CHOICE = range(-5, 0)
 #: The choice of a row whose weights cannot be trusted as they stand.
 _UNSURE = -2
-_LOG_ZERO = -1e300
 
 
 @subroutine
@@ -57,7 +56,7 @@ def gibbs_sweep(
             )
         _weigh_all(kernel, chain)
 
-        lane = 0
+        lane, fresh = 0, True
         while lane < count:
             i, chosen = first + direction * lane, int(batch[CHOICE, lane])
             own: Any = np.intp(labels[i])
@@ -73,8 +72,11 @@ def gibbs_sweep(
                 close(chain, own)
                 labels[i] = batch[OWNER, lane] = chosen = UNSEATED
             else:
-                _start_afresh(kernel, chain, i, lane)
+                # A new batch puts weights back on their scale. Fresh ones have lost their digits.
+                if fresh:
+                    _unseat(kernel, chain, i)
                 break
+            fresh = False
             if lane < count:
                 _weigh_again(kernel, chain, own, chosen, chain.counts[CLUSTERS] != n_clusters)
         done += lane
@@ -100,7 +102,7 @@ def _scores(kernel: Kernel, chain: Chain, slot: int) -> Lanes:
 
 @inlined
 def _weigh_all(kernel: Kernel, chain: Chain) -> None:
-    peaks = lanes.splat(_LOG_ZERO)
+    peaks = lanes.splat(-np.inf)
     for slot in range(chain.counts[SLOTS]):
         scores = _scores(kernel, chain, slot)
         lanes.store(chain.weights, slot, scores)
@@ -153,13 +155,12 @@ def _move(kernel: Kernel, chain: Chain, i: int, source: int, target: int) -> int
 
 
 @inlined
-def _start_afresh(kernel: Kernel, chain: Chain, i: int, lane: int) -> None:
-    """Before a new batch from row i, whose weights have left their scale or lost their digits."""
-    if np.isnan(chain.batch[TOTAL, lane]) or chain.batch[PEAK, lane] == _LOG_ZERO:
-        if chain.labels[i] == UNSEATED and lane == 0:
-            raise OverflowError("A row is too far from the base to be scored. Use other units.")
-        chain.labels[i] = UNSEATED
-        recount(kernel, chain)
+def _unseat(kernel: Kernel, chain: Chain, i: int) -> None:
+    """Take a row out by adding up the others, where subtracting it would cancel."""
+    if chain.labels[i] == UNSEATED:
+        raise OverflowError("A row is too far from the base to be scored. Use other units.")
+    chain.labels[i] = UNSEATED
+    recount(kernel, chain)
 
 
 @inlined

@@ -85,6 +85,8 @@ def advance(
             wanted = len(chain.labels) if keeping and left == 1 else 0
             held_out = record.held_out[kept if keeping else 0, :wanted]
             sweep(kernel, chain, latent, plan, held_out, record.stop, rng)
+            if record.stop[0]:
+                return
             sweeps += 1
             n_clusters = chain.counts[CLUSTERS]
             progress[MOST_CLUSTERS] = max(progress[MOST_CLUSTERS], n_clusters)
