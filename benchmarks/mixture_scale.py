@@ -55,7 +55,7 @@ def peer():
     print(
         f"100,000 rows: {seconds:.1f} s against {their_seconds:.1f} s, {their_seconds / seconds:.1f} ×"
     )
-    print(f"held-out lead {gains.mean():.4f} ± {gains.std() / np.sqrt(len(test)):.4f} nats a point")
+    print(f"lead {gains.mean():.4f} ± {gains.std() / np.sqrt(len(test)):.4f} nats a point")
 
 
 def million():

@@ -29,6 +29,7 @@ LIKELIHOODS = {
 )
 def test_log_density_is_scipys(family, sticks, rng):
     prior, y, facts = case(family, "DP with Gamma")
+    logp = log_density(eb.dp_mixture_model(y, prior, truncation=sticks, **facts))
     base, alpha, v = prior.base, 0.8, rng.random(sticks - 1)
     atoms = base._draw((sticks,), rng)
     components = [{name: values[k] for name, values in atoms.items()} for k in range(sticks)]
@@ -48,7 +49,6 @@ def test_log_density_is_scipys(family, sticks, rng):
         else:
             expected += base.logpdf(**component)
 
-    logp = log_density(eb.dp_mixture_model(y, prior, truncation=sticks, **facts))
     assert logp(concentration=alpha, w_sticks=-alpha * np.log1p(-v), **free) == pytest.approx(
         expected
     )

@@ -106,7 +106,7 @@ def test_data_are_read_when_a_chain_starts():
     model = eb.dp_mixture_model([0.0, 0.1, 0.2], GALAXY_PRIOR)
     step, y = eb.MixtureGibbs(model), np.array([-2.0, 2.0, 2.1, 2.2, 6.0])
     pm.set_data({"y_data": y}, model=model)
-    step = cloudpickle.loads(cloudpickle.dumps(step))  # as a spawned worker gets it
+    model, step = cloudpickle.loads(cloudpickle.dumps((model, step)))  # as in a spawned worker
     idata = sample(model, step=step)
     eb.check(idata, GALAXY_PRIOR.update(y), false_alarm=1e-3).assert_passed()
 

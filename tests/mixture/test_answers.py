@@ -179,3 +179,10 @@ def test_number_of_clusters_stands_beside_its_prior():
     assert_allclose(table["posterior"], counts.reindex(table.index, fill_value=0))
     labels = fit.label_draws().reshape(-1, 6)
     assert_allclose(fit.similarity(), (labels[:, :, None] == labels[:, None]).mean(axis=0))
+
+
+def test_loo_warns_when_a_few_draws_carry_it(rng):
+    fit = fitted("NormalGamma")[0]
+    wild = replace(fit._draws, held_out=-2 * rng.exponential(size=(4, 2000, 6)))
+    with pytest.warns(eb.ConvergenceWarning, match="a few draws carry"):
+        assert eb.MixtureFit(fit.prior, fit._table, fit._rows, None, wild).loo().warning

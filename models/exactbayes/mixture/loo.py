@@ -16,6 +16,8 @@ from .._types import Floats
 from .._warnings import ConvergenceWarning, warn
 
 _FEWEST_DRAWS = 40
+#: Bounded weights can look heavy-tailed, so a high Pareto k counts only with this much noise too.
+_MOST_ERROR = 0.1
 
 
 def leave_one_out(held_out: Floats, log_jacobian: Floats, obs: Any) -> ELPDDataLOO:
@@ -27,9 +29,9 @@ def leave_one_out(held_out: Floats, log_jacobian: Floats, obs: Any) -> ELPDDataL
             f"loo needs at least {_FEWEST_DRAWS} draws with labels, and this fit has {n_draws}. "
             "Fit again with more draws, and with keep_labels=True if there are many rows."
         )
-    elpd, within, pareto_k = np.transpose([_of_row(logs.astype(float)) for logs in by_row])
+    elpd, within, error, pareto_k = np.transpose([_of_row(logs.astype(float)) for logs in by_row])
     good_k = min(1 - 1 / np.log10(n_draws), 0.7)
-    if doubtful := int(np.sum(pareto_k > good_k)):
+    if doubtful := int(np.sum((pareto_k > good_k) & (error > _MOST_ERROR))):
         warn(
             f"For {doubtful} of the {n} rows, a few draws carry the leave-one-out estimate "
             f"(Pareto k above {good_k:.2f}). Fit again with more draws, or use compare_densities.",
@@ -50,11 +52,12 @@ def leave_one_out(held_out: Floats, log_jacobian: Floats, obs: Any) -> ELPDDataL
     )
 
 
-def _of_row(logs: Floats) -> tuple[float, float, float]:
-    """The log of the harmonic mean and of the mean, and the Pareto k of the weights."""
+def _of_row(logs: Floats) -> tuple[float, float, float, float]:
+    """The log of the harmonic mean and of the mean, the first's error, and its Pareto k."""
     weights = np.exp(logs.min() - logs)
     elpd = logs.min() - np.log(weights.mean())
-    return elpd, special.logsumexp(logs) - np.log(len(logs)), _pareto_k(weights)
+    error = weights.std() / weights.mean() / np.sqrt(len(logs))
+    return elpd, special.logsumexp(logs) - np.log(len(logs)), error, _pareto_k(weights)
 
 
 def _pareto_k(weights: Floats) -> float:

@@ -200,7 +200,7 @@ class MixtureOfFiniteMixtures(MixturePrior):
     components: Distribution
     weight_concentration: float = 1.0
 
-    _defaults: ClassVar = {"components": stats.geom(0.1)}
+    _defaults: ClassVar = {"components": stats.geom(0.3)}
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -49,7 +49,7 @@ def fit_mixture(
     and gives densities in the original units.
 
     Each chain makes ``tune`` sweeps of warm-up, and then ``draws`` draws of ``thin`` sweeps each.
-    Left out, ``draws`` is 1,000 (fewer above 15,000 rows), and the other two follow from how fast
+    Left out, ``draws`` is 1,000 (fewer above 10,000 rows), and the other two follow from how fast
     the chains mix. One seed gives the same draws whatever ``cores`` is. With many rows only some
     draws keep their labels, unless ``keep_labels`` is set.
 
@@ -60,7 +60,7 @@ def fit_mixture(
     """
     prior, table, rows = _read(y, prior, one_of("transform", transform, (None, "log")), facts)
     n, chains = len(table), whole("chains", chains)
-    draws = int(np.clip(15_000_000 // n, 50, 1000)) if draws is None else whole("draws", draws)
+    draws = int(np.clip(10_000_000 // n, 50, 1000)) if draws is None else whole("draws", draws)
     tune = None if tune is None else whole("tune", tune, minimum=0)
     thin = None if thin is None else whole("thin", thin)
     cores = min(chains, (os.cpu_count() or 1) if cores is None else whole("cores", cores))
