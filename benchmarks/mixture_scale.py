@@ -52,9 +52,8 @@ def peer():
         lambda: BayesianGaussianMixture(n_components=20, random_state=0).fit(y)
     )
     gains = ours.predictive().logpdf(test) - theirs.score_samples(test)
-    print(
-        f"100,000 rows: {seconds:.1f} s against {their_seconds:.1f} s, {their_seconds / seconds:.1f} ×"
-    )
+    ratio = their_seconds / seconds
+    print(f"100,000 rows: {seconds:.1f} s against {their_seconds:.1f} s, {ratio:.1f} ×")
     print(f"lead {gains.mean():.4f} ± {gains.std() / np.sqrt(len(test)):.4f} nats a point")
 
 
@@ -75,9 +74,7 @@ def million_alone():
     partition, parting = timed(ours.partition)
     _, predicting = timed(lambda: (ours.predict_proba(y), ours.predictive().logpdf(y)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"1,000,000 rows: fit {fitting:.0f} s, partition {parting:.0f} s, predictions {predicting:.0f} s"
-    )
+    print(f"1e6 rows: fit {fitting:.0f} s, partition {parting:.0f} s, answers {predicting:.0f} s")
     print(f"peak {peak:.2f} GB; cluster sizes {partition.table['size'].tolist()}", flush=True)
 
 
