@@ -4,8 +4,10 @@
 
 The figure is the smaller mean-ESS of the number of clusters and of the entropy of their shares,
 over CPU seconds on one core. Compilation is left out, and so is warm-up, except for fit_mixture,
-whose whole call is timed. A peer that is not installed is skipped: nutpie is in the benchmarks
-extra, and NIMBLE needs an Rscript on the PATH that has it (r-nimble on conda-forge).
+whose whole call is timed. No chain is thinned.
+
+A peer that is not installed is skipped: nutpie is in the benchmarks extra, and NIMBLE needs an
+Rscript on the PATH that has it (r-nimble on conda-forge).
 """
 
 import importlib.util
@@ -36,7 +38,8 @@ STICKS = 20
 def with_fit_mixture(y, prior):
     eb.fit_mixture(y, prior, draws=10, tune=10, progressbar=False)
     start = time.process_time()
-    fit = eb.fit_mixture(y, prior, draws=20_000, cores=1, random_seed=1, progressbar=False)
+    options = {"thin": 1, "cores": 1, "random_seed": 1, "progressbar": False}
+    fit = eb.fit_mixture(y, prior, draws=20_000, **options)
     return fit.label_draws(), time.process_time() - start
 
 
