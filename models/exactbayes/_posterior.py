@@ -1,16 +1,15 @@
 """What every posterior offers, exact or fitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
-from html import escape
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ._arguments import probability
+from ._display import html_card, show_to_error
 from ._types import Distribution, Unknowns
-from ._value import show_to_error
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -58,28 +57,6 @@ class Posterior(ABC):
         return html_card(repr(self), cells, "lower and upper bound a 95% interval")
 
 
-def html_card(
-    heading: str,
-    table: pd.DataFrame | None = None,
-    *notes: str,
-    findings: Iterable[str] = (),
-    colour: str | None = None,
-) -> str:
-    """How results show in a notebook. All text is escaped, and kept from MathJax."""
-    if colour is None:
-        header = f"<p><code>{escape(heading)}</code></p>"
-    else:
-        style = f"border-left: 0.4em solid {colour}; padding-left: 0.6em"
-        header = f'<p style="{style}"><strong>{escape(heading)}</strong></p>'
-    items = "".join(f"<li>{escape(finding)}</li>" for finding in findings)
-    body = "" if table is None else table.to_html(float_format=_figure, border=0, max_rows=40)
-    footer = "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"{header}{items and f'<ul>{items}</ul>'}{body}{footer}</div>"
-    )
-
-
 def as_tree(
     groups: Mapping[str, Unknowns],
     dims: Mapping[str, tuple[str, ...]] | None = None,
@@ -100,7 +77,3 @@ def as_tree(
             {dim: (coords or {}).get(str(dim), np.arange(n)) for dim, n in dataset.sizes.items()}
         )
     return xr.DataTree.from_dict(datasets)
-
-
-def _figure(value: float) -> str:
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -61,18 +61,6 @@ def show(value: Any) -> str:
     return repr(value)
 
 
-def show_to_error(value: float, error: float) -> str:
-    """A figure with digits down to the size of its error."""
-    if np.isnan(value):
-        return ""
-    if not (0 < error < np.inf and np.isfinite(value)):
-        return f"{value:.12g}" if error == 0 else f"{value:.6g}"
-    place = int(np.floor(np.log10(error)))
-    if place >= -6 and abs(value) < 1e12:
-        return f"{value:z.{max(-place, 0)}f}"
-    return f"{value:.{np.clip(int(np.floor(np.log10(abs(value) or error))) - place, 1, 15)}e}"
-
-
 def _content(value: Any) -> Any:
     if isinstance(value, np.ndarray | list | tuple):
         return np.shape(value), tuple(np.ravel(value).tolist())

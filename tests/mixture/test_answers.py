@@ -162,6 +162,15 @@ def test_learnt_hyperparameters_are_summarised_by_column(faithful):
         assert "&lt;b&gt;" in shown._repr_html_()
 
 
+def test_what_is_shown_keeps_its_digits_in_any_units():
+    y = 1 + 1e-6 * np.repeat([2.0, 52.0], 20) + 1e-6 * np.tile(np.linspace(-1, 1, 20), 2)
+    fit = eb.fit_mixture(y, random_seed=1)
+    for show in (repr, lambda shown: shown._repr_html_()):
+        assert f"{fit.summary().loc['rate', 'mean']:.4g}" in show(fit)
+        assert "1.000002" in show(fit.partition())
+        assert "1.000052" in show(fit.partition())
+
+
 def test_replicates_are_rounded_as_the_data_are(faithful):
     waits = faithful.replicate(3, random_seed=1)["posterior_predictive"]["y"].values[..., 1]
     assert_allclose(waits, np.rint(waits))

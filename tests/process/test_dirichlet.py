@@ -231,3 +231,9 @@ def test_the_columns_name_reaches_the_band():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_close_atoms_are_shown_apart():
+    process = eb.DirichletProcess(concentration=1, base=stats.norm()).update([1.00001, 1.00002])
+    assert "<td>1.00001</td>" in process._repr_html_()
+    assert "<td>1.00002</td>" in process._repr_html_()

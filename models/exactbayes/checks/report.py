@@ -8,7 +8,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from .._posterior import html_card
+from .._display import html_card, show_briefly
 
 type Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -92,6 +92,4 @@ class Report:
 def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
-    return str(value)
+    return show_briefly(value) if isinstance(value, float) else str(value)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._value import show_to_error
+from .._display import show_to_error
 from .convergence import (
     MAX_R_HAT,
     MIN_DRAWS_A_CHAIN,

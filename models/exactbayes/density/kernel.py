@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._arguments import one_of, whole
 from .._data import column_labels, read_points
-from .._posterior import html_card
+from .._display import html_card
 from .._types import Data, Floats, Seed
 from .._value import show
 from .bandwidth import read_bandwidth

@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 from .._arguments import one_of, whole
 from .._data import Table
+from .._display import html_card
 from .._moments import centre, column_spreads
-from .._posterior import html_card
 from .._types import Data, Floats
 from .._warnings import DataWarning, warn
 from .estimate import Estimate

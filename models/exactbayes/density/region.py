@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from .._arguments import probability
-from .._posterior import html_card
+from .._display import html_card
 from .._types import Data
 from .sample import read_observations, read_per_column
 

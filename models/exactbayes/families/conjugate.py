@@ -9,7 +9,8 @@ import numpy as np
 
 from .._arguments import whole
 from .._data import Table, column_labels, read_table
-from .._posterior import Posterior, as_tree, html_card
+from .._display import html_card
+from .._posterior import Posterior, as_tree
 from .._types import Columns, Data, Distribution, Floats, Seed, Unknowns
 from .._value import Value
 from .columns import align_columns

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._arguments import one_of, whole
 from .._data import Table
-from .._posterior import html_card
+from .._display import html_card, show_briefly
 from .._types import Data, Distribution, Floats, Ints, Seed, Unknowns
 from ..families.whole_numbers import tabulated
 from .diagnostics import diagnose, fault_in
@@ -160,7 +160,8 @@ class MixtureFit(MixturePosterior):
         return cls(*read_fit(path))
 
     def __repr__(self) -> str:
-        return f"{self._heading}\n{self.prior!r}\n{self._overview().round(3)}\n{self._verdict}"
+        table = self._overview().to_string(float_format=show_briefly, max_rows=40)
+        return f"{self._heading}\n{self.prior!r}\n{table}\n{self._verdict}"
 
     def _repr_html_(self) -> str:
         notes = "lower and upper bound a 95% interval", self._verdict, repr(self.prior)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from .._data import Table, column_labels
-from .._posterior import html_card
+from .._display import html_card, show_briefly, show_to_error
 from .._types import Floats, Ints
 from .components import Components
 from .draws import Draws, evenly
@@ -31,10 +31,18 @@ class Partition:
     table: pd.DataFrame
 
     def __repr__(self) -> str:
-        return f"{self._heading}\n{self.table.to_string(max_rows=40, float_format='{:.6g}'.format)}"
+        return f"{self._heading}\n{self._cells().to_string(max_rows=40, float_format=show_briefly)}"
 
     def _repr_html_(self) -> str:
-        return html_card(self._heading, self.table)
+        return html_card(self._heading, self._cells())
+
+    def _cells(self) -> pd.DataFrame:
+        """Means get digits by their clusters' sds, however far from zero they lie."""
+        cells = self.table.copy()
+        for name in cells.columns[cells.columns.str.startswith("mean")]:
+            steps = cells[name.replace("mean", "sd", 1)].fillna(0) / 100
+            cells[name] = list(map(show_to_error, cells[name], steps))
+        return cells
 
     @property
     def _heading(self) -> str:

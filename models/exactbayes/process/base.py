@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._posterior import html_card
+from .._display import html_card
 from .._types import Data, Distribution, Floats, Seed
 from .._value import Value, show
 from .measure import Measure, count_atoms, merge_ties, read_levels, read_line
@@ -97,7 +97,10 @@ class SpikeAndSlab(Value):
         return html_card(repr(self), self._table())
 
     def _table(self) -> pd.DataFrame | None:
-        return pd.DataFrame({"atom": self.atoms, "weight": self.weights}) if self._spiked else None
+        if not self._spiked:
+            return None
+        # Atoms are the data themselves, and may differ only in a late digit.
+        return pd.DataFrame({"atom": np.char.mod("%.12g", self.atoms), "weight": self.weights})
 
     def _observed(self, y: Floats) -> Self:
         seen, counts = np.unique(y, return_counts=True)

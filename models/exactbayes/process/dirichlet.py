@@ -11,8 +11,8 @@ from scipy import stats
 
 from .._arguments import one_of, positive, probability, whole
 from .._data import read_column, read_table
+from .._display import html_card
 from .._moments import column_means, column_spreads
-from .._posterior import html_card
 from .._types import Columns, Data, Distribution, Floats, Seed, Unknowns
 from .._value import Value
 from ..families.dirichlet_categorical import DirichletCategorical
