@@ -72,6 +72,11 @@ def test_the_number_of_clusters_has_a_bar_for_each_number(drawn, galaxy_fit):
     assert ax.get_legend_handles_labels()[1] == ["prior", "posterior"]
 
 
+@pytest.mark.parametrize("prior", [PRIOR, eb.StudentT(df=4, base=PRIOR)])
+def test_the_axis_is_named_from_the_data(prior):
+    assert eb.plot_posterior(prior.update({"time": [1, 2]})).get_xlabel() == "mu of time"
+
+
 def test_a_student_t_prior_is_its_bases(drawn):
     prior = eb.StudentT(df=4, base=PRIOR)
     x, heights = drawn(eb.plot_posterior(prior.update([1, 2]), prior=prior), "prior").get_data()

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from .._posterior import Posterior
 from .._types import Distribution, Floats
 from ..families.conjugate import Conjugate
+from ..families.student_t.posterior import StudentTPosterior
 from .style import (
     BLUE,
     GREY,
@@ -76,7 +77,7 @@ def plot_posterior(
     ax.set_xlim(seen.min(), seen.max())
     if discrete:
         whole_ticks(ax.xaxis)
-    columns = exact.columns if isinstance(exact, Conjugate) else None
+    columns = exact.columns if isinstance(exact, Conjugate | StudentTPosterior) else None
     of_data = f" of {columns[0]}" if columns and unknown.label == unknown.name else ""
     return finish(ax, unknown.label + of_data, "probability" if discrete else "density")
 

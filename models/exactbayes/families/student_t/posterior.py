@@ -21,7 +21,7 @@ class StudentTPosterior(Posterior):
     """What ``StudentT.update`` returns. Probabilities and moments are good to 1e-6 or better."""
 
     def __init__(self, prior: "StudentT", table: Table) -> None:
-        self.prior = prior
+        self.prior, self.columns = prior, table.columns
         self._table, self._y = table, table.values[:, 0]
         self._solution = solve(prior.base, prior.df, self._y)
 
@@ -44,9 +44,7 @@ class StudentTPosterior(Posterior):
 
     def predictive(self) -> Distribution:
         """The distribution of the next observation."""
-        return ContinuousPredictive(
-            NextObservation(self._solution, self._y), 1, self._table.columns
-        )
+        return ContinuousPredictive(NextObservation(self._solution, self._y), 1, self.columns)
 
     def __repr__(self) -> str:
         return f"{self.prior!r} after {len(self._y)} observation{'s' * (len(self._y) > 1)}"
