@@ -1,6 +1,6 @@
 """Calibration at a length that the tests cannot afford. It exits non-zero if a row does not pass.
 
-python benchmarks/calibration.py samplers [--only TEXT] [--simulations 100]
+python benchmarks/calibration.py samplers [--only TEXT] [--simulations 200]
 python benchmarks/calibration.py rates [--only TEXT] [--runs 20]
 python benchmarks/calibration.py cluster
 """
@@ -127,7 +127,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=list(PARTS))
     parser.add_argument("--only", default="", help="the rows whose name has this text")
-    parser.add_argument("--simulations", type=int, default=100)
+    parser.add_argument("--simulations", type=int, default=200)
     parser.add_argument("--runs", type=int, default=20)
     options = parser.parse_args()
     passed = list(PARTS[options.part](options))
