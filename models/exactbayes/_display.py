@@ -1,6 +1,7 @@
 """How numbers and results are shown, in a terminal and in a notebook."""
 
 from collections.abc import Iterable
+from functools import partial
 from html import escape
 
 import numpy as np
@@ -30,15 +31,24 @@ def html_card(
     *notes: str,
     findings: Iterable[str] = (),
     colour: str | None = None,
+    in_full: Iterable[str] = (),
 ) -> str:
-    """How results show in a notebook. All text is escaped, and kept from MathJax."""
+    """How results show in a notebook. All text is escaped, and kept from MathJax.
+
+    Numbers are shown briefly, except in the columns ``in_full``.
+    """
     if colour is None:
         header = f"<p><code>{escape(heading)}</code></p>"
     else:
         style = f"border-left: 0.4em solid {colour}; padding-left: 0.6em"
         header = f'<p style="{style}"><strong>{escape(heading)}</strong></p>'
     items = "".join(f"<li>{escape(finding)}</li>" for finding in findings)
-    body = "" if table is None else table.to_html(float_format=show_briefly, border=0, max_rows=40)
+    body = ""
+    if table is not None:
+        formatters = dict.fromkeys(in_full, partial(show_to_error, error=0))
+        body = table.to_html(
+            formatters=formatters, float_format=show_briefly, border=0, max_rows=40
+        )
     footer = "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'

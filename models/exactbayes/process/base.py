@@ -94,13 +94,12 @@ class SpikeAndSlab(Value):
         )
 
     def _repr_html_(self) -> str:
-        return html_card(repr(self), self._table())
+        return self._card(repr(self))
 
-    def _table(self) -> pd.DataFrame | None:
-        if not self._spiked:
-            return None
+    def _card(self, heading: str) -> str:
+        table = pd.DataFrame({"atom": self.atoms, "weight": self.weights}) if self._spiked else None
         # Atoms are the data themselves, and may differ only in a late digit.
-        return pd.DataFrame({"atom": np.char.mod("%.12g", self.atoms), "weight": self.weights})
+        return html_card(heading, table, in_full=["atom"])
 
     def _observed(self, y: Floats) -> Self:
         seen, counts = np.unique(y, return_counts=True)

@@ -11,7 +11,6 @@ from scipy import stats
 
 from .._arguments import one_of, positive, probability, whole
 from .._data import read_column, read_table
-from .._display import html_card
 from .._moments import column_means, column_spreads
 from .._types import Columns, Data, Distribution, Floats, Seed, Unknowns
 from .._value import Value
@@ -161,7 +160,7 @@ class DirichletProcess(Value):
         )
 
     def _repr_html_(self) -> str:
-        return html_card(repr(self), self.predictive()._table())
+        return self.predictive()._card(repr(self))
 
     def _as_categories(self, y: Data, edges: Data) -> tuple[DirichletCategorical, pd.Series]:
         """The same problem on cells: their prior, and each observation's cell."""
