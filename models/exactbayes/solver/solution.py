@@ -38,7 +38,9 @@ class Solution:
         The log marginal likelihood, with any ``Potential`` counted as part of the likelihood. None
         if a prior is flat, or is not known to integrate to one.
     method : str
-        A sentence that says how the model was solved.
+        How the model was solved, and why no part of the posterior is thought to be missing.
+    is_proved : bool
+        Whether it is proved that no mode was missed. If not, the modes were searched for.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class Solution:
         is_proper = all(variable.normalised for variable in graph.variables)
         self.log_evidence: float | None = solved.integral.log_evidence if is_proper else None
         self.method: str = _method(solved, self._summaries)
+        self.is_proved: bool = solved.grounds.is_proved
 
     @cached_property
     def error(self) -> float:
@@ -212,4 +215,4 @@ def _method(solved: Integrated, summaries: Summaries) -> str:
     ]
     if drawn:
         clauses.append(f"{listed(drawn)} from weighted draws of these")
-    return f"Solved {'; '.join(clauses)}."
+    return f"Solved {'; '.join(clauses)}. {solved.grounds.sentence}"

@@ -32,6 +32,15 @@ class Nodes:
 
 
 @dataclass(frozen=True)
+class Grounds:
+    """Why no mass is thought to be missing."""
+
+    is_proved: bool
+    #: A sentence for the solution's ``method``.
+    sentence: str
+
+
+@dataclass(frozen=True)
 class Integrated:
     density: Collapsed
     integral: Integral
@@ -39,6 +48,7 @@ class Integrated:
     rays: Rays | None
     #: Of the integration as a whole, blocks and rounding included.
     error: float
+    grounds: Grounds
 
 
 def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
@@ -182,7 +192,8 @@ def _finished(
     if not error <= WORST_ERROR:
         names = listed(variable.name for variable in density.graph.variables)
         raise refusal(f"the posterior of {names} could be integrated only to {error:.2g} sds")
-    return Integrated(density, integral, nodes, rays, error)
+    grounds = Grounds(False, "The modes were searched for, which proves nothing.")
+    return Integrated(density, integral, nodes, rays, error, grounds)
 
 
 def _refine_predicted(density: Collapsed, points: Array, states: Array) -> float:
