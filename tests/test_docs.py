@@ -1,13 +1,11 @@
 """Every Python block in the README and the manual runs, and every link leads somewhere."""
 
 import re
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from manual import PAGES, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -18,10 +16,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text("utf-8"), {"__name__": "example"}
-    for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        padding = "\n" * text.count("\n", 0, block.start(1))  # so that errors give the page's line
-        exec(compile(padding + block[1], page, "exec"), names)
+    names = {"__name__": "example"}
+    for block in blocks(page):
+        exec(compile(block, page, "exec"), names)
     plt.close("all")
 
 

@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose
 
 import exactbayes as eb
 import exactbayes.sklearn
+from manual import ROOT, blocks, page_that_runs
 from released import answers
 from released.surface import arguments, received
 
@@ -28,6 +29,10 @@ def each(pattern):
     paths = sorted(HERE.glob(f"*/{pattern}"))
     assert paths
     return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(HERE)))
+
+
+def release(path):
+    return [int(part) for part in path.relative_to(HERE).parts[0].split(".")]
 
 
 def broken_calls(released, present):
@@ -91,7 +96,8 @@ def test_every_name_method_and_argument_is_still_there(path):
 
 @each("programs")
 def test_the_programs_use_every_name(path):
-    text = "".join(program.read_text("utf-8") for program in path.glob("*.py"))
+    so_far = [each for each in HERE.glob("*/programs/*.py") if release(each) <= release(path)]
+    text = "".join(program.read_text("utf-8") for program in so_far)
     names = json.loads((path.parent / "surface.json").read_text("utf-8"))["names"]
     unused = {name.split(".")[-1] for name in names} - set(re.findall(r"\w+", text))
     assert unused <= {"setup_chain", "categories"}  # one is PyMC's to call, and one is only read
@@ -102,9 +108,19 @@ def test_the_programs_use_every_name(path):
 # PyMC's workers are forked from this process, which other tests have left with threads.
 @pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 def test_a_program_of_that_release_still_runs(path, tmp_path, monkeypatch):
+    if page := page_that_runs(path.read_text("utf-8")):
+        pytest.skip(f"test_docs.py runs the same statements, in {page.name}")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path))
     plt.close("all")
+
+
+def test_a_program_is_left_to_a_page_only_if_that_runs_all_of_it():
+    page = ROOT / "docs/checking.md"
+    first, second, *_ = blocks(page)
+    assert page_that_runs(f'"""Released."""{first}# a remark{second}') == page
+    for other in (second, first + "print()", first.replace("chains=4", "chains=3")):
+        assert page_that_runs(other) is None
 
 
 @pytest.mark.slow
