@@ -1,7 +1,9 @@
 """Interval arithmetic: the least and greatest value that a node can take, in exact arithmetic.
 
 It proves such things as that a scale is positive, which removes the tests that PyMC wraps around a
-density. ``TINY`` stands for "above zero" and ``HUGE`` for "finite".
+density. A lower bound of ``TINY`` stands for "above zero" and an upper one of ``HUGE`` for
+"finite", and likewise their negatives. Arithmetic keeps them as symbols, so every other bound is a
+plain number, in whatever units. Bounds hold to within rounding, and say nothing of a NaN.
 """
 
 from collections.abc import Callable
@@ -11,6 +13,8 @@ import numpy as np
 
 TINY, HUGE = 1e-300, 1e300
 BELOW_ONE = 1 - 2.0**-53
+#: A difference this small beside its operands is a few roundings, and only its sign means anything.
+_ROUNDING = 2.0**-49
 
 
 class Bounds(NamedTuple):
@@ -28,6 +32,15 @@ class Bounds(NamedTuple):
     @property
     def excludes_zero(self) -> bool:
         return self.lower > 0 or self.upper < 0
+
+    @property
+    def closure(self) -> "Bounds":
+        """The limits that the values approach: 0 in place of ``TINY``, and ∞ of ``HUGE``."""
+        lower, upper = self
+        return Bounds(
+            -np.inf if lower <= -HUGE else 0.0 if 0 < lower <= TINY else float(lower),
+            np.inf if upper >= HUGE else 0.0 if -TINY <= upper < 0 else float(upper),
+        )
 
     def negated(self) -> "Bounds":
         return Bounds(-self.upper, -self.lower)
@@ -47,40 +60,43 @@ def union(*bounds: Bounds) -> Bounds:
     return Bounds(min(b.lower for b in bounds), max(b.upper for b in bounds))
 
 
-def _enclosing(values: Any, *, nonzero: bool = False) -> Bounds:
-    """Bounds on finite values. What is very large or small came from HUGE or TINY, and stays so."""
-    lower, upper = float(min(values)), float(max(values))
-    lower = -HUGE if lower < -1e30 else min(lower, 1e30)
-    upper = HUGE if upper > 1e30 else max(upper, -1e30)
-    if 0 < lower < 1e-30 or (nonzero and lower == 0):
-        return Bounds(TINY, max(upper, 1e-30))
-    if -1e-30 < upper < 0 or (nonzero and upper == 0):
-        return Bounds(min(lower, -1e-30), -TINY)
+def _enclosing(values: Any, *, positive: bool = False, negative: bool = False) -> Bounds:
+    """Bounds on finite values that lie between some limits, and may be known to have one sign."""
+    # A limit that overflowed or underflowed towards the inside must not turn into a symbol.
+    lower = min(max(float(min(values)), -HUGE), HUGE / 2)
+    upper = max(min(float(max(values)), HUGE), -HUGE / 2)
+    if positive:
+        return Bounds(max(lower, TINY), max(upper, 2 * TINY))
+    if negative:
+        return Bounds(min(lower, -2 * TINY), min(upper, -TINY))
     return Bounds(lower, upper)
 
 
 def add(a: Bounds, b: Bounds) -> Bounds:
     if not (a.finite and b.finite):
         return ANYTHING
-    return _enclosing([a.lower + b.lower, a.upper + b.upper])
+    # 1 − BELOW_ONE is above zero, but by no known amount.
+    ends = [
+        0.0 if abs(x + y) < _ROUNDING * abs(x) else x + y
+        for x, y in zip(a.closure, b.closure, strict=True)
+    ]
+    return _enclosing(ends, positive=a.lower + b.lower > 0, negative=a.upper + b.upper < 0)
 
 
 def multiply(a: Bounds, b: Bounds) -> Bounds:
     if not (a.finite and b.finite):
         return ANYTHING
-    corners = [x * y for x in a for y in b]
-    result = _enclosing(corners, nonzero=a.excludes_zero and b.excludes_zero)
-    # A small number times an unbounded one is unbounded.
-    if max(map(abs, (*a, *b))) == HUGE:
-        signs = [np.sign(x) * np.sign(y) for x in a for y in b if HUGE in (abs(x), abs(y))]
-        result = union(result, *(Bounds(s * HUGE, s * HUGE) for s in signs if s))
-    return result
+    corners = [x * y if x and y else 0.0 for x in a.closure for y in b.closure]
+    nonzero, alike = a.excludes_zero and b.excludes_zero, (a.lower > 0) == (b.lower > 0)
+    return _enclosing(corners, positive=nonzero and alike, negative=nonzero and not alike)
 
 
 def reciprocal(a: Bounds) -> Bounds:
     if not (a.finite and a.excludes_zero):
         return ANYTHING
-    return _enclosing([1 / a.lower, 1 / a.upper], nonzero=True)
+    if a.upper < 0:
+        return reciprocal(a.negated()).negated()
+    return _enclosing([1 / x if x else np.inf for x in a.closure], positive=True)
 
 
 def absolute(a: Bounds) -> Bounds:
@@ -96,15 +112,19 @@ def increasing(function: Callable[[Any], Any], a: Bounds, image: Bounds) -> Boun
     if not a.finite:
         return ANYTHING
     with np.errstate(all="ignore"):
-        return _enclosing(np.clip(function(np.array(a, dtype=float)), *image))
+        ends, keeps_sign = np.clip(function(np.array(a.closure)), *image), function(0.0) == 0
+    return _enclosing(
+        ends,
+        positive=image.lower > 0 or (keeps_sign and a.lower > 0),
+        negative=image.upper < 0 or (keeps_sign and a.upper < 0),
+    )
 
 
 def logarithm(a: Bounds) -> Bounds:
     if not a.positive:
         return ANYTHING
-    return Bounds(
-        -HUGE if a.lower <= TINY else np.log(a.lower), HUGE if a.upper >= HUGE else np.log(a.upper)
-    )
+    ends = [-np.inf if x == 0 else 0.0 if abs(x - 1) < _ROUNDING else np.log(x) for x in a.closure]
+    return _enclosing(ends, positive=a.lower > 1, negative=a.upper < 1)
 
 
 def power(a: Bounds, b: Bounds) -> Bounds:
