@@ -1,12 +1,9 @@
 """What ``solve`` returns."""
 
-import pickle
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterable
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -16,21 +13,30 @@ from .._core.posterior import as_tree
 from .._core.types import Distribution, Seed
 from .answers.marginals import marginal
 from .answers.sampling import independent_draws
+from .answers.storage import Snapshot
 from .answers.summaries import LEAST_ERROR, Summaries
 from .errors import listed
 from .graph.model import Variable
-from .integration.strategy import Integrated
+from .graph.node import Array
+from .integration.strategy import WORST_ERROR, Integrated
 from .progress import Progress
 
 if TYPE_CHECKING:
     import xarray as xr
+
+#: The mass of the intervals that are shown by default.
+_USUAL_PROB = 0.95
+#: A notebook shows no more rows than this, so a larger Deterministic is not worked out for it.
+_ROWS_SHOWN = 40
+_COLUMNS = ["mean", "sd", "lower", "upper"]
 
 
 class Solution:
     """The posterior of a PyMC model, as ``solve`` returns it.
 
     It covers the free variables and the Deterministics, by the model's own names and coords, given
-    the data that the model held when it was solved.
+    the data that the model held when it was solved. A pickle of it holds that model and the seed,
+    and loading the pickle solves the model again.
 
     Attributes
     ----------
@@ -62,7 +68,10 @@ class Solution:
 
     def __init__(self, model: Any, solved: Integrated, progress: Progress, seed: int) -> None:
         graph = solved.density.graph
-        self._model, self._solved, self._progress = _snapshot(model), solved, progress
+        self._snapshot, self._seed = Snapshot(model), seed
+        self._solved, self._progress = solved, progress
+        #: By name and ``prob``, the rows of the summary, with each one's error as a last column.
+        self._rows: dict[tuple[str, float], Array] = {}
         nodes = {
             variable.name: variable.value for variable in graph.variables
         } | graph.deterministics
@@ -84,11 +93,15 @@ class Solution:
         self.method: str = _method(solved, self._summaries)
         self.is_proved: bool = solved.grounds.is_proved
 
-    @cached_property
+    @property
     def error(self) -> float:
-        """An estimated bound on the error of every mean and sd, in posterior sds."""
-        with self._progress:
-            return max([LEAST_ERROR, *(float(np.max(m.error)) for m in self._marginals.values())])
+        """An estimated bound on the error of every number in ``summary``, in posterior sds.
+
+        It covers the 95% intervals, and any others that ``summary`` has shown.
+        """
+        for name in self._nodes:
+            self._rows_of(name, _USUAL_PROB)
+        return _largest(self._rows.values())
 
     def marginals(self) -> dict[str, Distribution]:
         """The distribution of each variable by itself.
@@ -113,22 +126,28 @@ class Solution:
         -------
         pandas.DataFrame
             A row for each element, with the columns ``mean``, ``sd``, ``lower`` and ``upper``.
+            If some row cannot be had to 0.02 sds, a column ``error`` gives each row's bound.
         """
         return self._summary(list(self._marginals), probability("prob", prob))
 
+    def _rows_of(self, name: str, prob: float) -> Array:
+        if (name, prob) not in self._rows:
+            with self._progress:
+                self._rows[name, prob] = self._marginals[name].summary_rows(prob)
+        return self._rows[name, prob]
+
     def _summary(self, names: list[str], prob: float) -> pd.DataFrame:
-        index, rows = [], []
-        with self._progress:
-            for name in names:
-                each = self._marginals[name]
-                labels = [
-                    self._coords.get(d, range(n))
-                    for d, n in zip(self._dims[name], each.shape, strict=True)
-                ]
-                places = (", ".join(map(str, place)) for place in product(*labels))
-                index += [f"{name}[{place}]" if each.shape else name for place in places]
-                rows.append(np.reshape([each.mean(), each.std(), *each.interval(prob)], (4, -1)).T)
-        return pd.DataFrame(np.vstack(rows), index=index, columns=["mean", "sd", "lower", "upper"])
+        index = []
+        for name in names:
+            shape = self._nodes[name].shape
+            labels = [
+                self._coords.get(d, range(n)) for d, n in zip(self._dims[name], shape, strict=True)
+            ]
+            places = (", ".join(map(str, place)) for place in product(*labels))
+            index += [f"{name}[{place}]" if shape else name for place in places]
+        rows = np.vstack([np.zeros((0, 5)), *(self._rows_of(name, prob) for name in names)])
+        table = pd.DataFrame(rows, index=index, columns=[*_COLUMNS, "error"])
+        return table if _largest([rows]) > WORST_ERROR else table[_COLUMNS]
 
     def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
         """Independent draws from the joint posterior.
@@ -148,32 +167,57 @@ class Solution:
             With the group ``posterior``, as ArviZ and PyMC read it.
         """
         shape = whole("chains", chains), whole("draws", draws)
-        nodes, rng = list(self._nodes.values()), np.random.default_rng(random_seed)
-        with self._progress:
-            values = independent_draws(self._solved, nodes, shape[0] * shape[1], rng)
-        posterior = {
-            name: value.reshape(shape + node.shape)
-            for (name, node), value in zip(self._nodes.items(), values, strict=True)
-        }
+        axes = {"chain", "draw"}.union(*self._dims.values())
+        if clashes := [name for name in self._nodes if name in axes]:
+            raise ValueError(
+                f"The draws cannot hold a variable named {listed(map(repr, clashes))}, since one "
+                "of their dimensions has that name. Rename the variable in the model."
+            )
+        rng = np.random.default_rng(random_seed)
+        values = joint_draws(self, list(self._nodes), shape[0] * shape[1], rng)
+        posterior = {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}
         return as_tree({"posterior": posterior}, self._dims, self._coords)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._snapshot.solved_again(self._seed)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
     def __repr__(self) -> str:
-        return f"Solution({self.method} Error below {self.error:.1g} posterior sds.)"
+        """It works nothing out, so it states the error only once that is known."""
+        is_known = all((name, _USUAL_PROB) in self._rows for name in self._nodes)
+        accuracy = self._accuracy(self._nodes) if is_known else "See summary() and error."
+        return f"Solution({self.method} {accuracy})"
+
+    def _accuracy(self, names: Iterable[str]) -> str:
+        errors = {
+            name: _largest(rows for (owner, _), rows in self._rows.items() if owner == name)
+            for name in names
+        }
+        poor = [name for name, error in errors.items() if error > WORST_ERROR]
+        rest = [error for error in errors.values() if error <= WORST_ERROR]
+        if not poor:
+            return f"Error below {rounded_up(max([LEAST_ERROR, *rest]))} posterior sds."
+        worst = max(errors.values())
+        size = f"up to {rounded_up(worst)} posterior sds" if worst < np.inf else "unknown"
+        others = f" Elsewhere it is below {rounded_up(max(rest))}." if rest else ""
+        return f"Not accurate for {listed(poor)}, where the error is {size}.{others}"
 
     def _repr_html_(self) -> str:
         free = [variable.name for variable in self._solved.density.graph.variables]
-        names = [name for name, node in self._nodes.items() if name in free or node.size <= 40]
-        summary = self._summary(names, 0.95)
+        names = [name for name, n in self._nodes.items() if name in free or n.size <= _ROWS_SHOWN]
+        summary = self._summary(names, _USUAL_PROB)
         # Enough digits to tell the ends apart, however far from zero they lie.
-        steps = np.fmin(summary["sd"], summary["upper"] - summary["lower"]) / 100
+        steps = np.fmin(summary["sd"], (summary["upper"] - summary["lower"]).replace(0, np.nan))
         rows = [
-            [show_to_error(x, step) for x in row]
+            [show_to_error(x, step / 100) for x in row[:4]] + [rounded_up(x) for x in row[4:]]
             for row, step in zip(summary.to_numpy(), steps, strict=True)
         ]
-        notes = [
-            self.method,
-            f"Error below {self.error:.1g} posterior sds; lower and upper bound a 95% interval.",
-        ]
+        notes = [self.method, f"{self._accuracy(names)} lower and upper bound a 95% interval."]
         if left_out := [name for name in self._nodes if name not in names]:
             notes.append(f"summary() also lists {listed(left_out)}.")
         return html_card("Solution", pd.DataFrame(rows, summary.index, summary.columns), *notes)
@@ -181,14 +225,43 @@ class Solution:
 
 def model_of(solution: Solution) -> Any:
     """The model as it was when it was solved, whatever ``pm.set_data`` has done since."""
-    return solution._model
+    return solution._snapshot.model
 
 
-def _snapshot(model: Any) -> Any:
-    if model.data_vars:
-        with suppress(pickle.PicklingError, TypeError, RecursionError):
-            return pickle.loads(cloudpickle.dumps(model))
-    return model
+def joint_draws(
+    solution: Solution, names: list[str], count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Independent draws of some variables, along the first axis."""
+    nodes = [solution._nodes[name] for name in names]
+    with solution._progress:
+        values = independent_draws(solution._solved, nodes, count, rng)
+    return {
+        name: value.reshape(count, *node.shape)
+        for name, node, value in zip(names, nodes, values, strict=True)
+    }
+
+
+def error_of_draws(solution: Solution) -> float:
+    """That of the integral, in posterior sds. A Deterministic, however steep, adds nothing."""
+    return max(solution._solved.error, LEAST_ERROR)
+
+
+def axes_of(solution: Solution, name: str) -> dict[str, list[Any] | None]:
+    """A variable's dimensions, with their labels if the model gives any."""
+    coords = solution._coords
+    return {dim: list(coords[dim]) if dim in coords else None for dim in solution._dims[name]}
+
+
+def rounded_up(error: float) -> str:
+    """A bound to one digit, which rounding must not lower."""
+    if not 0 < error < np.inf:
+        return f"{error:g}"
+    unit = 10 ** np.floor(np.log10(error))
+    return f"{np.ceil(error / unit - 1e-9) * unit:.1g}"
+
+
+def _largest(tables: Iterable[Array]) -> float:
+    return max([LEAST_ERROR, *(float(rows[:, -1].max(initial=0)) for rows in tables)])
 
 
 def _dims(model: Any, name: str, ndim: int) -> tuple[str, ...]:

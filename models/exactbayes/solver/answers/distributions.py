@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import special
 
+from ..graph.bounds import BELOW_ONE, HUGE, TINY
 from ..graph.node import Array, Program, by_point
 from ..integration.integral import spread
 from ..integration.quadrature import Lattices
@@ -32,17 +33,9 @@ class Table:
 
 
 def _scale(quantity: Quantity, draws: Array, weights: Array) -> Scale:
-    lower, upper = quantity.node.bounds
-    lower = -np.inf if lower < -1e30 else 0.0 if abs(lower) < 1e-30 else lower
-    upper = (
-        np.inf
-        if upper > 1e30
-        else 0.0
-        if abs(upper) < 1e-30
-        else 1.0
-        if 1 - 1e-15 < upper < 1
-        else upper
-    )
+    """The graph's bounds are open, and say "finite" and "above zero" by the ends of a double."""
+    closed = {-HUGE: -np.inf, HUGE: np.inf, -TINY: 0, TINY: 0, -BELOW_ONE: -1, BELOW_ONE: 1}
+    lower, upper = (closed.get(end, end) for end in quantity.node.bounds)
     return Scale.fitted(lower, upper, draws, weights)
 
 

@@ -82,6 +82,11 @@ class Marginal(ABC):
         """A bound on the error of each element's ``cdf``, in probability."""
         return np.where(self.std() == 0, 0, self._gathered(self._cdf_error))[()]
 
+    def summary_rows(self, prob: float) -> Array:
+        """Each element's mean, sd and interval, and the largest error among those, in sds."""
+        columns = [self.mean(), self.std(), *self.interval(prob), self.error]
+        return np.reshape(columns, (5, -1)).T
+
     def __repr__(self) -> str:
         return f"<posterior of {self._name}{list(self.shape) or ''}>"
 
@@ -137,7 +142,7 @@ class ContinuousMarginal(Marginal):
         def varying() -> Array:
             table = self._summaries.table(quantity)
             z = table.curves.at(table.scale.coordinate(x, elements), elements)[0]
-            beyond = [x < table.scale.lower[elements], x >= table.scale.upper[elements]]
+            beyond = [x < table.scale.support[0], x >= table.scale.support[1]]
             return np.select(beyond, [-np.inf, np.inf], z)
 
         return self._or_point_mass(
@@ -165,7 +170,7 @@ class ContinuousMarginal(Marginal):
             table = self._summaries.table(quantity)
             x = table.scale.value(table.curves.inverse(special.ndtri(q), elements), elements)
             return np.select(
-                [q == 0, q == 1], [table.scale.lower[elements], table.scale.upper[elements]], x
+                [q == 0, q == 1], table.scale.support, np.clip(x, *table.scale.support)
             )
 
         return self._or_point_mass(quantity, elements, varying, lambda at: at)

@@ -99,11 +99,11 @@ class Summaries:
             elif self._solved.integral.replicates == 2 and self._is_rough(quantity):
                 # A lattice says little about a step or kink: its halves may agree by luck.
                 found = found.with_values_of(moments.by_sample(quantity, self._sample(quantity)))
-        error = np.where(np.isfinite(found.sd), found.error, 0)
         floor = np.where(found.sd == 0, 0, max(self._solved.error, LEAST_ERROR))
-        vague = error > 0.1
-        found = Moments(found.mean, found.sd, np.maximum(np.where(vague, 0, error), floor))
-        return found.without(quantity, np.zeros_like(vague), vague, infinite=False)
+        # A moment that is known not to exist has no error, and one that is not known has no bound.
+        unknown = np.where(np.isfinite(found.sd), np.inf, 0)
+        error = np.where(np.isnan(found.error), unknown, found.error)
+        return Moments(found.mean, found.sd, np.maximum(error, floor))
 
     def table(self, quantity: Quantity) -> Table:
         if quantity not in self._tables:

@@ -5,7 +5,7 @@ imaginary part, so one search on element + i × value serves every element at on
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ from ..graph.node import Array
 
 #: A table ends where a tail holds this little.
 _TAIL = 1e-13
+#: In widths of the distribution. The distance to a bound any farther off would lose its digits.
+_FARTHEST_BOUND = 1e6
 _FIRST_KNOTS = np.array([0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200])
 
 
@@ -32,22 +34,28 @@ class Scale:
     upper: Array
     centre: Array
     width: Array
+    #: The bounds of the support. One that is too far off to shape the distribution is not used.
+    support: tuple[float, float]
 
     @classmethod
     def fitted(cls, lower: float, upper: float, draws: Array, weights: Array) -> "Scale":
-        ones = np.ones(draws.shape[1])
-        scale = cls(lower * ones, upper * ones, 0 * ones, ones)
-        y = np.clip(np.nan_to_num(scale._unbounded(draws, np.arange(len(ones)))[0]), -1e200, 1e200)
-        low, centre, high = np.quantile(
-            y, [0.16, 0.5, 0.84], axis=0, weights=weights, method="inverted_cdf"
+        def middle(x: Array) -> tuple[Array, Array]:
+            x = np.clip(np.nan_to_num(x), -1e300, 1e300)
+            low, centre, high = np.quantile(
+                x, [0.16, 0.5, 0.84], axis=0, weights=weights, method="inverted_cdf"
+            )
+            return centre, np.where(high > low, (high - low) / 2, np.ptp(x, axis=0))
+
+        centre, width = middle(draws)
+        reach = np.where(width > 0, _FARTHEST_BOUND * width, np.inf)
+        near = (
+            np.where(centre - lower <= reach, lower, -np.inf),
+            np.where(upper - centre <= reach, upper, np.inf),
         )
-        width = np.where(high > low, (high - low) / 2, np.ptp(y, axis=0))
-        return cls(
-            scale.lower,
-            scale.upper,
-            centre,
-            np.where(width > 0, width, np.abs(centre) * 1e-9 + 1e-150),
-        )
+        scale = cls(*near, centre, width, (lower, upper))
+        centre, width = middle(scale._unbounded(draws, np.arange(len(centre)))[0])
+        least = np.maximum(np.abs(centre) * 1e-9, np.finfo(float).tiny)
+        return replace(scale, centre=centre, width=np.where(width > 0, width, least))
 
     def _unbounded(self, x: Array, elements: Array) -> tuple[Array, Array]:
         lower, upper = self.lower[elements], self.upper[elements]
@@ -72,7 +80,8 @@ class Scale:
         return np.select(
             [np.isinf(lower) & np.isinf(upper), np.isinf(upper), np.isinf(lower)],
             [y, lower + np.exp(y), upper - np.exp(-y)],
-            lower + (upper - lower) * special.expit(y),
+            np.where(np.signbit(y), lower, upper)
+            - np.copysign(upper - lower, y) * special.expit(-abs(y)),
         )
 
 

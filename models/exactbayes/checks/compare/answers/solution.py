@@ -7,15 +7,16 @@ model's log density included, which is the one number that depends on every unkn
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
 from ...._core.types import Distribution, Floats
 from ....solver.density import free_variables, log_density, log_jacobians
-from ....solver.solution import Solution, model_of
-from ..draws import Axes, posterior_of
+from ....solver.integration.strategy import WORST_ERROR
+from ....solver.solution import Solution, axes_of, error_of_draws, joint_draws, model_of, rounded_up
+from ..draws import Axes
 from ..matching import listed
 from ..quantity import Comparison, Quantity, Reference, Variables
 from .answer import Shape
@@ -25,7 +26,6 @@ from .reference import ReferenceDraws, private_generator, reference_size
 #: A larger Deterministic, such as a mean for each row, is slow to compare and adds nothing to its
 #: unknowns.
 _LARGEST_DETERMINISTIC = 100
-_VALUES_AT_ONCE = 10_000_000
 _MOST_DENSITIES = 20_000
 #: A log density this far below all the solution's, and their range again, is not down to chance.
 _IMPLAUSIBLE = 20
@@ -42,11 +42,13 @@ class SolvedModel(ReferenceDraws):
     def __init__(self, solution: Solution, changed: Sequence[str] = ()) -> None:
         self._solution, self._model, self._changed = solution, model_of(solution), list(changed)
         self._marginals, self._free = solution.marginals(), list(free_variables(self._model))
-        super().__init__(posterior_of(solution.draw(2, 1, random_seed=0)))
+        super().__init__(dict.fromkeys(self._marginals))
 
     def axes(self, name: str) -> Axes:
-        labelled = {dim for dim, labels in self._model.coords.items() if labels is not None}
-        return {dim: each if dim in labelled else None for dim, each in super().axes(name).items()}
+        return axes_of(self._solution, name)
+
+    def shape(self, name: str) -> Shape:
+        return tuple(cast(Any, self._marginals[name]).shape)
 
     def marginal(self, name: str, index: Shape) -> Distribution:
         return element_of(self._marginals[name], self.shape(name), index)
@@ -59,18 +61,22 @@ class SolvedModel(ReferenceDraws):
         return [name for name in self._free if name not in chosen]
 
     def _reference_for(self, names: list[str], draws: int) -> Variables:
-        """In batches, since the solution also draws the Deterministics that are not wanted."""
-        size, rng = reference_size(draws, sum(map(self._size, names))), private_generator()
-        batches = math.ceil(size * sum(map(self._size, self.names)) / _VALUES_AT_ONCE)
-        drawn = (self._solution.draw(math.ceil(size / batches), 1, rng) for _ in range(batches))
-        parts = [self.read(posterior_of(batch), names) for batch in drawn]
-        return {name: np.concatenate([part[name] for part in parts], axis=1) for name in names}
+        size = reference_size(draws, sum(map(self._size, names)))
+        drawn = joint_draws(self._solution, names, size, private_generator())
+        return {name: values[None] for name, values in drawn.items()}
 
     def _moments(self, name: str) -> tuple[Floats, Floats]:
-        return np.asarray(self._marginals[name].mean()), np.asarray(self._marginals[name].std())
+        """Where they are not accurate they are given as absent, so nothing is judged by them."""
+        marginal, is_poor = self._marginals[name], self._is_poor(name)
+        return np.where(is_poor, np.nan, marginal.mean()), np.where(is_poor, np.inf, marginal.std())
+
+    def _is_poor(self, name: str) -> Any:
+        return ~(np.asarray(self._marginals[name].error) <= WORST_ERROR)
 
     def _error(self, name: str) -> Floats:
-        return np.asarray(self._marginals[name].error)
+        """Where the moments are left out, what is left is the error of the solution's draws."""
+        own = self._marginals[name].error
+        return np.where(self._is_poor(name), error_of_draws(self._solution), own)
 
     def _is_unknown(self, name: str) -> bool:
         return name in self._free
@@ -78,10 +84,20 @@ class SolvedModel(ReferenceDraws):
     def _compared(self, variables: Variables, reference: Variables) -> Comparison:
         comparison = super()._compared(variables, reference)
         error = max(float(np.max(self._error(name))) for name in variables)
-        notes = [
-            f"{self._solution.method} The solution's error, below {error:.1g} sd, is allowed for."
+        allowed = f"The solution's error, below {rounded_up(error)} sd, is allowed for."
+        notes = [f"{self._solution.method} {allowed}", *comparison.notes[1:]]
+        poor = [
+            label
+            for name in variables
+            if (is_poor := self._is_poor(name)).any()
+            for label, at in self.elements(name).items()
+            if is_poor[at]
         ]
-        notes += comparison.notes[1:]
+        if poor:
+            notes.append(
+                f"Not judged, since the solution cannot give them to {WORST_ERROR} sd: the mean "
+                f"and sd of {listed(poor)}. Each was held only to the solution's own draws."
+            )
         if large := [name for name in self.names if name not in [*self.by_default(), *variables]]:
             notes.append(
                 f"Large Deterministics are compared only if var_names lists them: {listed(large)}."
