@@ -1,0 +1,63 @@
+"""The outer unknowns as rows of numbers, and a distribution over them that resembles the prior."""
+
+import numpy as np
+from scipy import stats
+
+from ..blocks.collapsed import Collapsed
+from ..graph.node import Array
+
+#: Enough draws to place a part of the prior that holds a few hundredths of it.
+_DRAWS = 200
+#: The tails beyond the draws are those of Student's t with this many degrees of freedom.
+_TAIL_DF = 2
+_KNOTS = stats.t.ppf(np.linspace(0, 1, 43)[1:-1], _TAIL_DF)
+#: A flat prior is spread evenly over the orders of magnitude up to this, or to its logarithm.
+_FLAT_REACH = 1e6
+
+
+class Prior:
+    """Independent coordinates, each with the quantiles of the prior's draws and heavy tails.
+
+    A row holds a point and then a state. A whole number stands for the unit interval around it.
+    """
+
+    def __init__(self, density: Collapsed, rng: np.random.Generator) -> None:
+        variables = [*density.continuous, *density.discrete]
+        draws = density.graph.prior_draws(variables, _DRAWS, rng)
+        self.start = np.concatenate([v.unknown.value.ravel() for v in variables]).astype(float)
+        #: For each coordinate, its values at ``_KNOTS``.
+        self.quantiles: list[Array] = []
+        for variable, columns in zip(variables, draws, strict=True):
+            for start, column in zip(variable.unknown.value.ravel(), columns.T, strict=True):
+                column = column[np.isfinite(column)]
+                if variable.is_discrete and np.ptp(variable.unknown.bounds) < _DRAWS:
+                    column = np.linspace(*variable.unknown.bounds, _DRAWS).round()
+                if variable.is_discrete:
+                    column = column + rng.uniform(-0.5, 0.5, len(column))
+                if len(np.unique(column)) < len(_KNOTS):
+                    is_logarithm = not variable.log_jacobian.is_constant
+                    reach = np.arcsinh(np.log(_FLAT_REACH) if is_logarithm else _FLAT_REACH)
+                    column = start + np.sinh(np.linspace(-reach, reach, _DRAWS))
+                self.quantiles.append(np.quantile(np.unique(column), np.linspace(0, 1, len(_KNOTS))))
+
+    def ppf(self, shares: Array) -> Array:
+        """Rows, from uniforms of the same shape."""
+        scores = (2 * shares - 1) / np.sqrt(2 * shares * (1 - shares))  # The quantiles of that t.
+        columns = zip(scores.T, self.quantiles, strict=True)
+        return np.column_stack([_broken_line(t, _KNOTS, values)[0] for t, values in columns])
+
+    def log_densities(self, rows: Array) -> Array:
+        """Of each coordinate."""
+        logs = np.empty(rows.shape)
+        for column, values in enumerate(self.quantiles):
+            t, slope = _broken_line(rows[:, column], values, _KNOTS)
+            logs[:, column] = np.log(slope) - 1.5 * np.log(2 + t**2)
+        return logs
+
+
+def _broken_line(at: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """The values and slopes of the line through some knots, which goes on at its mean slope."""
+    overall = np.ptp(y) / np.ptp(x)
+    piece = np.searchsorted(x, at)
+    slope, knot = np.r_[overall, np.diff(y) / np.diff(x), overall][piece], np.maximum(piece - 1, 0)
+    return y[knot] + slope * (at - x[knot]), slope
