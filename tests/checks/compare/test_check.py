@@ -1,5 +1,7 @@
 """``check`` on right and wrong draws. Where one must pass, its false-alarm rate is 1 in 1,000."""
 
+import re
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -49,7 +51,7 @@ def test_the_same_samplers_pass_without_their_slips(no_slip, rng):
 
 def test_a_mean_drawn_apart_shows_only_in_the_joint(rng):
     draws, exact = chains.common_slips(rng)["mu drawn apart from the precision"]
-    eb.check(draws, exact.marginals(), 0.001).assert_passed()
+    eb.check(draws, exact.marginals(), 0.001, var_names=list(draws)).assert_passed()
     assert not eb.check({"mu": draws["mu"], "sigma": draws["precision"] ** -0.5}, exact)
 
 
@@ -75,6 +77,46 @@ def test_a_wrong_shape_is_caught_though_mean_and_sd_are_right(rng):
     symptoms = off(check_one(rng.exponential(2, SHAPE) + 1, NORMAL))
     assert {("x", "5%"), ("x", "median")} <= symptoms
     assert ("x", "mean") not in symptoms
+
+
+class TestBetweenTheQuantiles:
+    """Faults that leave the moments, the three quantiles and the tails nearly as they should be."""
+
+    @staticmethod
+    def with_a_gap(scores):
+        """None at 0.45 < |z| < 0.95, where 31% of the mass lies: each moves to the nearer side."""
+        size = np.abs(scores)
+        inner, outer = (size - 0.45) * 0.45 / 0.25, 0.95 + (size - 0.7)
+        moved = np.where(size < 0.7, inner, outer)
+        return np.where((size > 0.45) & (size < 0.95), np.sign(scores) * moved, scores)
+
+    @pytest.mark.parametrize("by_draws", [False, True])
+    @pytest.mark.parametrize("scores", [chains.independent, partial(chains.sticky, rho=0.5)])
+    def test_a_gap_is_found_and_placed(self, scores, by_draws, rng):
+        exact = rng.normal(size=(4, 5000)) if by_draws else stats.norm()
+        right = scores(SHAPE, rng)
+        check_one(right, exact).assert_passed()
+        report = check_one(self.with_a_gap(right), exact)
+        (label,) = [statistic for _, statistic in off(report) if statistic.startswith("share in")]
+        ends = sorted(abs(float(end)) for end in re.findall(r"-?[\d.]+", label))
+        assert_allclose(ends, [0.45, 0.95], atol=0.06)
+        assert_allclose(
+            report.table.loc[("x", label), "exact"], np.ptp(stats.norm.cdf(ends)), atol=0.02
+        )
+
+    def test_a_heap_and_a_coarse_grid_are_found(self, rng):
+        draws = rng.normal(size=SHAPE)
+        heap = np.where(np.abs(draws - 1) < 0.1, 1 + (draws - 1) / 100, draws)
+        for wrong in (heap, 0.05 + 0.1 * np.floor(10 * draws)):
+            assert [name[:8] for _, name in off(check_one(wrong, stats.norm()))] == ["share in"]
+
+    @pytest.mark.parametrize("by_draws", [False, True])
+    def test_a_count_that_is_never_drawn_is_found(self, by_draws, rng):
+        law = stats.poisson(50)
+        exact, draws = law.rvs((4, 5000), rng) if by_draws else law, law.rvs(SHAPE, rng)
+        check_one(draws, exact).assert_passed()
+        draws = np.where(draws == 54, rng.choice([53, 55], SHAPE), draws)
+        assert off(check_one(draws, exact)) == {("x", "share in (53, 54]")}
 
 
 @pytest.mark.parametrize(

@@ -67,15 +67,38 @@ def test_what_was_left_out_and_divergences_are_noted():
     exact = CASES["NormalGamma"].posterior
     mu = exact.draw(500, random_seed=1).posterior["mu"].values
     draws = az.from_dict({"posterior": {"mu": mu}, "sample_stats": {"diverging": mu == mu.max()}})
-    notes = eb.check(draws, exact).notes
-    assert "Not in the draws, so not compared: precision, sigma." in notes
-    assert "The sampler reported 1 divergence." in notes
+    report = eb.check(draws, exact)
+    assert "Not in the draws, so not compared: precision, sigma." in report.findings
+    assert "The sampler reported 1 divergence." in report.notes
+
+
+@pytest.mark.parametrize("exact", [{"a": stats.norm([0, 0]), "b": stats.norm()}, None])
+@pytest.mark.parametrize("form", ["a[{}]", "a.{}", "a_{}", "alpha{}", "a{}_log__"])
+def test_no_pass_leaves_out_an_unknown_unasked(form, exact, rng):
+    exact = exact or {"a": rng.normal(size=(4, 500, 2)), "b": rng.normal(size=(4, 500))}
+    draws = {form.format(i): rng.normal(5, 1, (4, 200)) for i in (1, 2)}
+    draws["b"] = rng.normal(size=(4, 200))
+    report = eb.check(draws, exact, 0.001)
+    assert report.verdict == "inconclusive"
+    assert ("stack them" in report.findings[0]) == (form[1] in "[._")
+    eb.check(draws, exact, 0.001, var_names=["b"]).assert_passed()
+
+
+def test_a_variable_with_the_name_of_an_element_is_judged_apart(rng):
+    draws = {"a": rng.normal(size=(4, 200, 2)), "a[0]": rng.normal(1, 1, (4, 200))}
+    for exact in (
+        dict.fromkeys(draws, stats.norm()),
+        {n: rng.normal(size=v.shape) for n, v in draws.items()},
+    ):
+        off = eb.check(draws, exact, 0.001).table["off"]
+        assert (off["a[0]"].any(), off["a[0] (2)"].any()) == (False, True)
 
 
 @pytest.mark.parametrize(
     ("draws", "exact", "message"),
     [
         ({"theta": MU}, EXACT, r"nothing to compare.*\['theta'\].*\['mu'\]"),
+        ({"mu[1]": MU}, EXACT, "nothing to compare.*stack them"),
         ({"mu": MU}, {}, "nothing to compare"),
         (MU, EXACT, "draws must be a DataTree"),
         (EXACT, TREE, "draws must be a DataTree"),
@@ -125,9 +148,9 @@ class TestUnknownsWithoutDraws:
         assert repr(report).startswith("PASS: 4 chains of 500 draws against the exact posterior\n")
         assert ("mu given precision", "sd") in report.table.index
 
-    @pytest.mark.parametrize("var_names", [None, "mu", ["mu"]])
+    @pytest.mark.parametrize("var_names", ["mu", ["mu"]])
     def test_a_partial_pass_says_so_in_its_first_line(self, var_names):
-        draws = {"mu": self.mu} | ({"precision": 1000 * self.precision} if var_names else {})
+        draws = {"mu": self.mu, "precision": 1000 * self.precision}
         first_line = repr(eb.check(draws, self.exact, 0.001, var_names=var_names)).split("\n")[0]
         assert first_line.startswith("PASS")
         assert first_line.endswith("only in part (not precision, sigma)")

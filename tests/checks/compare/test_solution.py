@@ -74,9 +74,18 @@ def test_an_unknown_that_the_draws_lack(rng):
         pm.Deterministic("rows", pm.Normal("a") * np.arange(500))
         pm.Exponential("b", 1)
     draws = {"a": rng.normal(size=SHAPE)}
-    report = check(draws, model)
+    assert check(draws, model).verdict == "inconclusive"
+    report = check(draws, model, var_names=["a"])
     assert repr(report).startswith("PASS: 4 chains of 500 draws against the model's solution, only")
-    assert check(draws | {"c": draws["a"]}, model).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("is_proved", [False, True])
+def test_a_pass_says_if_the_modes_were_only_searched_for(is_proved, solution, right, monkeypatch):
+    monkeypatch.setattr(solution, "is_proved", is_proved)
+    report = check({"beta": right}, solution)
+    report.assert_passed()
+    for shown in (repr(report), report._repr_html_()):
+        assert ("modes were searched for, not proved" in shown) != is_proved
 
 
 @pytest.mark.slow

@@ -1,12 +1,23 @@
 """Do these draws come from that posterior?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._core.arguments import probability
 from .answers.forms import answer_for
+from .bambi import dropped_offsets, overwritten_intercepts, why_set_aside
 from .draws import count_divergences, posterior_of
-from .matching import coverage_of, read_var_names, renamed, require_among, submodel
+from .matching import (
+    Coverage,
+    coverage_of,
+    elements_hint,
+    is_samplers_own,
+    read_var_names,
+    renamed,
+    require_among,
+    submodel,
+)
 from .report import CheckReport
 from .verdict import judge
 
@@ -39,13 +50,15 @@ def check(
     names : dict, optional
         Maps a variable's name in the draws to its name in the answer: ``{"tau": "precision"}``.
     var_names : sequence of str, optional
-        The variables to compare, by the answer's names. By default, all.
+        The variables to compare, by the answer's names. By default, all: draws that lack an
+        unknown do not pass.
 
     Returns
     -------
     CheckReport
         With ``verdict``, ``findings``, ``table`` and ``assert_passed()``. The verdict is "pass",
-        "fail" or, with an R-hat above 1.01 or under 400 effective draws, "inconclusive".
+        "fail" or "inconclusive": with an R-hat above 1.01, under 400 effective draws, or an unknown
+        that could not be compared.
 
     Examples
     --------
@@ -73,11 +86,27 @@ def check(
             f"There is nothing to compare: the draws hold {list(everything)}, and the exact answer "
             f"{answer.names}" + f" under name={name!r}" * bool(name) + ". To match them, pass "
             "names={the draws' name: the answer's}."
+            + "".join(f" {hint}" for each in answer.names if (hint := elements_hint(each, found)))
         )
 
+    lacking = {each: answer.shape(each) for each in answer.left_out(chosen)}
+    spare = {n: v for n, v in found.items() if n not in answer.names and not is_samplers_own(n)}
+    known_causes = dropped_offsets(answer, draws, lacking)
+    coverage = coverage_of(
+        lacking, spare, answer.unjudged(spare), known_causes, on_purpose=bool(var_names)
+    )
+    divergences = count_divergences(draws)
+
     comparison = answer.compare(found, chosen)
-    left_out = {each: answer.shape(each) for each in answer.left_out(chosen)}
-    # PyMC's names for transformed values end in two underscores.
-    spare = {n: v for n, v in found.items() if n not in answer.names and not n.endswith("__")}
-    coverage = coverage_of(left_out, spare, answer.unjudged(spare), on_purpose=bool(var_names))
-    return judge(comparison, coverage, count_divergences(draws), false_alarm, answer.subject)
+    report = judge(comparison, coverage, divergences, false_alarm, answer)
+    aside = [each for each in overwritten_intercepts(answer, draws) if each in chosen]
+    # Where the predictors' own means are 0, Bambi's two intercepts are one, and nothing is off.
+    if not aside or (report.table["p_value"] >= false_alarm / len(report.table)).all():
+        return report
+    doubts = (why_set_aside(aside),)
+    if rest := [each for each in chosen if each not in aside]:
+        comparison = answer.compare(found, rest)
+        coverage = Coverage((*aside, *coverage.left_out), doubts + coverage.doubts)
+    else:
+        comparison = replace(comparison, doubts=doubts)
+    return judge(comparison, coverage, divergences, false_alarm, answer)

@@ -1,8 +1,9 @@
 """Whatever holds a user's draws becomes arrays with the shape (chain, draw, ...)."""
 
+import itertools
 import re
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,15 @@ def element_names(
         f"{name}[{', '.join(str(axes[axis][i]) for axis, i in enumerate(at))}]" if at else name: at
         for at in np.ndindex(shape)
     }
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a number after each one that has come before: a, a (2)."""
+    taken: dict[str, None] = {}
+    for name in names:
+        options = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+        taken[next(option for option in options if option not in taken)] = None
+    return list(taken)
 
 
 def count_divergences(draws: Any) -> int:

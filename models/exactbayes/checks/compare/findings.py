@@ -9,6 +9,7 @@ from scipy import special
 
 from ..._core.display import show_to_error
 from .quantity import Quantity
+from .statistics.intervals import INTERVAL
 from .statistics.standard_errors import REACHES, unreached
 
 #: Chains that have not converged understate their errors, so only a larger z means anything.
@@ -21,10 +22,14 @@ _MOST_FAR = 2
 def what_is_off(rows: pd.DataFrame, quantities: Mapping[str, Quantity]) -> list[str]:
     """A sentence a row, the gravest first: the unknowns themselves, and then by the size of z."""
     names = rows.index.get_level_values("quantity")
-    order = rows.assign(picked=[quantities[name].stands_for is not None for name in names])
+    order = rows.assign(
+        picked=[quantities[name].stands_for is not None for name in names],
+        # Any other fault also puts too many draws in some interval, and says more.
+        vague=rows.index.get_level_values("statistic").str.startswith(INTERVAL),
+    )
     # A row without a z is as grave as the z that has its p-value.
     size = order["z"].abs().fillna(-special.ndtri(order["p_value"].clip(lower=1e-100)))
-    order = order.assign(size=-size).sort_values(["picked", "size"], kind="stable")
+    order = order.assign(size=-size).sort_values(["picked", "vague", "size"], kind="stable")
     return [_sentence(row, quantities[row.Index[0]]) for row in order.itertuples()]
 
 

@@ -1,5 +1,6 @@
 """Which variable of the draws stands for which unknown, and what is left without a partner."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,49 +15,67 @@ _MOST_LISTED = 4
 class Coverage:
     """How much of the answer a check takes in."""
 
-    #: Unknowns that are not in the draws.
-    lacking: tuple[str, ...] = ()
-    #: Unknowns that ``var_names`` leaves out, or that reference draws lack.
-    skipped: tuple[str, ...] = ()
-    #: Lacking unknowns, by the name of a variable that may be the same thing.
-    lookalikes: tuple[tuple[str, str], ...] = ()
+    #: The unknowns that were not compared.
+    left_out: tuple[str, ...] = ()
+    #: Why, unless it was the user who left them out. Any of these withholds a pass.
+    doubts: tuple[str, ...] = ()
 
     def caveat(self) -> str:
         """For the report's first line."""
-        left_out = [*self.lacking, *self.skipped]
-        return f", only in part (not {listed(left_out)})" if left_out else ""
-
-    def notes(self) -> list[str]:
-        lacking = f"Not in the draws, so not compared: {', '.join(self.lacking)}."
-        return [lacking] if self.lacking else []
-
-    def doubts(self) -> list[str]:
-        """Why a pass would mislead."""
-        return [
-            f"The draws lack {unknown}, but hold {variable}, of the same shape. If they are one "
-            f'thing, pass names={{"{variable}": "{unknown}"}}. To check only some unknowns on '
-            "purpose, pass var_names."
-            for variable, unknown in self.lookalikes
-        ]
+        return f", only in part (not {listed(list(self.left_out))})" if self.left_out else ""
 
 
 def coverage_of(
-    left_out: Mapping[str, tuple[int, ...]],
+    lacking: Mapping[str, tuple[int, ...]],
     spare: Mapping[str, Any],
     unjudged: list[str],
+    known_causes: Mapping[str, str],
     *,
     on_purpose: bool,
 ) -> Coverage:
-    """``left_out`` has the shapes of the unknowns not compared, and ``spare`` the unused draws."""
-    if on_purpose:
-        return Coverage(skipped=(*left_out, *unjudged))
-    lookalikes: dict[str, str] = {}
+    """``lacking`` has the shapes of the unknowns not compared, and ``spare`` the unused draws.
+
+    ``unjudged`` are those of the spare draws that may be unknowns themselves. ``known_causes``
+    says why some unknowns are lacking.
+    """
+    left_out = (*lacking, *unjudged)
+    if on_purpose or not left_out:
+        return Coverage(left_out)
+    doubts, unexplained = [], []
     shapes = {name: _shape_of_one(values) for name, values in spare.items()}
-    for unknown, shape in left_out.items():
-        alike = [name for name in shapes if shapes[name] == shape and name not in lookalikes]
-        if alike:
-            lookalikes[alike[0]] = unknown
-    return Coverage(tuple(left_out), tuple(unjudged), tuple(lookalikes.items()))
+    for unknown, shape in lacking.items():
+        if hint := known_causes.get(unknown) or elements_hint(unknown, spare):
+            doubts.append(hint)
+        elif alike := next((name for name in shapes if shapes[name] == shape), None):
+            del shapes[alike]
+            doubts.append(
+                f"The draws lack {unknown}, but hold {alike}, of the same shape. If they are one "
+                f'thing, pass names={{"{alike}": "{unknown}"}}.'
+            )
+        else:
+            unexplained.append(unknown)
+    if unexplained:
+        doubts.append(f"Not in the draws, so not compared: {listed(unexplained)}.")
+    if unjudged:
+        doubts.append(f"Not in the reference, so not compared: {listed(unjudged)}.")
+    advice = "A pass must cover every unknown. To check only some on purpose, pass var_names."
+    return Coverage(left_out, (*dict.fromkeys(doubts), advice))
+
+
+def is_samplers_own(name: str) -> bool:
+    """PyMC's transformed values and Stan's diagnostics, which are no unknowns of their own."""
+    return name.endswith("__")
+
+
+def elements_hint(unknown: str, held: Iterable[str]) -> str:
+    """Stan, JAGS and tables of draws name each element by itself: a[1], a.1 or a_1."""
+    pattern = re.escape(unknown) + r"(\[.+\]|([._]+\d+)+)"
+    if not (elements := [name for name in held if re.fullmatch(pattern, name)]):
+        return ""
+    return (
+        f"The draws lack {unknown}, but hold {listed(elements)}. If those are its elements, stack "
+        f"them into one array named {unknown}, with the shape (chain, draw, ...)."
+    )
 
 
 def renamed(variables: dict[str, Any], names: Mapping[str, str] | None) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """From quantities to a table and a verdict."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
 from ..._core.convergence import MIN_ESS, Mixing, hardly_varies
 from ..._core.report import Verdict
+from .answers.answer import Answer
 from .causes import Symptoms, likely_causes
-from .draws import require_finite
+from .draws import distinct, require_finite
 from .findings import far_off, what_is_far_off, what_is_off
 from .matching import Coverage
 from .mixing import diagnose, diagnose_rare, too_few, unconverged
@@ -19,11 +20,16 @@ from .statistics.against_reference import AgainstReference
 
 #: A likely cause follows so many findings, which keeps it among those that are displayed.
 _BEFORE_THE_CAUSE = 3
+_UNPROVED = (
+    "It is not proved that the solution has every mode. If the search and the sampler missed the "
+    "same one, they would still agree."
+)
 
 
 def judge(
-    comparison: Comparison, coverage: Coverage, divergences: int, false_alarm: float, subject: str
+    comparison: Comparison, coverage: Coverage, divergences: int, false_alarm: float, answer: Answer
 ) -> CheckReport:
+    comparison = replace(comparison, quantities=_named_apart(comparison.quantities))
     quantities = {quantity.name: quantity for quantity in comparison.quantities}
     chains, draws = comparison.quantities[0].draws.shape
     table, smooth, mixings = _tabulate(comparison.quantities)
@@ -52,14 +58,14 @@ def judge(
     elif len(suspects):
         verdict, findings = "fail", what_is_off(suspects, quantities)
         findings[_BEFORE_THE_CAUSE:_BEFORE_THE_CAUSE] = causes
-    elif not (findings := coverage.doubts()):
+    elif not (findings := list(coverage.doubts)):
         verdict = "pass"
 
     notes = [
         f"z is in Monte Carlo standard errors. All {len(table)} comparisons are in .table; right "
         f"draws fail any of them with a chance of at most {false_alarm:g}.",
         *comparison.notes,
-        *coverage.notes(),
+        *(doubt for doubt in coverage.doubts if doubt not in findings),
     ]
     if divergences:
         notes.append(f"The sampler reported {divergences} divergence{'s' * (divergences > 1)}.")
@@ -67,15 +73,25 @@ def judge(
         notes.append(
             "One chain can only be compared with itself. Run several, to help reveal a missed mode."
         )
+    subject = answer.subject + coverage.caveat()
+    if verdict == "pass" and answer.solution is not None and not answer.solution.is_proved:
+        notes.insert(0, _UNPROVED)
+        subject += "; its modes were searched for, not proved"
     run = f"{chains} chain{'s' * (chains > 1)} of {draws} draws"
     return CheckReport(
-        title=f"{run} against {subject}{coverage.caveat()}",
+        title=f"{run} against {subject}",
         verdict=verdict,
         table=table,
         findings=tuple(findings),
         notes=tuple(notes),
         _minor=frozenset(name for name, quantity in quantities.items() if quantity.minor),
     )
+
+
+def _named_apart(quantities: list[Quantity]) -> list[Quantity]:
+    """A variable may have the name of another's element, or of a quantity that we add."""
+    names = distinct(quantity.name for quantity in quantities)
+    return [replace(q, name=name) for q, name in zip(quantities, names, strict=True)]
 
 
 def _tabulate(

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...._core.types import Distribution
 from ..draws import Axes, element_names, read_variables
 from ..quantity import Comparison, Reference, Variables
+
+if TYPE_CHECKING:
+    from ....solver.solution import Solution
 
 #: A shape, or an index into one. NumPy's stubs take no tuple of ints after a slice.
 type Shape = tuple[Any, ...]
@@ -17,6 +20,8 @@ class Answer(ABC):
     subject: str
     #: Every variable that it can judge.
     names: list[str]
+    #: What it judges by, if that is a model's solution.
+    solution: "Solution | None" = None
 
     @abstractmethod
     def shape(self, name: str) -> Shape:

@@ -37,10 +37,11 @@ def answer_for(exact: Any, draws: Any = None) -> Answer:
     from ....solver.solve import solve
     from .solution import SolvedModel, changed_data
 
-    if isinstance(exact, Solution):
-        return SolvedModel(exact)
-    if is_model(exact):
-        return SolvedModel(solve(exact, random_seed=0), changed_data(draws, exact))
+    if isinstance(exact, Solution) or is_model(exact):
+        solution = exact if isinstance(exact, Solution) else solve(exact, random_seed=0)
+        answer = SolvedModel(solution, changed_data(draws, exact) if is_model(exact) else ())
+        answer.solution = solution
+        return answer
     raise TypeError(
         "exact must be a posterior, such as prior.update(y), a pm.Model, a dict of SciPy "
         f"distributions or reference draws; got {type(exact).__name__}."

@@ -10,8 +10,8 @@ import xarray as xr
 
 from ...._core.convergence import MIN_ESS
 from ...._core.types import Floats
-from ..draws import Axes, require_shape
-from ..matching import listed
+from ..draws import Axes, distinct, require_shape
+from ..matching import is_samplers_own, listed
 from ..mixing import diagnose, too_few, unconverged
 from ..quantity import Comparison, Quantity, Reference, Variables
 from .answer import Answer, Shape
@@ -48,6 +48,9 @@ class ReferenceDraws(Answer):
 
     def marginal(self, name: str, index: Shape) -> Reference:
         return Reference(self._reference_for([name], _DRAWS_IN_A_PLOT)[name][:, :, *index])
+
+    def left_out(self, chosen: list[str]) -> list[str]:
+        return [name for name in super().left_out(chosen) if not is_samplers_own(name)]
 
     def unjudged(self, spare: Collection[str]) -> list[str]:
         return [] if self.independent else list(spare)
@@ -124,6 +127,8 @@ def private_generator() -> np.random.Generator:
 
 def _as_chains(quantities: list[Quantity], short: list[str]) -> tuple[list[Quantity], list[str]]:
     """The quantities with their references' ESS, and any reasons not to trust those."""
+    names = distinct(quantity.name for quantity in quantities)
+    quantities = [replace(q, name=name) for q, name in zip(quantities, names, strict=True)]
     targets = {q.name: q.target for q in quantities if isinstance(q.target, Reference)}
     mixings = {name: diagnose(target.draws.astype(float)) for name, target in targets.items()}
     slowest = min((mixing.ess for mixing in mixings.values() if mixing), default=MIN_ESS)

@@ -10,6 +10,7 @@ from ...._core.convergence import ess_of_mean
 from ...._core.types import Distribution, Floats
 from ...._numerics.distributions import is_discrete
 from ..quantity import Mean, Quantity
+from .intervals import cell_edges, furthest_interval, within
 from .standard_errors import (
     DRAWS_A_KURTOSIS,
     QUANTILES,
@@ -69,9 +70,11 @@ class AgainstExact:
         if self.smooth:
             gaps |= self._scores(exact, gaps) | self._quantiles(exact, quantiles)
             gaps |= gaps_of_reach(self.draws, exact, self.ess)
+            gaps |= self._interval(exact, exact.ppf(cell_edges(self.ess)))
         elif sharp.any():
             nearest = np.abs(special.ndtr(_SCORES[sharp]) - np.c_[list(QUANTILES.values())])
             gaps |= self._events(exact, np.unique(nodes[sharp][nearest.argmin(axis=1)]))
+            gaps |= self._interval(exact, nodes[sharp & (np.abs(_SCORES) < 3)])
         ends = np.array([self.draws.min(), self.draws.max()])
         blurred = ends + self._blur(ends) * [1, -1]
         tails = np.array([exact.cdf(blurred[0]), _survival(exact, blurred[1])])
@@ -86,6 +89,7 @@ class AgainstExact:
         lowest = quantiles[0]
         below = float(exact.cdf(lowest) - exact.pmf(lowest))
         gaps |= self._event(f"P(< {lowest:.15g})", self.draws < lowest, below)
+        gaps |= self._interval(exact, exact.ppf(cell_edges(self.ess)))
 
         values = np.unique(self.draws)
         mass = exact.pmf(values)
@@ -147,6 +151,13 @@ class AgainstExact:
         if not 1e-12 < chance < 1 - 1e-12:
             return {}
         return {label: gap_from_mean(1.0 * happened, Mean(chance, 0.0, 1.0), self.ess)}
+
+    def _interval(self, exact: Distribution, cuts: Floats) -> dict[str, Gap]:
+        def judge(lower: float, upper: float, mass: float) -> Gap:
+            return gap_from_mean(within(self.draws, lower, upper), Mean(mass, 0.0, 1.0), self.ess)
+
+        cuts = np.unique(np.asarray(cuts, dtype=float))
+        return furthest_interval(self.draws, cuts, np.asarray(exact.cdf(cuts)), judge)
 
     def _extreme(self, values: Floats, tails: Floats) -> Gap:
         """The least likely draw. The bound on its chance holds under any autocorrelation."""

@@ -8,6 +8,7 @@ from scipy import special
 from ...._core.convergence import ess_of_mean
 from ...._core.types import Floats
 from ..quantity import Quantity, Reference
+from .intervals import cell_edges, furthest_interval, within
 from .standard_errors import (
     DRAWS_A_KURTOSIS,
     QUANTILES,
@@ -45,6 +46,7 @@ class AgainstReference:
         gaps = self._moments()
         ess = _together(self.ess, self.reference_ess)
         reach = gaps_of_reach(self.draws, self.target, ess, self.target.error)
+        reach |= self._interval(ess)
         if not self.smooth:
             return gaps | self._events() | reach
         return gaps | self._scores(gaps) | self._quantiles() | reach | {"extreme": self._extreme()}
@@ -102,6 +104,21 @@ class AgainstReference:
             gaps[label] = replace(gap, sampled=sampled, exact=quantile, mcse=mcse)
         return gaps
 
+    def _interval(self, ess: float) -> dict[str, Gap]:
+        def judge(lower: float, upper: float, mass: float) -> Gap:
+            ours, theirs = (within(x, lower, upper) for x in (self.draws, self.reference))
+            # An interval that was picked for having few draws cannot vouch for their mixing.
+            return self._average(ours, theirs, most_ess=self.ess)
+
+        cuts = self.target.ppf(cell_edges(ess))
+        cuts = np.unique(cuts + self._blur(cuts))
+        return furthest_interval(self.draws, cuts, self.target.cdf(cuts), judge)
+
+    def _blur(self, cuts: Floats) -> Floats:
+        """How far rounding may move a value that recurs, at each of the ``cuts``."""
+        sd = self.reference.std()
+        return np.minimum(_ROUNDING * (np.abs(cuts) + sd), 1e-3 * sd)
+
     def _extreme(self) -> Gap:
         """The furthest draw, under a power-law tail twice as heavy as the reference suggests.
 
@@ -120,7 +137,7 @@ class AgainstReference:
     def _events(self) -> dict[str, Gap]:
         """The chances up to the quantiles, for a quantity that takes some values repeatedly."""
         cuts = np.unique(self.target.ppf(list(QUANTILES.values())))
-        blur = np.minimum(_ROUNDING * np.abs(cuts), 1e-3 * self.reference.std())
+        blur = self._blur(cuts)
         edges = {f"P(< {cuts[0]:.6g})": np.nextafter(cuts[0] - blur[0], -np.inf)}
         edges |= {f"P(<= {cut:.15g})": cut + each for cut, each in zip(cuts, blur, strict=True)}
         return {
@@ -140,13 +157,15 @@ class AgainstReference:
             "value": Gap(farthest, value, 0.0, 0.0 if same.all() else np.nan, float(same.all()))
         }
 
-    def _average(self, ours: Floats, theirs: Floats, known: float | None = None) -> Gap:
+    def _average(
+        self, ours: Floats, theirs: Floats, known: float | None = None, most_ess: float = np.inf
+    ) -> Gap:
         """``known`` is the exact average, which then takes the place of the reference's.
 
         If the draws are right both series have one distribution, so its spread and skew are taken
         from both together, each by its effective size.
         """
-        our_ess = ess_of_mean(ours, self.ess)
+        our_ess = min(ess_of_mean(ours, self.ess), most_ess)
         their_ess = ess_of_mean(theirs, self.target.ess) if self.target.ess else theirs.size
         shares = np.array([our_ess, their_ess]) / (our_ess + their_ess)
         sizes = [ours.size, theirs.size]
