@@ -54,7 +54,7 @@ def test_labels_and_cells_pass_even_where_a_chance_is_tiny_or_zero():
     named = eb.DirichletCategorical(concentration={"a/b": 1e-3, "$c$": 2, "never": 0, "d": 1})
     report = calibrate(named, 8, exact, simulations=50)
     report.assert_passed()
-    assert len(report.idata["prior_sbc"].data_vars) == 5
+    assert len(report.idata["prior_sbc"].data_vars) == 6
 
     def on_cells(y, prior, edges, random_seed):
         return prior.update(y).on_cells(edges).draw(50, 2, random_seed)
@@ -65,10 +65,22 @@ def test_labels_and_cells_pass_even_where_a_chance_is_tiny_or_zero():
     assert report.table.index[1] == "p[(-12, 0.5]]"
 
 
+def test_a_mean_drawn_apart_from_its_precision_fails_on_the_log_prior():
+    """With so strong a prior, one row's likelihood hardly sees the link."""
+    prior = eb.NormalGamma(mean=0, kappa=100, shape=0.3, rate=1)
+
+    def apart(y, random_seed):
+        drawn = exact(y, prior, random_seed)["posterior"]
+        return {"mu": drawn["mu"].values[::-1], "precision": drawn["precision"].values}
+
+    verdicts = calibrate(prior, 1, apart).table["verdict"]
+    assert verdicts[["mu", "precision", "log_prior"]].tolist() == ["pass", "pass", "fail"]
+
+
 def test_a_sampler_that_ignores_the_data_fails_on_the_log_likelihood_alone():
     report = calibrate(BOTH, 10, lambda y, random_seed: BOTH.draw(50, 2, random_seed))
     assert report.verdict == "fail"
-    verdicts = {"mu": "pass", "precision": "pass", "log_likelihood": "fail"}
+    verdicts = {"mu": "pass", "precision": "pass", "log_prior": "pass", "log_likelihood": "fail"}
     assert report.table["verdict"].to_dict() == verdicts
     assert report.findings[0].startswith("log_likelihood: the draws are too low")
 
@@ -101,24 +113,29 @@ def test_draws_that_repeat_are_thinned_and_too_few_are_inconclusive():
     assert calibrate(MEAN, 10, right, simulations=20).verdict == "inconclusive"
 
 
-def test_sigma_stands_in_for_the_precision_and_a_missing_unknown_is_noted():
-    def keeping(*names):
+def test_sigma_stands_in_for_the_precision_and_a_missing_unknown_withholds_the_pass():
+    def keeping(*names, **options):
         def fit(y, random_seed):
             return exact(y, BOTH, random_seed)["posterior"].to_dataset()[list(names)]
 
-        return calibrate(BOTH, 10, fit, simulations=50)
+        return calibrate(BOTH, 10, fit, simulations=50, **options)
 
     report = keeping("mu", "sigma")
     report.assert_passed()
-    assert report.table.index.tolist() == ["mu", "sigma", "log_likelihood"]
-    assert "a sampler that ignores the data could pass" in repr(keeping("mu"))
+    assert report.table.index.tolist() == ["mu", "sigma", "log_prior", "log_likelihood"]
+    report = keeping("mu")
+    assert report.verdict == "inconclusive"
+    assert "not ranked: precision." in report.findings[0]
+    report = keeping("mu", var_names=["mu"])
+    report.assert_passed()
+    assert "a sampler that ignores the data could pass" in repr(report)
 
 
 @pytest.mark.slow
 def test_arviz_plots_the_ranks(passed):
-    assert passed.ranks.shape == (60, 3)
+    assert passed.ranks.shape == (60, 4)
     plot = az.plot_ecdf_pit(passed.idata)
-    assert list(plot.data.data_vars) == ["mu", "precision", "log_likelihood"]
+    assert list(plot.data.data_vars) == ["mu", "precision", "log_prior", "log_likelihood"]
     np.testing.assert_array_equal(plot.data["mu"].squeeze(), passed.ranks["mu"])
     assert all(ax.lines for ax in plt.gcf().axes)
     plt.close()

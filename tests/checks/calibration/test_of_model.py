@@ -80,6 +80,52 @@ def test_wrong_fits_fail():
         calibrate(normal_mean(), fit=lambda model: {"m": np.ones((2, 9))})
 
 
+@uncompiled
+def test_a_broken_link_between_unknowns_fails_on_the_log_prior():
+    """In mu → t → y the likelihood does not see mu, whose correlation with t is 0.98."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("t", pm.Normal("mu", 0, 1), 0.15), 1, observed=0.0)
+    cov = np.linalg.inv(np.array([[1, -1], [-1, 1]]) / 0.15**2 + np.eye(2))
+
+    def fit(model, random_seed, order=1):
+        mean = cov[1] * model.rvs_to_values[model["y"]].get_value()
+        drawn = np.random.default_rng(random_seed).multivariate_normal(mean, cov, (2, 25))
+        return {"mu": drawn[::order, :, 0], "t": drawn[..., 1]}
+
+    assert calibrate(model, fit=fit).table["p_value"].min() > 1e-3 / 5
+    table = calibrate(model, fit=partial(fit, order=-1)).table
+    assert table.index[table["verdict"] == "fail"].tolist() == ["log_prior", "log_prior[t]"]
+
+
+@uncompiled
+def test_variables_keep_names_that_the_report_also_uses():
+    with pm.Model() as model:
+        pm.Normal("a", shape=1), pm.Normal("a[0]"), pm.Normal("draw")
+        pm.Deterministic("log_prior", pm.Normal("log_likelihood") + 1)
+
+    def too_high(model, random_seed):
+        names = ["a", "a[0]", "draw", "log_likelihood"]
+        drawn = dict(
+            zip(names, np.random.default_rng(random_seed).normal(size=(4, 2, 10)), strict=True)
+        )
+        return drawn | {"a": drawn["a"][..., None], "log_likelihood": drawn["log_likelihood"] + 9}
+
+    ranked = ["a", "a[0]", "draw", "log_likelihood", "log_prior"]
+    report = calibrate(model, fit=too_high, var_names=ranked, simulations=15)
+    names = [
+        "a[0]",
+        "a[0] (2)",
+        "draw",
+        "log_likelihood",
+        "log_prior",
+        "log_prior (2)",
+        "log_likelihood (2)",
+    ]
+    assert report.table.index.tolist() == names
+    assert report.table.index[report.table["verdict"] == "fail"].tolist() == names[3:6]
+    assert len(report.idata["prior_sbc"].data_vars) == len(names)
+
+
 def test_data_that_also_inform_the_model_keep_their_real_values_there():
     with pm.Model() as model:
         y = pm.Data("y_data", Y)

@@ -42,8 +42,8 @@ def calibrate(
     """Test a model and its sampler by simulation-based calibration.
 
     Each simulation draws true values from the prior and data given them, fits those data, and ranks
-    the truth among the draws. If the draws are right, the ranks are uniform, for each unknown and
-    for the log likelihood.
+    the truth among the draws. If the draws are right, the ranks are uniform, for each unknown,
+    for the log prior and for the log likelihood.
 
     Parameters
     ----------
@@ -67,15 +67,15 @@ def calibrate(
     target_accept : float, optional
         Likewise.
     var_names : sequence of str, optional
-        A model's variables to rank, Deterministics included. By default, its free variables.
+        The variables to rank, a model's Deterministics included. By default, every unknown.
     false_alarm : float
         The largest probability of failing a right sampler.
     random_seed : int or numpy.random.Generator, optional
         Makes the result repeatable, with or without an ``executor``.
     executor : concurrent.futures.Executor, optional
         Where to run the simulations.
-    random_seed, executor, progressbar
-        One seed gives the same report on any ``concurrent.futures.Executor``, or without one.
+    progressbar : bool
+        Whether to show progress.
     **row_data
         A prior's ``trials``, ``exposure``, ``se`` or ``X``, or a Dirichlet process's ``edges``.
 
@@ -94,7 +94,7 @@ def calibrate(
     >>> report.table["verdict"].to_dict()
     {'mu': 'pass', 'log_likelihood': 'fail'}
     """
-    simulations = whole("simulations", simulations)
+    simulations, var_names = whole("simulations", simulations), read_var_names(var_names)
     false_alarm, rng = probability("false_alarm", false_alarm), np.random.default_rng(random_seed)
     lengths = {
         name: whole(name, value, minimum)
@@ -119,17 +119,17 @@ def calibrate(
         from .of_model import ModelSimulation
 
         _refuse(row_data | {"n_obs": n_obs}, "A model has its own data, and takes fit= by keyword")
-        job = ModelSimulation(prior, fit, read_var_names(var_names), lengths, nuts_options)
+        job = ModelSimulation(prior, fit, var_names, lengths, nuts_options)
         n_obs, notes = job.n_obs, job.notes
     else:
-        _refuse({"var_names": var_names}, "With a prior, every unknown is ranked")
         experiment = experiment_for(prior, whole("n_obs", n_obs), row_data)
         if fit is None:
             raise TypeError(
                 "To calibrate with a prior, pass fit: a factory, or a function from y to draws."
             )
         refit = Refit(fit, prior, row_data, lengths, example=experiment.simulate(rng)[1])
-        job, n_obs, notes = _PriorSimulation(experiment, refit), experiment.n_obs, []
+        job, n_obs = _PriorSimulation(experiment, refit, var_names), experiment.n_obs
+        notes = [f"No unknown is ranked but {', '.join(var_names)}."] if var_names else []
     try:
         with without_routine_warnings():
             outcomes = run_replicates(
@@ -149,6 +149,7 @@ def calibrate(
 class _PriorSimulation:
     experiment: Experiment
     refit: Refit
+    var_names: Sequence[str] | None
 
     def __call__(self, seed: int) -> Ranked:
         rng = np.random.default_rng(seed)
@@ -156,8 +157,8 @@ class _PriorSimulation:
         with without_routine_warnings():
             # With the data's own seed, the fit would replay the numbers that made the truth.
             result = self.refit(y, seed ^ 1)
-        ranks = rank_all(self.experiment.quantities(truth, y, result), rng)
-        return Ranked(ranks, count_divergences(result))
+        pairs, lacking = self.experiment.quantities(truth, y, result, self.var_names)
+        return Ranked(rank_all(pairs, rng), count_divergences(result), lacking=lacking)
 
 
 def _refuse(arguments: dict[str, Any], reason: str) -> None:

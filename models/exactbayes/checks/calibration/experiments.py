@@ -1,6 +1,6 @@
 """What calibration needs of each kind of prior: data from it, and quantities to rank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
@@ -9,8 +9,10 @@ import numpy as np
 
 from ..._core.observations import Observations
 from ..._core.types import Data, Floats, Unknowns
+from ..._numerics.special import gamma_logpdf
 from ...families.conjugate import Conjugate
 from ...families.contract import Family, family_of
+from ...families.gamma import Gamma
 from ...families.student_t import StudentT
 from ...families.student_t.joint import t_log_likelihood
 from ...mixture.fit import MixtureFit
@@ -21,11 +23,9 @@ from ...mixture.likelihood import log_likelihood_at, log_likelihood_draws
 from ...mixture.priors import MixturePrior
 from ...process.dirichlet import DirichletProcess, as_categories
 from ..compare.draws import Axes, element_names, posterior_of, read_variables, require_shape
-from ..compare.matching import submodel
-from .ranks import LOG_LIKELIHOOD, Pair
+from ..compare.matching import require_among, submodel
+from .ranks import LOG_LIKELIHOOD, LOG_PRIOR, Pair, log_density_pair
 
-#: Sums of logarithms are compared to this many decimals: their terms' order moves the last ones.
-_DECIMALS = 8
 _VALUES_AT_ONCE = 1_000_000
 
 
@@ -44,30 +44,36 @@ class Experiment:
     def simulate(self, rng: np.random.Generator) -> tuple[Unknowns, Data]:
         return self.prior.simulate(self.n_obs, random_seed=rng, **self.row_data)
 
-    def quantities(self, truth: Unknowns, y: Data, result: Any) -> dict[str, Pair]:
-        """Each element of each unknown that ``result`` holds, and the log likelihood."""
+    def quantities(
+        self, truth: Unknowns, y: Data, result: Any, var_names: Sequence[str] | None = None
+    ) -> tuple[dict[str, Pair], tuple[str, ...]]:
+        """What to rank, and the unknowns that ``result`` lacks though they were asked for."""
         everything = posterior_of(result)
         wanted = [name for name in truth if name not in self._left_out]
+        require_among("var_names", var_names or (), "the prior's unknowns", wanted)
         found = submodel(everything, wanted, None)
-        if "precision" in found and "sigma" in wanted:
-            wanted.remove("sigma")  # its ranks would mirror the precision's
+        if "sigma" in wanted and not var_names:  # its ranks would mirror the precision's
+            wanted.remove("precision" if "sigma" in found and "precision" not in found else "sigma")
+        # The entropy is a summary, and no unknown of the model.
+        asked = var_names or [name for name in wanted if name != "entropy" or name in found]
         shared = {name: found[name] for name in wanted if name in found}
-        if not shared:
+        if shared.keys().isdisjoint(asked):
             raise ValueError(
                 f"There is nothing to rank: the draws hold {list(everything)}, and the prior's "
-                f"unknowns are {wanted}."
+                f"unknowns are {asked}."
             )
         variables = read_variables(shared, {name: self._axes(name) for name in shared})
         pairs = {
             label: pair
             for name, draws in variables.items()
+            if name in asked
             for label, pair in self._elements(name, np.asarray(truth[name]), draws)
         }
-        if log_likelihood := self._log_likelihood(truth, y, variables, result):
-            pairs[LOG_LIKELIHOOD] = log_likelihood
-        for name in pairs.keys() & {LOG_LIKELIHOOD, "entropy"}:
-            pairs[name] = round(pairs[name][0], _DECIMALS), pairs[name][1].round(_DECIMALS)
-        return pairs
+        if "entropy" in pairs:
+            pairs["entropy"] = log_density_pair(*pairs["entropy"])
+        densities = self._log_densities(truth, y, variables, result)
+        pairs |= {name: log_density_pair(*pair) for name, pair in densities.items()}
+        return pairs, tuple(name for name in asked if name not in found)
 
     @property
     def _family(self) -> Family[Any]:
@@ -86,17 +92,26 @@ class Experiment:
             if list(at) == sorted(at):  # every matrix here is symmetric
                 yield label, (float(truth[at]), draws[..., *at])
 
-    def _log_likelihood(
+    def _log_densities(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any
-    ) -> Pair | None:
+    ) -> dict[str, Pair]:
+        """The log prior and the log likelihood, as far as ``result`` has what they need."""
         if "sigma" in variables:
-            variables = variables | {"precision": variables["sigma"] ** -2.0}
+            variables = {"precision": variables["sigma"] ** -2.0} | variables
         needed = truth.keys() - {"sigma", *self._left_out}
         if not needed <= variables.keys():
-            return None
-        data = self._read(y)
-        at_truth = self._total({name: np.array([[truth[name]]]) for name in needed}, data)
-        return at_truth.item(), self._total({name: variables[name] for name in needed}, data)
+            return {}
+        true = {name: np.array([[truth[name]]]) for name in needed}
+        drawn, data = {name: variables[name] for name in needed}, self._read(y)
+        densities = {}
+        if sum(values.size for values in true.values()) > 1:  # else its own rank says as much
+            with np.errstate(all="ignore"):
+                densities[LOG_PRIOR] = self._log_prior(true).item(), self._log_prior(drawn)
+        densities[LOG_LIKELIHOOD] = self._total(true, data).item(), self._total(drawn, data)
+        return densities
+
+    def _log_prior(self, unknowns: Unknowns) -> Floats:
+        return self._family.logpdf(unknowns)
 
     def _read(self, y: Data) -> Observations:
         return self._family.read(y, **self.row_data)
@@ -122,6 +137,11 @@ class _StudentT(Experiment):
     def _left_out(self) -> set[str]:
         """Latent values of single observations, which would swamp the unknowns."""
         return {"weight"}
+
+    def _log_prior(self, unknowns: Unknowns) -> Floats:
+        df = self.prior.df
+        of_df = gamma_logpdf(unknowns["df"], df.shape, df.rate) if isinstance(df, Gamma) else 0
+        return super()._log_prior(unknowns) + of_df
 
     def _of_each_row(self, unknowns: Unknowns, data: Observations) -> Floats:
         return t_log_likelihood(self.prior, unknowns, data)
@@ -155,22 +175,21 @@ class _Mixture(Experiment):
         """Whatever depends on how the clusters are numbered."""
         return {"labels", *self._family.dims}
 
-    def _log_likelihood(
+    def _log_densities(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any
-    ) -> Pair | None:
+    ) -> dict[str, Pair]:
         if not isinstance(result, MixtureFit):
-            return None
-        return log_likelihood_at(self.prior, truth, y, **self.row_data), log_likelihood_draws(
-            result
-        )
+            return {}
+        at_truth = log_likelihood_at(self.prior, truth, y, **self.row_data)
+        return {LOG_LIKELIHOOD: (at_truth, log_likelihood_draws(result))}
 
 
 @experiment_for.register(HierarchicalDPMixture)
 class _Groups(_Mixture):
-    def _log_likelihood(
+    def _log_densities(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any
-    ) -> Pair | None:
+    ) -> dict[str, Pair]:
         if not isinstance(result, HierarchicalFit):
-            return None
+            return {}
         at_truth = grouped.log_likelihood_at(self.prior, truth, y, **self.row_data)
-        return at_truth, grouped.log_likelihood_draws(result)
+        return {LOG_LIKELIHOOD: (at_truth, grouped.log_likelihood_draws(result))}

@@ -12,14 +12,15 @@ import pymc as pm
 from ..._core.types import Unknowns
 from ..compare.draws import (
     count_divergences,
+    distinct,
     element_names,
     posterior_of,
     read_variables,
     require_shape,
 )
-from .log_likelihood import LogLikelihood
+from .log_densities import LogDensities
 from .per_worker import PerWorker
-from .ranks import LOG_LIKELIHOOD, Pair, Ranked, rank_all
+from .ranks import LOG_LIKELIHOOD, Pair, Ranked, log_density_pair, rank_all
 from .refit import without_routine_warnings
 from .resampler import Resampler, resampler_for
 from .simulator import Simulator, name_missing_simulator
@@ -32,7 +33,7 @@ class _Compiled:
 
     model: pm.Model
     simulate: Simulator
-    log_likelihood: LogLikelihood
+    log_densities: LogDensities
     sampler: Resampler | None
 
 
@@ -51,7 +52,7 @@ class ModelSimulation:
         self._lengths, self._nuts_options = lengths, nuts_options
         self._free = [rv.name for rv in model.free_RVs]
         derived = [variable.name for variable in model.deterministics]
-        self._ranked = self._free if var_names is None else list(var_names)
+        self._ranked = self._free if var_names is None else list(dict.fromkeys(var_names))
         if unknown := [name for name in self._ranked if name not in [*self._free, *derived]]:
             raise ValueError(f"var_names has {unknown}, but the model {[*self._free, *derived]}.")
         self._derived = [name for name in self._ranked if name in derived]
@@ -89,7 +90,7 @@ class ModelSimulation:
         return _Compiled(
             model,
             Simulator(model),
-            LogLikelihood(model, [model[name] for name in self._derived]),
+            LogDensities(model, [model[name] for name in self._derived]),
             None if self._fit else resampler_for(model, **self._nuts_options),
         )
 
@@ -110,17 +111,23 @@ class ModelSimulation:
     def _pairs(self, compiled: _Compiled, truth: Unknowns, draws: Unknowns) -> dict[str, Pair]:
         """The Deterministics come from the unknowns, for the truth and the draws alike."""
         truth = {name: values[None, None] for name, values in truth.items()}
-        computed = [LOG_LIKELIHOOD, *self._derived]
-        pairs = {}
-        at_truth, at_draws = (
-            values | dict(zip(computed, compiled.log_likelihood(values), strict=True))
-            for values in (truth, draws)
+        (true_densities, true_derived), (densities, derived) = map(
+            compiled.log_densities, (truth, draws)
         )
-        for name in [*self._ranked, LOG_LIKELIHOOD]:
-            names = element_names(name, at_truth[name].shape[2:], self._labels.get(name, ()))
-            for label, index in names.items():
-                pairs[label] = float(at_truth[name][0, 0, *index]), at_draws[name][:, :, *index]
-        return pairs
+        if sum(values.size for values in truth.values()) == 1:  # its own rank says as much
+            densities = {LOG_LIKELIHOOD: densities[LOG_LIKELIHOOD]}
+        truth, draws = truth | true_derived, draws | derived
+        pairs = [
+            (label, (float(truth[name][0, 0, *index]), draws[name][:, :, *index]))
+            for name in self._ranked
+            for label, index in element_names(
+                name, truth[name].shape[2:], self._labels[name]
+            ).items()
+        ]
+        pairs += [(n, log_density_pair(true_densities[n], each)) for n, each in densities.items()]
+        # The user's variables come first, and so keep their names.
+        labels = distinct(label for label, _ in pairs)
+        return {label: pair for label, (_, pair) in zip(labels, pairs, strict=True)}
 
 
 def _require_workable(model: pm.Model) -> None:

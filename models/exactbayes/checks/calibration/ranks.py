@@ -8,13 +8,17 @@ from scipy import special, stats
 from ..._core.convergence import effective_draws
 from ..._core.types import Floats
 
-LOG_LIKELIHOOD = "log_likelihood"
+LOG_LIKELIHOOD, LOG_PRIOR = "log_likelihood", "log_prior"
 
 #: A true value, and its draws with the shape (chain, draw).
 type Pair = tuple[float, Floats]
 
 #: Values that agree in this many bits are tied: two routes to one number differ in the last few.
 _BITS = 44
+#: Sums of logarithms are compared to this many decimals: their terms' order moves the last ones.
+_DECIMALS = 8
+#: It stands for an infinite log density, and can still be squared.
+_LARGEST = 1e150
 
 
 class Rank(NamedTuple):
@@ -30,6 +34,8 @@ class Ranked(NamedTuple):
     divergences: int = 0
     #: The sampler's name, where it was not the user who chose it.
     sampler: str | None = None
+    #: The unknowns that the draws lack.
+    lacking: tuple[str, ...] = ()
 
 
 class Uniformity(NamedTuple):
@@ -39,6 +45,17 @@ class Uniformity(NamedTuple):
     spread: float
     #: Of the tests of ``bias`` = 0, ``spread`` = 1 and the ranks' whole distribution.
     p_values: dict[str, float]
+
+
+def log_density_pair(truth: float | Floats, draws: Floats) -> Pair:
+    """A value that the density rules out, or at which it has a pole, ranks last or first."""
+    level, values = (
+        np.nan_to_num(np.asarray(x, dtype=float), nan=-_LARGEST)
+        .clip(-_LARGEST, _LARGEST)
+        .round(_DECIMALS)
+        for x in (truth, draws)
+    )
+    return level.item(), values
 
 
 def rank_all(pairs: dict[str, Pair], rng: np.random.Generator) -> dict[str, Rank]:

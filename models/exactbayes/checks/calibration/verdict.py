@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..._core.posterior import as_tree
 from ..._core.report import Report
+from ..compare.draws import distinct
 from ..replicates import Failure
 from .ranks import LOG_LIKELIHOOD, Ranked, Uniformity, uniformity
 
@@ -54,8 +55,11 @@ class CalibrationReport(Report):
     def idata(self) -> xr.DataTree:
         """The ranks in the group ``prior_sbc``, which ``arviz.plot_ecdf_pit`` reads."""
         # A DataTree takes a slash for a path, so it becomes the division slash.
-        named = {n.replace("/", "∕"): pit.to_numpy()[None] for n, pit in self.ranks.items()}
-        return as_tree({"prior_sbc": named})
+        # The two dimensions have names that no variable may share.
+        names = distinct(["chain", "draw", *(name.replace("/", "∕") for name in self.ranks)])[2:]
+        return as_tree(
+            {"prior_sbc": dict(zip(names, self.ranks.to_numpy().T[:, None], strict=True))}
+        )
 
 
 def judge_ranks(
@@ -93,6 +97,11 @@ def judge_ranks(
     faults = [_fault(name, tests[name], limit) for name in table[off].sort_values("p_value").index]
     raised = [_raised(failures, len(outcomes))] if failures else []
     doubts = _doubts(len(ranked), blurred[blurred > MOST_BLURRED])
+    if lacking := list(dict.fromkeys(name for each in ranked.values() for name in each.lacking)):
+        doubts.append(
+            f"Not in the draws, so not ranked: {', '.join(lacking)}. A pass must cover every "
+            "unknown. To rank only some on purpose, pass var_names."
+        )
     sampler, diverged = next(iter(ranked.values())).sampler, int((divergences > 0).sum())
     title = [
         f"calibration over {len(outcomes)} simulated data sets of {n_obs}",

@@ -68,7 +68,9 @@ class _Search:
         self._density, self._ceiling, self._whole = density, ceiling, ceiling.is_whole
         self._log_evidence, self._evaluated = integral.log_evidence, 0
         self._most = min(_BUDGET / ceiling.cost, _MOST_BOXES)
-        self._gauge = Gauge(density, integral.points, integral.weights) if density.dimension else None
+        self._gauge = (
+            Gauge(density, integral.points, integral.weights) if density.dimension else None
+        )
         count = max(map(len, typical.values()))
         draws = np.hstack([by_point(typical[v.unknown], count) for v in ceiling.variables])
         low, self._centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
@@ -134,7 +136,9 @@ class _Search:
         self._evaluated += len(lower)
         return _Boxes(lower, upper, *self._in_pieces(self._ceiling, lower, upper))
 
-    def _in_pieces(self, function: Callable[..., tuple[Array, ...]], *columns: Array) -> list[Array]:
+    def _in_pieces(
+        self, function: Callable[..., tuple[Array, ...]], *columns: Array
+    ) -> list[Array]:
         """So that the arrays stay in a processor's cache."""
         step, parts = max(2**15 // self._ceiling.width, 1), []
         for start in range(0, len(columns[0]), step):
@@ -174,7 +178,9 @@ class _Search:
         half = np.minimum(half, 1e-7 * np.hypot(self._scale, middles - self._centre))
         specks = self._bounded(middles - half, middles + half)
         is_loose = ~(specks.plane < heights + 1 + 1e-3 * np.abs(heights))
-        weighty = ~(specks.highest + np.log(self._scale).sum() < self._log_evidence + np.log(_NEGLIGIBLE))
+        weighty = ~(
+            specks.highest + np.log(self._scale).sum() < self._log_evidence + np.log(_NEGLIGIBLE)
+        )
         return bool((is_loose & weighty).any())
 
     def _cut(self, boxes: _Boxes, *, by_width: bool) -> _Boxes:
@@ -206,6 +212,8 @@ class _Search:
         cuts = self._centre[side][:, None] + self._scale[side][:, None] * np.sinh(steps)
         cuts = np.where(whole, np.maximum(np.ceil(cuts), low + 1), cuts)
         cuts = np.hstack([low, np.clip(cuts[:, 1:-1], low, np.maximum(high - whole, low)), high])
-        lower, upper = (np.repeat(end[:, None], pieces, axis=1) for end in (boxes.lower, boxes.upper))
+        lower, upper = (
+            np.repeat(end[:, None], pieces, axis=1) for end in (boxes.lower, boxes.upper)
+        )
         lower[rows, :, side], upper[rows, :, side] = cuts[:, :-1], cuts[:, 1:] - whole
         return self._bounded(*(end.reshape(-1, end.shape[2]) for end in (lower, upper)))

@@ -29,7 +29,9 @@ class Ceiling:
     def __init__(self, density: Collapsed, variables: list[Variable], total: Node) -> None:
         self.variables, self._density, self._total = variables, density, total
         self._unknowns = [variable.unknown for variable in variables]
-        self.is_whole = np.repeat([v.is_discrete for v in variables], [u.size for u in self._unknowns])
+        self.is_whole = np.repeat(
+            [v.is_discrete for v in variables], [u.size for u in self._unknowns]
+        )
         self._corners = np.array(list(product((-1.0, 1.0), repeat=len(self.is_whole))))
         program = Program([total])
         #: Operations for one box, and the size of the largest array there.
@@ -69,7 +71,9 @@ class GaussianCeiling(Ceiling):
         self._products, (self._block,) = part.products, density.blocks
         self._weights = list({p.weight: 0 for p in part.products if not p.weight.is_constant})
         self._floors = [_MOST_PRECISION * x for x in Program(self._weights)(typical)]
-        self._factors = Program(x for p in part.products for x in (p.weight, p.left, p.right or p.left))
+        self._factors = Program(
+            x for p in part.products for x in (p.weight, p.left, p.right or p.left)
+        )
         self.cost += _ENCLOSURE_COST * Program(self._weights).cost / 4
         self.cost += len(self._corners) * density.cost / len(density.states)
         self.width = len(self._corners) * max(self.width, self._block.width)

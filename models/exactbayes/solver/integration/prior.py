@@ -38,7 +38,9 @@ class Prior:
                     is_logarithm = not variable.log_jacobian.is_constant
                     reach = np.arcsinh(np.log(_FLAT_REACH) if is_logarithm else _FLAT_REACH)
                     column = start + np.sinh(np.linspace(-reach, reach, _DRAWS))
-                self.quantiles.append(np.quantile(np.unique(column), np.linspace(0, 1, len(_KNOTS))))
+                self.quantiles.append(
+                    np.quantile(np.unique(column), np.linspace(0, 1, len(_KNOTS)))
+                )
 
     def ppf(self, shares: Array) -> Array:
         """Rows, from uniforms of the same shape."""

@@ -78,7 +78,9 @@ class _Line:
 
     def _tops(self) -> Array:
         y = np.nan_to_num(self._heights, nan=np.inf, neginf=-np.inf)
-        return 1 + np.flatnonzero((y[1:-1] > y[:-2] + 1e-6) & (y[1:-1] >= y[2:]) & (y[1:-1] < np.inf))
+        return 1 + np.flatnonzero(
+            (y[1:-1] > y[:-2] + 1e-6) & (y[1:-1] >= y[2:]) & (y[1:-1] < np.inf)
+        )
 
     def peaks(self) -> tuple[Array, Array]:
         """No climb follows along whole numbers, so there each peak is closed in on."""

@@ -85,7 +85,9 @@ class _Population:
         rng, count = self._rng, len(self.rows)
         which = rng.choice(3, count, p=[0.5, 0.3, 0.2])
         options = [self._by_difference(), self._by_normal(), self._by_prior()]
-        rows, log_ratio = (np.array(part)[which, range(count)] for part in zip(*options, strict=True))
+        rows, log_ratio = (
+            np.array(part)[which, range(count)] for part in zip(*options, strict=True)
+        )
         log_prior, log_posterior = self._logs(rows)
         log_ratio += beta * (log_posterior - self.log_posterior)
         log_ratio += (1 - beta) * (log_prior - self.log_prior)

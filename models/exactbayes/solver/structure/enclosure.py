@@ -291,7 +291,9 @@ def _larger(a: Enclosure, b: Enclosure) -> Enclosure:
     low, high = np.minimum(gap.lower, 0), np.maximum(gap.upper, 0)
     share = np.where(high > low, high / (high - low), 0)
     sag = -low * share / 2
-    centre, slopes, radius = (share * x + (1 - share) * y for x, y in zip(a[2:], b[2:], strict=True))
+    centre, slopes, radius = (
+        share * x + (1 - share) * y for x, y in zip(a[2:], b[2:], strict=True)
+    )
     ends = np.maximum(a.lower, b.lower), np.maximum(a.upper, b.upper)
     return _tightened(*ends, centre + sag, slopes, radius + sag)
 
@@ -332,7 +334,9 @@ def _matrix_product(node: Node, a: Enclosure, b: Enclosure) -> Enclosure:
     return _tightened(*(part.sum(axis=-2) for part in _product(rows, columns)))
 
 
-def _logsumexp(function: Callable[[Array], Array], axes: tuple[int, ...], x: Enclosure) -> Enclosure:
+def _logsumexp(
+    function: Callable[[Array], Array], axes: tuple[int, ...], x: Enclosure
+) -> Enclosure:
     """It is convex, so it lies above its tangent."""
     shifted, centre = tuple(axis + 2 for axis in axes), function(x.centre)
     shares = np.exp(x.centre - np.expand_dims(centre, shifted))
