@@ -51,7 +51,7 @@ def test_the_same_samplers_pass_without_their_slips(no_slip, rng):
 
 def test_a_mean_drawn_apart_shows_only_in_the_joint(rng):
     draws, exact = chains.common_slips(rng)["mu drawn apart from the precision"]
-    eb.check(draws, exact.marginals(), 0.001, var_names=list(draws)).assert_passed()
+    eb.check(draws, exact.marginals(), 0.001).assert_passed()
     assert not eb.check({"mu": draws["mu"], "sigma": draws["precision"] ** -0.5}, exact)
 
 

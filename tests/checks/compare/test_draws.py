@@ -84,6 +84,13 @@ def test_no_pass_leaves_out_an_unknown_unasked(form, exact, rng):
     eb.check(draws, exact, 0.001, var_names=["b"]).assert_passed()
 
 
+def test_a_precision_stands_for_sigma_only_if_it_is_its_own(rng):
+    exact = eb.NormalGamma(mean=0, kappa=1, shape=3, rate=2).marginals()
+    draws = {name: exact[name].rvs((4, 500), rng) for name in ("mu", "precision")}
+    eb.check(draws, exact, 0.001).assert_passed()
+    assert eb.check(draws, exact | {"sigma": stats.halfnorm()}, 0.001).verdict == "inconclusive"
+
+
 def test_a_variable_with_the_name_of_an_element_is_judged_apart(rng):
     draws = {"a": rng.normal(size=(4, 200, 2)), "a[0]": rng.normal(1, 1, (4, 200))}
     for exact in (

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 #: A shape, or an index into one. NumPy's stubs take no tuple of ints after a slice.
 type Shape = tuple[Any, ...]
 
+_TWINS = {"precision", "sigma"}
+
 
 class Answer(ABC):
     #: What the report calls it.
@@ -55,7 +57,12 @@ class Answer(ABC):
 
     def left_out(self, chosen: list[str]) -> list[str]:
         """The unknowns about which the ``chosen`` variables say nothing."""
-        return [name for name in self.names if name not in chosen]
+        covered = {*chosen, *(_TWINS if _TWINS & {*chosen} and self._has_twins() else ())}
+        return [name for name in self.names if name not in covered]
+
+    def _has_twins(self) -> bool:
+        """Whether its sigma is 1 / √precision, so that either stands for both."""
+        return False
 
     def unjudged(self, spare: Collection[str]) -> list[str]:
         """Of the draws' variables that it does not know, those that it ought to."""

@@ -13,9 +13,6 @@ from .answer import Answer, Shape
 from .families import joint_quantities, with_marginals
 from .marginals import element_of, marginal_quantities
 
-#: Each of these determines the other.
-_EQUIVALENT = {"precision": "sigma", "sigma": "precision"}
-
 
 class ClosedForm[P: Posterior](Answer):
     subject = "the exact posterior"
@@ -40,8 +37,8 @@ class ClosedForm[P: Posterior](Answer):
     def marginal(self, name: str, index: Shape) -> Distribution:
         return element_of(self.marginals[name], self.shape(name)[:1], index)
 
-    def left_out(self, chosen: list[str]) -> list[str]:
-        return [name for name in super().left_out(chosen) if _EQUIVALENT.get(name) not in chosen]
+    def _has_twins(self) -> bool:
+        return True
 
     def compare(self, found: dict[str, Any], chosen: list[str]) -> Comparison:
         variables = self.read(found, chosen)

@@ -12,11 +12,14 @@ from ...._core.arguments import finite_array
 from ...._core.types import Distribution, Floats
 from ...._numerics.distributions import as_frozen
 from ..quantity import Comparison, Reference, Variables
+from ..statistics.standard_errors import QUANTILES
 from .answer import Answer, Shape
 from .marginals import element_of, marginal_quantities, shape_of
 from .reference import ReferenceDraws, private_generator, reference_size
 
 _MULTIVARIATE_NORMAL: Any = type(stats.multivariate_normal())
+#: The quantiles of a Student-t model's posterior come from a quadrature.
+_TWIN_TOLERANCE = 1e-4
 
 
 class GivenDistributions(Answer):
@@ -50,6 +53,16 @@ class GivenDistributions(Answer):
         if isinstance(self._marginals[name], np.ndarray):
             raise ValueError(f"{name} is a constant, so it has no curve.")
         return element_of(self._marginals[name], self.shape(name), index)
+
+    def _has_twins(self) -> bool:
+        """As in a posterior's ``marginals()``. The names alone do not show it."""
+        sigma, precision = (self._marginals.get(name) for name in ("sigma", "precision"))
+        if not (hasattr(sigma, "ppf") and hasattr(precision, "ppf")):
+            return False
+        return self.shape("sigma") == self.shape("precision") and all(
+            np.allclose(sigma.ppf(q) ** 2 * precision.ppf(1 - q), 1, rtol=_TWIN_TOLERANCE)
+            for q in QUANTILES.values()
+        )
 
     def compare(self, found: dict[str, Any], chosen: list[str]) -> Comparison:
         quantities = [
