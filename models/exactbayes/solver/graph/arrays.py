@@ -135,9 +135,15 @@ _REDUCTIONS: dict[str, Any] = {
 }
 
 
+def _axes(x: Node, axes: Sequence[int] | None) -> tuple[int, ...]:
+    """Counted from the first. As in NumPy, a scalar's axis −1 is no axis at all."""
+    ndim = len(x.shape)
+    return tuple(range(ndim) if axes is None or not ndim else (axis % ndim for axis in axes))
+
+
 def reduce(kind: str, x: Node, axes: Sequence[int] | None = None) -> Node:
     """A sum, product, max, min, all, any or logsumexp along some axes."""
-    axes = tuple(range(len(x.shape)) if axes is None else (a % len(x.shape) for a in axes))
+    axes = _axes(x, axes)
     terms = int(np.prod([x.shape[axis] for axis in axes]))
     if terms == 1 and (x.example.dtype == bool) == (kind in ("all", "any")):
         return move(x, lambda at: at.squeeze(axes))
@@ -168,7 +174,7 @@ def _logsumexp(x: Array, axis: tuple[int, ...]) -> Array:
 
 
 def log_softmax(x: Node, axes: Sequence[int] | None) -> Node:
-    axes = tuple(range(len(x.shape)) if axes is None else (a % len(x.shape) for a in axes))
+    axes = _axes(x, axes)
     shifted = tuple(axis + 2 for axis in axes)
 
     def function(value: Array) -> Array:

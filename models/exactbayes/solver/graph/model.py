@@ -3,25 +3,27 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
-from pymc.logprob import transforms as basic_transforms
 from pymc.logprob.basic import conditional_logp
+from pytensor.graph.replace import clone_replace
 
-from ..errors import listed, refusal
+from ..errors import NotSolvableError, listed, refusal
+from . import priors
 from .algebra import elementwise
 from .bounds import HUGE, Bounds
-from .node import Node, constant, unknown
-from .transforms import ScalesAndAngles, interval, simplex
+from .node import Node, Program, ancestors, constant, unknown
+from .transforms import chosen_transform, stand_in, transformed
 from .translate import Translator, lowered
+from .validity import log_mass, singles_out_a_point
 
-#: Priors whose densities have no finite integral.
-_IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
+#: The kinds of node in a shift and a change of scale.
+_CHANGES_OF_UNITS = frozenset(["unknown", "add", "sub", "mul", "div", "neg", "take"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,20 @@ class Variable:
         return not self.unknown.is_float
 
 
+@dataclass(frozen=True)
+class Source:
+    """What the nodes were translated from. Names are those of the model."""
+
+    #: The input that stands for each unknown.
+    unknowns: dict[Node, Any] = field(default_factory=dict)
+    #: What each of the model's variables, and each stand-in for one, is in terms of those inputs.
+    definitions: dict[Any, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+    log_jacobians: dict[str, Any] = field(default_factory=dict)
+    factors: dict[str, Any] = field(default_factory=dict)
+    deterministics: dict[str, Any] = field(default_factory=dict)
+
+
 class ModelGraph:
     """Reads a model once. Later changes to its data do not reach the graph.
 
@@ -53,10 +69,15 @@ class ModelGraph:
         known = self._translate.known
         self.variables: list[Variable] = []
         self._to_unconstrained: dict[Node, Any] = {}
+        #: PyTensor's own graph of the same model.
+        self.source = Source()
+        #: Where a draw's own graph ends: the model's variables, and stand-ins for them.
+        self._parents = set(model.basic_RVs)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for rv in model.observed_RVs:
                 with _reading(rv.name):
                     known[rv] = self._translate(model.rvs_to_values[rv])
+                self.source.definitions[rv] = model.rvs_to_values[rv]
             for rv in model.free_RVs:
                 with _reading(rv.name):
                     self.variables.append(self._read_variable(rv))
@@ -64,10 +85,17 @@ class ModelGraph:
             #: Each variable's and Potential's log density, at the constrained values.
             self.factors = self._read_factors()
             self.identities = list(self._translate.identities)
+            for variable in self.variables if not constrained else ():
+                with _reading(variable.name):
+                    self._require_density(variable)
             self.deterministics: dict[str, Node] = {}
             for variable in model.deterministics:
                 with _reading(variable.name):
                     self.deterministics[variable.name] = self._translate(variable)
+                self.source.deterministics[variable.name] = variable
+            is_simulated = all(
+                priors.is_normalised(self._draw(rv), self._parents) for rv in model.observed_RVs
+            )
         self.chance = self._translate.chance
         for name, node in self.factors.items():
             if self.chance in node.unknowns:
@@ -75,23 +103,31 @@ class ModelGraph:
         #: The log density of the unknowns is the sum of these.
         self.terms = self.terms_without([])
         #: Whether the posterior must be proper, because the joint distribution is.
-        self.is_generative = not model.potentials and all(v.normalised for v in self.variables)
+        self.is_generative = (
+            is_simulated and not model.potentials and all(v.normalised for v in self.variables)
+        )
 
     def terms_without(self, variables: Iterable[Variable]) -> list[Node]:
-        """The terms, less some variables' own priors and Jacobians."""
-        names = {variable.name for variable in variables}
+        """The terms, with some variables' own priors and Jacobians integrated over them."""
+        names = {variable.name: variable for variable in variables}
         factors = [node for name, node in self.factors.items() if name not in names]
-        return factors + [v.log_jacobian for v in self.variables if v.name not in names]
+        masses = [term for variable in names.values() for term in self.log_mass(variable) or ()]
+        return factors + masses + [v.log_jacobian for v in self.variables if v.name not in names]
+
+    def log_mass(self, variable: Variable) -> list[Node] | None:
+        """Terms that add up to the log integral of a variable's prior, if that is known."""
+        if not variable.normalised:
+            return None
+        return log_mass(self.factors[variable.name], variable.unknown, self._translate.checks)
 
     def prior_draw(self, variable: Variable, rng: np.random.Generator) -> Node | None:
         """A draw of the unknown from its prior, given the earlier unknowns, if one can be made."""
         rv, self._translate.rng = self._model.named_vars[variable.name], rng
-        draw = self._to_unconstrained.get(variable.unknown, lambda x: x)(
-            rv.owner.clone().outputs[rv.index]
-        )
+        forward = self._to_unconstrained.get(variable.unknown, lambda x: x)
         try:
-            node: Node = self._translate(draw)
-        except NotImplementedError:
+            with _reading(rv.name):
+                node: Node = self._translate(forward(_anew(rv)))
+        except NotSolvableError:
             return None
         return node if node.shape == variable.unknown.shape else None
 
@@ -99,6 +135,7 @@ class ModelGraph:
         model, known = self._model, self._translate.known
         values = {rv: rv.type(name=rv.name) for rv in model.basic_RVs}
         known |= {value: known[rv] for rv, value in values.items()}
+        self.source.definitions.update({value: rv for rv, value in values.items()})
         with _reading(listed(rv.name for rv in values)):
             densities = conditional_logp(values, warn_rvs=False)
         factors = {}
@@ -106,51 +143,96 @@ class ModelGraph:
         for name, density in named + [(p.name, p) for p in model.potentials]:
             with _reading(name):
                 factors[name] = elementwise("float", self._translate(density))
+            self.source.factors[name] = density
         return factors
 
+    def _draw(self, rv: Any) -> Any:
+        """The step that draws a variable, without the labels that ``pymc.dims`` puts on it."""
+        if not hasattr(rv.type, "dims"):
+            return _anew(rv)
+        known = self._translate.known
+        # Lowering copies a graph, and a copy of a parent would be taken for a draw of its own.
+        parents = {x: x.type() for x in self._model.basic_RVs if x in known and x is not rv}
+        known |= {x: known[parent] for parent, x in parents.items()}
+        self._parents.update(parents.values())
+        draw = lowered(clone_replace(_anew(rv), parents))
+        while type(draw.owner.op).__name__ in ("XTensorFromTensor", "DimShuffle", "SpecifyShape"):
+            draw = draw.owner.inputs[0]
+        return draw
+
     def _read_variable(self, rv: Any) -> Variable:
-        op, inputs, start = _distribution(rv).op, rv.owner.inputs, self._start(rv)
-        # A class made by CustomDist from a density alone need not be normalised.
-        normalised = type(op).__name__ not in _IMPROPER and not hasattr(op, "_random_fn")
+        draw, start = self._draw(rv), self._start(rv)
+        normalised = priors.is_normalised(draw, self._parents)
         if not rv.dtype.startswith("float"):
-            limits = Bounds(-HUGE, HUGE) if self._as_reported else self._support(rv)
+            limits = Bounds(-HUGE, HUGE) if self._as_reported else self._support(draw)
             node = unknown(rv.name, np.clip(np.nan_to_num(start), *limits).astype(int), limits)
+            self.source.unknowns[node] = self.source.definitions[rv] = rv.type()
             return Variable(rv.name, node, node, constant(0.0), normalised)
 
         if self._as_reported:
             return self._reported_variable(rv, start)
-        transform, keeps_support = self._transform(rv, start)
+        transform = chosen_transform(self._model.rvs_to_transforms[rv], rv, start.shape)
 
         def forward(x: Any) -> Any:
-            return x if transform is None else transform.forward(x, *inputs)
+            return x if transform is None else transform.forward(x, *rv.owner.inputs)
 
-        stand_in = _stand_in(rv, start.shape)
-        self._translate.known[stand_in] = constant(start.astype(float))
-        example = self._translate(forward(stand_in)).value
+        at_start = stand_in(rv, start.shape)
+        self._translate.known[at_start] = constant(start.astype(float))
+        free = forward(at_start)
+        example = self._translate(free).value
         node = unknown(rv.name, np.where(np.isfinite(example), example, 0.0))
-        value, log_jacobian = self._constrained(node, transform, rv)
-        # An ordering or a bound cuts off part of the prior. A change of units does not.
-        normalised &= keeps_support or (log_jacobian.is_constant and value.size == node.size)
+        value, log_jacobian = transformed(node, transform, rv, self._translate)
         self._to_unconstrained[node] = forward
+        self._record(rv, node, transform)
+        normalised = normalised and self._covers_support(rv, draw, node, value)
         return Variable(rv.name, node, value, log_jacobian, normalised)
 
-    def _transform(self, rv: Any, start: Any) -> tuple[Any, bool]:
-        """The transform to integrate through, and whether it covers the prior's whole support."""
-        default = transforms._default_transform(rv.owner.op, rv)
-        transform = self._model.rvs_to_transforms[rv] or default
-        name = type(transform).__name__
-        if name == "CircularTransform" and not hasattr(rv.type, "dims"):
-            return transforms.Interval(-np.pi, np.pi), True
-        if name == "CholeskyCovPacked":
-            return ScalesAndAngles(start.shape[-1]), True
-        is_dims_default = hasattr(rv.type, "dims") and name != "ChainedTransform"
-        return transform, type(transform) is type(default) or is_dims_default
+    def _record(self, rv: Any, node: Node, transform: Any) -> None:
+        u = value = self.source.unknowns[node] = stand_in(rv, node.shape)
+        if transform is not None:
+            value = transform.backward(u, *rv.owner.inputs)
+            self.source.log_jacobians[rv.name] = transform.log_jac_det(u, *rv.owner.inputs)
+        self.source.values[rv.name] = self.source.definitions[rv] = value
+
+    def _covers_support(self, rv: Any, draw: Any, u: Node, value: Node) -> bool:
+        """An ordering or a bound cuts off part of the prior. A change of units does not."""
+        used = self._model.rvs_to_transforms[rv]
+        default = transforms._default_transform(draw.owner.op, draw)
+        if used is None:
+            return True
+        if default is None:
+            steps = [node.kind for node in ancestors([value]) if u in node.unknowns]
+            return value.size == u.size and _CHANGES_OF_UNITS.issuperset(steps)
+        names = {type(x).__name__.removesuffix("Transform") for x in (used, default)}
+        if names != {"Interval"}:
+            return len(names) == 1
+        # Two points fix both ends.
+        usual = transformed(u, default, draw, self._translate)[0]
+        given = {x: x.example for x in value.unknowns | usual.unknowns}
+        given[u] = np.multiply.outer([[-1.0], [1.0]], np.ones(u.shape))
+        ours, theirs = Program([value, usual])(given)
+        return value.unknowns == usual.unknowns and np.allclose(ours, theirs, rtol=1e-12, atol=0)
+
+    def _require_density(self, variable: Variable) -> None:
+        """A variable of floats is integrated, and an integral gives a point mass no weight."""
+        if variable.is_discrete or not variable.unknown.size:
+            return
+        draw = self._draw(self._model.named_vars[variable.name])
+        if not priors.has_density(draw, self._parents) or (
+            priors.is_stated_by_user(draw, self._parents)
+            and singles_out_a_point(self.factors[variable.name], variable.value, variable.unknown)
+        ):
+            raise refusal(
+                f"{variable.name} holds floats, so it would be integrated over, but it can put "
+                "mass on single points. Give it an integer dtype, or a discrete variable of its "
+                "own for that choice; if it is missing data, leave those rows out"
+            )
 
     def _reported_variable(self, rv: Any, start: Any) -> Variable:
-        node, stand_in = unknown(rv.name, start.astype(float)), rv.type()
-        self._translate.known[stand_in], log_jacobian = node, constant(0.0)
+        node, value = unknown(rv.name, start.astype(float)), rv.type()
+        self._translate.known[value], log_jacobian = node, constant(0.0)
         if transform := self._model.rvs_to_transforms[rv]:
-            free = transform.forward(stand_in, *rv.owner.inputs)
+            free = transform.forward(value, *rv.owner.inputs)
             log_jacobian = self._translate(transform.log_jac_det(free, *rv.owner.inputs))
         return Variable(rv.name, node, node, log_jacobian, normalised=False)
 
@@ -159,46 +241,26 @@ class ModelGraph:
         try:
             usual = self._translate(support_point(rv)).value
         except NotImplementedError:
-            usual = np.zeros(self._translate(rv.owner.clone().outputs[rv.index]).shape)
+            usual = np.zeros(self._translate(_anew(rv)).shape)
         given = self._model.rvs_to_initial_values.get(rv)
         if given is None or isinstance(given, str):
             return usual
         return np.broadcast_to(self._translate(pt.as_tensor(given)).value, usual.shape)
 
-    def _constrained(self, u: Node, transform: Any, rv: Any) -> tuple[Node, Node]:
-        """A variable and its log Jacobian. Common transforms get forms that keep their digits."""
-        inputs = rv.owner.inputs
-        if transform is None:
-            return u, constant(0.0)
-        if type(transform) is basic_transforms.SimplexTransform:
-            return simplex(u)
-        if type(transform) in (basic_transforms.IntervalTransform, transforms.Interval):
-            lower, upper = (
-                elementwise("float", self._translate(pt.as_tensor(end)))
-                for end in transform.get_a_and_b(inputs)[:2]
-            )
-            if lower.bounds.finite and upper.bounds.finite:
-                return interval(u, lower, upper)
-        stand_in = _stand_in(rv, u.shape)
-        self._translate.known[stand_in] = u
-        value = self._translate(transform.backward(stand_in, *inputs))
-        return value, self._translate(transform.log_jac_det(stand_in, *inputs))
-
-    def _support(self, rv: Any) -> Bounds:
+    def _support(self, draw: Any) -> Bounds:
         """Bounds on a discrete variable, whatever the other unknowns are."""
-        op = _distribution(rv).op
-        name = type(op).__name__.removesuffix("RV")
+        step = draw.owner
+        name = priors.family(step.op)
         if name == "Bernoulli":
             return Bounds(0, 1)
         if name in ("Poisson", "NegBinomial", "Geometric", "DiscreteWeibull"):
             return Bounds(0, HUGE)
         if name == "Truncated":
-            lower, upper = (self._translate(end).bounds for end in rv.owner.inputs[-2:])
+            lower, upper = (self._translate(end).bounds for end in step.inputs[-2:])
             return Bounds(max(np.floor(lower.lower), -HUGE), min(upper.upper, HUGE))
-        is_finite = name in ("Categorical", "DiscreteUniform", "Binomial", "BetaBinomial")
-        if not is_finite or op is not rv.owner.op:
+        if name not in ("Categorical", "DiscreteUniform", "Binomial", "BetaBinomial"):
             return Bounds(-HUGE, HUGE)
-        first, *others = (self._translate(parameter) for parameter in op.dist_params(rv.owner))
+        first, *others = (self._translate(parameter) for parameter in step.op.dist_params(step))
         if name == "Categorical":
             return Bounds(0, first.shape[-1] - 1)
         if name == "DiscreteUniform":
@@ -206,21 +268,19 @@ class ModelGraph:
         return Bounds(0, min(first.bounds.upper, HUGE))
 
 
-def _distribution(rv: Any) -> Any:
-    """The step that draws a variable, beneath the labels that ``pymc.dims`` puts on it."""
-    step = lowered(rv).owner if hasattr(rv.type, "dims") else rv.owner
-    while type(step.op).__name__ in ("XTensorFromTensor", "DimShuffle", "SpecifyShape"):
-        step = step.inputs[0].owner
-    return step
-
-
-def _stand_in(rv: Any, shape: tuple[int, ...]) -> Any:
-    return rv.type.clone(dtype="float64", shape=shape)()
+def _anew(rv: Any) -> Any:
+    """Another draw from the same distribution, which is not one of the model's variables."""
+    return rv.owner.clone().outputs[rv.index]
 
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
+    """Reading runs PyMC's code and the user's, so any error at all can come of it."""
     try:
         yield
-    except NotImplementedError as error:
-        raise refusal(f"{name} uses what the solver cannot evaluate ({error})") from error
+    except (NotSolvableError, MemoryError):
+        raise
+    except Exception as error:
+        kind = "" if isinstance(error, NotImplementedError) else f"{type(error).__name__}: "
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise refusal(f"{name} uses what the solver cannot evaluate ({kind}{reason})") from error

@@ -55,9 +55,11 @@ def _cumulative(op: Any, x: Node) -> Node:
     if op.axis is None:
         x = arrays.reshape(x, (x.size,))
     axis = (op.axis or 0) % len(x.shape)
+    if x.example.dtype == bool:
+        x = elementwise("integer", x)
     if op.mode == "add":
         return arrays.cumsum(x, axis)
-    if x.bounds.positive:
+    if x.is_float and x.bounds.positive and not x.is_constant:
         return exp(arrays.cumsum(log(x), axis))
     return apply("cumprod", lambda value: value.cumprod(axis + 2), [x], detail=(axis,), key=axis)
 
@@ -90,6 +92,21 @@ def _cholesky_solve(op: Any, factor: Node, b: Node) -> Node:
     return _solution(op, arrays.transpose(inverse), _solution(op, inverse, b))
 
 
+def _solve(op: Any, a: Node, b: Node) -> Node:
+    """LAPACK reads only the entries that the structure which it is told of calls for."""
+    rows, columns = np.indices(a.shape[-2:])
+    if op.assume_a == "pos":
+        return _cholesky_solve(op, _cholesky(op, a), b)
+    if op.assume_a in ("sym", "her"):
+        is_read = rows >= columns if op.lower else rows <= columns
+        a = move(a, lambda at: np.where(is_read, at, at.mT))
+    elif op.assume_a == "tridiagonal":
+        a = switch(constant(np.abs(rows - columns) <= 1), a, 0)
+    elif op.assume_a not in ("gen", "banded"):
+        raise NotImplementedError(f"a solve with assume_a={op.assume_a!r}")
+    return _solution(op, matrices.of_matrix(matrices.inverse, a), b)
+
+
 def _cholesky(op: Any, a: Node) -> Node:
     if op.lower:
         return matrices.of_matrix(matrices.cholesky, a)
@@ -114,6 +131,22 @@ def _logaddexp(_: Any, *terms: Node) -> Node:
     return arrays.reduce("logsumexp", stack, [0])
 
 
+def _if_else(op: Any, test: Node, *branches: Node) -> list[Node]:
+    yes, no = branches[: op.n_outs], branches[op.n_outs :]
+    if test.is_constant:
+        return list(yes if test.value else no)
+    if any(a.shape != b.shape for a, b in zip(yes, no, strict=True)):
+        raise NotImplementedError("an array whose shape depends on an unknown")
+    return [switch(test, a, b) for a, b in zip(yes, no, strict=True)]
+
+
+def _clip(x: Node, lower: Node, upper: Node) -> Node:
+    """The lower end is tested first, which shows only where the ends are crossed."""
+    if elementwise("le", lower, upper).equals(1):
+        return elementwise("minimum", elementwise("maximum", x, lower), upper)
+    return switch(elementwise("lt", x, lower), lower, elementwise("minimum", x, upper))
+
+
 def _same(_: Any, x: Node, *ignored: Any) -> Node:
     return x
 
@@ -124,7 +157,7 @@ MATRIX_OPERATIONS: dict[str, Callable[..., Any]] = {
     "Cholesky": _cholesky,
     "SolveTriangular": _solve_triangular,
     "CholeskySolve": _cholesky_solve,
-    "Solve": lambda op, a, b: _solution(op, matrices.of_matrix(matrices.inverse, a), b),
+    "Solve": _solve,
     "MatrixInverse": lambda _, a: matrices.of_matrix(matrices.inverse, a),
     "Det": lambda _, a: mul(
         matrices.of_matrix(matrices.determinant_sign, a),
@@ -166,10 +199,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "AdvancedSubtensor": subtensor,
     "IncSubtensor": updated_subtensor,
     "AdvancedIncSubtensor": updated_subtensor,
-    "IfElse": lambda op, test, *branches: [
-        switch(test, a, b)
-        for a, b in zip(branches[: op.n_outs], branches[op.n_outs :], strict=True)
-    ],
+    "IfElse": _if_else,
 }
 
 #: Elementwise operations that are written in terms of others.
@@ -181,7 +211,7 @@ REWRITTEN: dict[str, Callable[..., Node]] = {
     "gt": lambda a, b: elementwise("lt", b, a),
     "ge": lambda a, b: elementwise("le", b, a),
     "neq": lambda a, b: elementwise("invert", elementwise("eq", a, b)),
-    "clip": lambda x, lower, upper: elementwise("minimum", elementwise("maximum", x, lower), upper),
+    "clip": _clip,
     "second": lambda a, b: arrays.broadcast(b, np.broadcast_shapes(a.shape, b.shape)),
     "erfc": lambda x: mul(2, elementwise("ndtr", mul(-np.sqrt(2), x))),
     "identity": lambda x: x,

@@ -4,11 +4,53 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.logprob import transforms as basic_transforms
 
 from . import arrays
 from .algebra import add, elementwise, exp, log, mul, neg, restricted, sub
 from .bounds import Bounds
-from .node import Node
+from .node import Node, constant
+from .translate import Translator
+
+
+def chosen_transform(given: Any, rv: Any, shape: tuple[int, ...]) -> Any:
+    """The transform to integrate through: the model's, unless another has the same range."""
+    transform = given or transforms._default_transform(rv.owner.op, rv)
+    name = type(transform).__name__
+    if name == "CircularTransform" and hasattr(rv.type, "dims"):
+        # Importing this changes PyTensor's settings, so only a model that has done so gets here.
+        from pymc.dims.distributions.transforms import IntervalTransform
+
+        return IntervalTransform(-np.pi, np.pi)
+    if name == "CircularTransform":
+        return transforms.Interval(-np.pi, np.pi)
+    return ScalesAndAngles(shape[-1]) if name == "CholeskyCovPacked" else transform
+
+
+def stand_in(rv: Any, shape: tuple[int, ...]) -> Any:
+    """An input of PyTensor's for a variable on either scale."""
+    return rv.type.clone(dtype="float64", shape=shape)()
+
+
+def transformed(u: Node, transform: Any, rv: Any, translate: Translator) -> tuple[Node, Node]:
+    """A variable and its log Jacobian. Common transforms get forms that keep their digits."""
+    inputs = rv.owner.inputs
+    if transform is None:
+        return u, constant(0.0)
+    if type(transform) is basic_transforms.SimplexTransform:
+        return simplex(u)
+    if type(transform) in (basic_transforms.IntervalTransform, transforms.Interval):
+        lower, upper = (
+            elementwise("float", translate(pt.as_tensor(end)))
+            for end in transform.get_a_and_b(inputs)[:2]
+        )
+        if lower.bounds.finite and upper.bounds.finite:
+            return interval(u, lower, upper)
+    free = stand_in(rv, u.shape)
+    translate.known[free] = u
+    value, log_jacobian = transform.backward(free, *inputs), transform.log_jac_det(free, *inputs)
+    return translate(value), translate(log_jacobian)
 
 
 def simplex(u: Node) -> tuple[Node, Node]:

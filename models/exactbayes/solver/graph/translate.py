@@ -14,11 +14,12 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
 from . import arrays
-from .algebra import add, elementwise, switch
+from .algebra import add, elementwise, restricted, switch
+from .bounds import Bounds
 from .functions import FUNCTIONS
 from .node import Array, Node, apply, constant, unknown
 from .operations import MATRIX_OPERATIONS, OPERATIONS, REWRITTEN
@@ -26,6 +27,10 @@ from .scan import unroll
 
 #: What a call to one of PyTensor's own Python routines costs, in operations on one number.
 _PYTHON_CALL = 20_000
+#: Operations whose result can be finite though a log density in it is −∞.
+_MIXING = {"LogSumExp", "LogAddExp", "Exp", "Max", "Maximum", "Softmax", "LogSoftmax"}
+#: Besides the elementwise operations and the reductions, these cast their result.
+_STORING = {"Dot", "MakeVector", "Join", "ARange"}
 
 
 class Translator:
@@ -36,6 +41,10 @@ class Translator:
         #: Equalities that PyMC asserts, such as that chances sum to one. They hold everywhere or
         #: almost nowhere, so they are tested apart, and hide no structure.
         self.identities: list[Node] = []
+        #: Terms that are 0 where some parameters pass PyMC's check, and −∞ where they fail it.
+        self.checks: set[Node] = set()
+        #: Log densities that are mixed with others, so that a failed check must leave no NaN.
+        self._mixed: set[Any] = set()
         #: Stands for the randomness in a variable that is not one of the model's.
         self.chance = unknown("a random variable that the model does not name", 0.0)
         self.rng = np.random.default_rng(0)
@@ -54,11 +63,17 @@ class Translator:
                 known[variable] = _leaf(variable)
             return known[variable]
 
-        for step in toposort([v for v in outputs if v not in known], blockers=known):
+        steps = list(toposort([v for v in outputs if v not in known], blockers=known))
+        for step in reversed(steps):
+            if _name(step.op) in _MIXING or not self._mixed.isdisjoint(step.outputs):
+                self._mixed.update(step.inputs)
+        for step in steps:
             results = self._apply(step, [find(variable) for variable in step.inputs])
             results = results if isinstance(results, list) else [results]
             for variable, result in zip(step.outputs, results, strict=True):
-                known.setdefault(variable, _as_type(result, getattr(variable, "dtype", None)))
+                if isinstance(result, Node) and hasattr(variable, "dtype"):
+                    result = _as_output(result, variable.dtype, step.op)
+                known.setdefault(variable, result)
         return [find(variable) for variable in outputs]
 
     def _apply(self, step: Any, inputs: list[Any]) -> Any:
@@ -73,7 +88,7 @@ class Translator:
         if isinstance(op, Elemwise):
             return _elementwise(op.scalar_op, inputs, step.outputs[0].dtype)
         if isinstance(op, CheckAndRaise):
-            return self._checked(op, *inputs)
+            return self._checked(step, *inputs)
         if isinstance(op, Scan):
             return unroll(op, inputs, self.inner)
         if isinstance(op, RandomVariable):
@@ -117,9 +132,9 @@ class Translator:
             for parts in zip(*results, strict=True)
         ]
 
-    def _checked(self, op: Any, value: Node, *conditions: Node) -> Node:
+    def _checked(self, step: Any, value: Node, *conditions: Node) -> Node:
         """A density whose parameters fail their check is zero."""
-        if type(op).__name__ != "CheckParameterValue":
+        if type(step.op).__name__ != "CheckParameterValue":
             self.identities.extend(conditions)
             return value
         waiting = list(conditions)
@@ -131,24 +146,33 @@ class Translator:
                 waiting.extend(test.inputs)
             elif _is_approximate_equality(test):
                 self.identities.append(test)
-            else:
-                value = add(value, arrays.reduce("sum", switch(test, 0, -np.inf)))
+            elif not (check := arrays.reduce("sum", switch(test, 0, -np.inf))).equals(0):
+                self.checks.add(check)
+                if step.outputs[0] in self._mixed:
+                    value = switch(elementwise("lt", check, 0), -np.inf, value)
+                else:
+                    value = add(value, check)
         return value
 
     def _random(self, step: Any, inputs: list[Any]) -> Node:
         _, size, *parameters = inputs
         size = None if size is None else tuple(size.value)
 
+        arrays_given = [x for x in parameters if isinstance(x, Node)]
+
         def draw(_: Array, *values: Array) -> Array:
+            each = iter(values)
+            given = [next(each) if isinstance(x, Node) else x for x in parameters]
             try:
-                return np.asarray(step.op.rng_fn(self.rng, *values, size))
+                return np.asarray(step.op.rng_fn(self.rng, *given, size))
             except (ValueError, NotImplementedError, ArithmeticError):
                 # A flat prior has no draws, and a parameter may be out of range.
                 if size is None:
                     return np.full(np.broadcast_shapes(*(v.shape for v in values)), np.nan)
                 return np.full(size, np.nan)
 
-        return apply("random", _pointwise(draw), [self.chance, *parameters], key=step)
+        # The key is new each time, since one step in a loop makes a new draw at each turn.
+        return apply("random", _pointwise(draw), [self.chance, *arrays_given], key=draw)
 
 
 def lowered(outputs: Any) -> Any:
@@ -180,10 +204,34 @@ def _wrapped(value: Any) -> Any:
     return constant(value) if isinstance(value, np.ndarray | np.generic | int | float) else value
 
 
-def _as_type(x: Any, dtype: str | None) -> Any:
-    """Every float is held as a double, and every integer in 64 bits."""
-    if not isinstance(x, Node) or dtype is None:
+def _name(op: Any) -> str:
+    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
+
+
+def _as_output(x: Node, dtype: str, op: Any) -> Node:
+    """In the declared type, if the operation stores its result in that type.
+
+    The rest keep what NumPy gives them. So a running sum of Booleans counts, whatever it declares.
+    """
+    name = _name(op)
+    is_stored = isinstance(op, Elemwise | CAReduce) or name in _STORING or "IncSubtensor" in name
+    if not is_stored and dtype.startswith(("bool", "int", "uint")) and x.example.dtype.kind == "i":
         return x
+    x = _as_type(x, dtype)
+    return _wrapped_around(x, dtype) if is_stored and x.example.dtype.kind == "i" else x
+
+
+def _wrapped_around(x: Node, dtype: str) -> Node:
+    """An integer that does not fit its type loses its leading bits."""
+    limits = Bounds(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if dtype.endswith("64") or limits.lower <= x.bounds.lower <= x.bounds.upper <= limits.upper:
+        return x
+    node = elementwise(f"wrap {dtype}", x, function=lambda n: n.astype(dtype).astype(np.int64))
+    return restricted(node, limits)
+
+
+def _as_type(x: Node, dtype: str) -> Node:
+    """Every float is held as a double, and every integer in 64 bits."""
     if dtype.startswith("complex"):
         raise NotImplementedError("complex numbers")
     kind = dtype[0].replace("u", "i")

@@ -55,8 +55,8 @@ class Plan:
 
     parts: list[Part] = field(default_factory=list)
     outer: list[Variable] = field(default_factory=list)
-    #: Variables that nothing depends on, such as missing data. Each integrates to one, so it is
-    #: left out of the integral and drawn last, given all the rest.
+    #: Variables that nothing depends on, such as missing data. Each integrates to one where its
+    #: parameters are valid, so it is left out of the integral and drawn last, given the rest.
     predicted: list[LocalPart] = field(default_factory=list)
 
     @property
@@ -145,8 +145,11 @@ class _Finder:
 
     def leaf(self, variable: Variable) -> LocalPart | None:
         u = variable.unknown
-        others = self._graph.terms_without([variable])
-        if not (variable.normalised and u.size) or any(u in term.unknowns for term in others):
+        graph = self._graph
+        others = [node for name, node in graph.factors.items() if name != variable.name]
+        others += [v.log_jacobian for v in graph.variables if v is not variable]
+        has_children = any(u in term.unknowns for term in others)
+        if has_children or not u.size or graph.log_mass(variable) is None:
             return None
         terms = self.terms([variable])
         found = owners(list(terms), u)
