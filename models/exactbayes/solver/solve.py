@@ -7,6 +7,7 @@ import pymc as pm
 
 from .._core.types import Seed
 from .answers.sampling import probe
+from .audit import audit
 from .blocks.collapsed import Collapsed
 from .errors import ImproperError, NotSolvableError
 from .graph.model import ModelGraph
@@ -74,7 +75,9 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
                 solved = _follow(together, graph, progress, rng)
             except NotSolvableError:
                 raise first from None
-        return Solution(model, solved, progress, int(rng.integers(2**63)))
+        seed = int(rng.integers(2**63))
+        audit(solved, rng)
+        return Solution(model, solved, progress, seed)
 
 
 def _follow(

@@ -140,6 +140,16 @@ def independent_draws(
         wanted = min(int(1.2 * len(logs) * (count / len(kept) - 1)) + 100, 10**6)
 
 
+def draws_at_nodes(
+    solved: Integrated, nodes: list[Node], count: int, rng: np.random.Generator
+) -> list[Array]:
+    """Draws whose outer unknowns are among the integral's own points, which costs no proposals."""
+    known = solved.nodes
+    rows = rng.choice(len(known.weights), count, p=known.weights)
+    shares = _Shares(np.zeros((count, 0)), rng)
+    return _evaluated(solved, known.points[rows], known.states[rows], nodes, shares)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Weighted draws of one node, in replicates of equal length."""

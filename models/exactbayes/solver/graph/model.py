@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from . import priors
 from .algebra import elementwise
 from .bounds import HUGE, Bounds
 from .node import Node, Program, ancestors, constant, unknown
+from .reference import Source
 from .transforms import chosen_transform, stand_in, transformed
 from .translate import Translator, lowered
 from .validity import log_mass, singles_out_a_point
@@ -44,20 +45,6 @@ class Variable:
         return not self.unknown.is_float
 
 
-@dataclass(frozen=True)
-class Source:
-    """What the nodes were translated from. Names are those of the model."""
-
-    #: The input that stands for each unknown.
-    unknowns: dict[Node, Any] = field(default_factory=dict)
-    #: What each of the model's variables, and each stand-in for one, is in terms of those inputs.
-    definitions: dict[Any, Any] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=dict)
-    log_jacobians: dict[str, Any] = field(default_factory=dict)
-    factors: dict[str, Any] = field(default_factory=dict)
-    deterministics: dict[str, Any] = field(default_factory=dict)
-
-
 class ModelGraph:
     """Reads a model once. Later changes to its data do not reach the graph.
 
@@ -70,7 +57,7 @@ class ModelGraph:
         self.variables: list[Variable] = []
         self._to_unconstrained: dict[Node, Any] = {}
         #: PyTensor's own graph of the same model.
-        self.source = Source()
+        self.source = Source(lowered=self._translate.lowered)
         #: Where a draw's own graph ends: the model's variables, and stand-ins for them.
         self._parents = set(model.basic_RVs)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -92,7 +79,7 @@ class ModelGraph:
             for variable in model.deterministics:
                 with _reading(variable.name):
                     self.deterministics[variable.name] = self._translate(variable)
-                self.source.deterministics[variable.name] = variable
+                self.source.values[variable.name] = variable
             is_simulated = all(
                 priors.is_normalised(self._draw(rv), self._parents) for rv in model.observed_RVs
             )

@@ -45,6 +45,8 @@ class Translator:
         self.checks: set[Node] = set()
         #: Log densities that are mixed with others, so that a failed check must leave no NaN.
         self._mixed: set[Any] = set()
+        #: For each step on labelled dimensions, the inputs and outputs of a graph without them.
+        self.lowered: dict[Any, tuple[list[Any], list[Any]]] = {}
         #: Stands for the randomness in a variable that is not one of the model's.
         self.chance = unknown("a random variable that the model does not name", 0.0)
         self.rng = np.random.default_rng(0)
@@ -111,6 +113,7 @@ class Translator:
         plain = lowered(step.clone_with_new_inputs(stand_ins).outputs)
         if any(x.owner and type(x.owner.op) is type(step.op) for x in plain):
             raise NotImplementedError(f"the operation {step.op}")
+        self.lowered[step] = stand_ins, plain
         pairs = zip(stand_ins, inputs, strict=True)
         return self._translate(plain, {x: node for x, node in pairs if hasattr(x, "dtype")})
 
