@@ -16,7 +16,6 @@ import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.ifelse import IfElse
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
@@ -102,7 +101,7 @@ class Reference:
 
     def _step(self, step: Any, inputs: list[Result]) -> list[Result]:
         op = step.op
-        if isinstance(op, IfElse) and not inputs[0].failed:
+        if type(op).__name__ == "IfElse" and not inputs[0].failed:
             chosen = inputs[1 : 1 + op.n_outs] if inputs[0].value else inputs[1 + op.n_outs :]
             return chosen if inputs[0].error is None else [Result(x.value, np.inf) for x in chosen]
         for x in inputs:
