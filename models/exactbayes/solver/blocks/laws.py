@@ -1,6 +1,5 @@
 """Distributions on the real line, one for each point and element: arrays of (points, elements)."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -41,7 +40,7 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Law(ABC):
+class Law:
     #: The functions which, applied in turn, give the quantity that ``moments`` describes.
     natural: ClassVar[tuple[str, ...] | None] = None
 
@@ -49,9 +48,10 @@ class Law(ABC):
     def cdf_error(self) -> float:
         return 0.0
 
-    @abstractmethod
     def rule(self) -> tuple[Array, Array]:
         """A quadrature rule: values and probabilities, of shape (points, elements, nodes)."""
+        chances = special.softmax(self._log_height(*self._all) + np.log(_WIDE.widths), axis=-1)
+        return self.value_at(*self._all), chances
 
     def cdf(self, x: Array, elements: Array) -> Array:
         """P(element ≤ x), for ``x`` of shape (points, len(elements))."""
@@ -60,6 +60,28 @@ class Law(ABC):
     def moments(self) -> tuple[Array, Array]:
         """The mean and variance on the natural scale."""
         raise NotImplementedError
+
+    def value_at(self, points: Array, elements: Array, z: Array) -> Array:
+        """For a continuous law, the value at a coordinate z that is roughly a standard score."""
+        raise NotImplementedError
+
+    def density_at(self, points: Array, elements: Array, z: Array) -> Array:
+        """The density of that coordinate."""
+        return np.exp(self._log_height(points, elements, z) - self._log_total[points, elements])
+
+    def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
+        """The log density of the coordinate, up to a constant."""
+        raise NotImplementedError
+
+    @cached_property
+    def _log_total(self) -> Array:
+        return special.logsumexp(self._log_height(*self._all), axis=-1, b=_WIDE.widths)
+
+    @property
+    def _all(self) -> tuple[Array, Array, Array]:
+        """Every point and element, at every node of a wide rule."""
+        points, elements = np.indices(next(iter(self._arrays().values())).shape[:2])[..., None]
+        return points, elements, _WIDE.offsets
 
     def select(self, elements: Array) -> Self:
         return replace(self, **{name: array[:, elements] for name, array in self._arrays().items()})
@@ -83,11 +105,6 @@ class Law(ABC):
 _WIDE = Stretch(201, 3e4, 1.5)
 
 
-def _around(centre: Array, scale: Array, log_density: Any) -> tuple[Array, Array]:
-    values = centre[..., None] + scale[..., None] * _WIDE.offsets
-    return values, special.softmax(log_density(values) + np.log(_WIDE.widths), axis=-1)
-
-
 @dataclass(frozen=True)
 class Normal(Law):
     mean: Array
@@ -105,6 +122,12 @@ class Normal(Law):
     def moments(self) -> tuple[Array, Array]:
         return self.mean, self.sd**2
 
+    def value_at(self, points: Array, elements: Array, z: Array) -> Array:
+        return self.mean[points, elements] + self.sd[points, elements] * z
+
+    def density_at(self, points: Array, elements: Array, z: Array) -> Array:
+        return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+
 
 @dataclass(frozen=True)
 class LogGamma(Law):
@@ -115,13 +138,19 @@ class LogGamma(Law):
     sign: int
     natural = ("exp",)
 
-    def rule(self) -> tuple[Array, Array]:
-        shape = self.shape[..., None]
-        centre = np.maximum(self.shape, 1)
-        ratios, chances = _around(
-            np.log(centre / self.shape), centre**-0.5, lambda t: shape * (t - np.expm1(t))
-        )
-        return self.sign * (ratios + np.log(shape / self.rate[..., None])), chances
+    def _log_ratio(self, points: Array, elements: Array, z: Array) -> Array:
+        """Of x to its mean."""
+        shape = self.shape[points, elements]
+        centre = np.maximum(shape, 1)
+        return np.log(centre / shape) + z / np.sqrt(centre)
+
+    def value_at(self, points: Array, elements: Array, z: Array) -> Array:
+        log_mean = np.log(self.shape[points, elements] / self.rate[points, elements])
+        return self.sign * (self._log_ratio(points, elements, z) + log_mean)
+
+    def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
+        t = self._log_ratio(points, elements, z)
+        return self.shape[points, elements] * (t - np.expm1(t))
 
     def cdf(self, x: Array, elements: Array) -> Array:
         tail = special.gammainc if self.sign > 0 else special.gammaincc
@@ -142,13 +171,16 @@ class LogitBeta(Law):
     b: Array
     natural: ClassVar[tuple[str, ...]] = ("sigmoid",)
 
-    def rule(self) -> tuple[Array, Array]:
-        a, b = np.maximum(self.a, 1), np.maximum(self.b, 1)
-        return _around(
-            np.log(a / b),
-            np.sqrt(1 / a + 1 / b),
-            lambda u: -self.a[..., None] * softplus(-u) - self.b[..., None] * softplus(u),
-        )
+    def _logit(self, points: Array, elements: Array, z: Array) -> Array:
+        a, b = (np.maximum(count[points, elements], 1) for count in (self.a, self.b))
+        return np.log(a / b) + np.sqrt(1 / a + 1 / b) * z
+
+    def value_at(self, points: Array, elements: Array, z: Array) -> Array:
+        return self._logit(points, elements, z)
+
+    def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
+        u = self._logit(points, elements, z)
+        return -self.a[points, elements] * softplus(-u) - self.b[points, elements] * softplus(u)
 
     def cdf(self, x: Array, elements: Array) -> Array:
         return special.betainc(self.a[:, elements], self.b[:, elements], special.expit(x))
@@ -164,9 +196,8 @@ class LogBeta(LogitBeta):
 
     natural = ("exp",)
 
-    def rule(self) -> tuple[Array, Array]:
-        logits, chances = super().rule()
-        return -softplus(-logits), chances
+    def value_at(self, points: Array, elements: Array, z: Array) -> Array:
+        return -softplus(-self._logit(points, elements, z))
 
     def cdf(self, x: Array, elements: Array) -> Array:
         return special.betainc(self.a[:, elements], self.b[:, elements], np.exp(np.minimum(x, 0)))
@@ -207,6 +238,23 @@ class Gridded(Law):
 
     def rule(self) -> tuple[Array, Array]:
         return self.centre[..., None] + self.scale[..., None] * self.stretch.offsets, self.chances
+
+    def value_at(self, points: Array, elements: Array, z: Array) -> Array:
+        return self.centre[points, elements] + self.scale[points, elements] * z
+
+    def density_at(self, points: Array, elements: Array, z: Array) -> Array:
+        """By the polynomial through the log density at the six nearest nodes."""
+        offsets, count = self.stretch.offsets, self.stretch.count
+        first = np.clip(np.searchsorted(offsets, z) - 3, 0, count - 6)
+        near = first + np.arange(6)[:, None]
+        logs = np.log(self.chances[points, elements, near] / self.stretch.widths[near])
+        nodes = offsets[near]
+        for order in range(1, 6):  # Neville's scheme
+            left, right = nodes[:-order], nodes[order:]
+            logs = (logs[:-1] * (right - z) + logs[1:] * (z - left)) / (right - left)
+        # Where the nodes are far apart, the polynomial may swing far above all of them.
+        most = 2 * (self.chances[points, elements, near] / self.stretch.widths[near]).max(axis=0)
+        return np.where(np.abs(z) <= offsets[-1], np.minimum(np.exp(logs[0]), most), 0)
 
     @cached_property
     def _below(self) -> Array:
