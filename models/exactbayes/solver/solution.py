@@ -29,6 +29,9 @@ _USUAL_PROB = 0.95
 #: A notebook shows no more rows than this, so a larger Deterministic is not worked out for it.
 _ROWS_SHOWN = 40
 _COLUMNS = ["mean", "sd", "lower", "upper"]
+#: In posterior sds, the errors of the moments and of an interval's ends past which a row is marked.
+#: The same draws give the ends several times less exactly.
+_ACCURATE = np.array([WORST_ERROR, 5 * WORST_ERROR])
 
 
 class Solution:
@@ -70,7 +73,7 @@ class Solution:
         graph = solved.density.graph
         self._snapshot, self._seed = Snapshot(model), seed
         self._solved, self._progress = solved, progress
-        #: By name and ``prob``, the rows of the summary, with each one's error as a last column.
+        #: By name and ``prob``, the rows of the summary, with the two errors as last columns.
         self._rows: dict[tuple[str, float], Array] = {}
         nodes = {
             variable.name: variable.value for variable in graph.variables
@@ -101,7 +104,7 @@ class Solution:
         """
         for name in self._nodes:
             self._rows_of(name, _USUAL_PROB)
-        return _largest(self._rows.values())
+        return float(_largest(self._rows.values()).max())
 
     def marginals(self) -> dict[str, Distribution]:
         """The distribution of each variable by itself.
@@ -110,7 +113,8 @@ class Solution:
         -------
         dict
             By name, distributions with the methods of SciPy's frozen ones, which answer for each
-            element. Each also has ``error``, for its mean and sd, and ``cdf_error``.
+            element. Each also has ``error``, for its mean and sd in posterior sds, ``cdf_error`` in
+            probability, and ``ppf_error(q)`` in its own units.
         """
         return dict(self._marginals)
 
@@ -126,7 +130,8 @@ class Solution:
         -------
         pandas.DataFrame
             A row for each element, with the columns ``mean``, ``sd``, ``lower`` and ``upper``.
-            If some row cannot be had to 0.02 sds, a column ``error`` gives each row's bound.
+            If some mean or sd cannot be had to 0.02 posterior sds, or the end of some interval to
+            0.1, a column ``error`` gives each row's bound.
         """
         return self._summary(list(self._marginals), probability("prob", prob))
 
@@ -145,9 +150,10 @@ class Solution:
             ]
             places = (", ".join(map(str, place)) for place in product(*labels))
             index += [f"{name}[{place}]" if shape else name for place in places]
-        rows = np.vstack([np.zeros((0, 5)), *(self._rows_of(name, prob) for name in names)])
-        table = pd.DataFrame(rows, index=index, columns=[*_COLUMNS, "error"])
-        return table if _largest([rows]) > WORST_ERROR else table[_COLUMNS]
+        rows = np.vstack([np.zeros((0, 6)), *(self._rows_of(name, prob) for name in names)])
+        table = pd.DataFrame(rows[:, :4], index=index, columns=_COLUMNS)
+        is_poor = (_largest([rows]) > _ACCURATE).any()
+        return table.assign(error=rows[:, 4:].max(axis=1)) if is_poor else table
 
     def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
         """Independent draws from the joint posterior.
@@ -198,13 +204,17 @@ class Solution:
             name: _largest(rows for (owner, _), rows in self._rows.items() if owner == name)
             for name in names
         }
-        poor = [name for name, error in errors.items() if error > WORST_ERROR]
-        rest = [error for error in errors.values() if error <= WORST_ERROR]
+        poor = [name for name, error in errors.items() if (error > _ACCURATE).any()]
+        rest = [error for name, error in errors.items() if name not in poor]
+        of_moments, of_ends = np.max([_largest([]), *rest], axis=0)
+        bound = f"below {rounded_up(of_moments)} posterior sds"
+        if of_ends > of_moments:
+            bound += f", and {rounded_up(of_ends)} at the ends of intervals"
         if not poor:
-            return f"Error below {rounded_up(max([LEAST_ERROR, *rest]))} posterior sds."
-        worst = max(errors.values())
+            return f"Error {bound}."
+        worst = np.max(list(errors.values()))
         size = f"up to {rounded_up(worst)} posterior sds" if worst < np.inf else "unknown"
-        others = f" Elsewhere it is below {rounded_up(max(rest))}." if rest else ""
+        others = f" Elsewhere it is {bound}." if rest else ""
         return f"Not accurate for {listed(poor)}, where the error is {size}.{others}"
 
     def _repr_html_(self) -> str:
@@ -260,8 +270,9 @@ def rounded_up(error: float) -> str:
     return f"{np.ceil(error / unit - 1e-9) * unit:.1g}"
 
 
-def _largest(tables: Iterable[Array]) -> float:
-    return max([LEAST_ERROR, *(float(rows[:, -1].max(initial=0)) for rows in tables)])
+def _largest(tables: Iterable[Array]) -> Array:
+    """The largest error of a moment, and of an interval's end."""
+    return np.vstack([np.full(2, LEAST_ERROR), *(rows[:, 4:] for rows in tables)]).max(axis=0)
 
 
 def _dims(model: Any, name: str, ndim: int) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """A quantity's distribution function, by the most exact route that its form allows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -15,21 +14,11 @@ from ..integration.strategy import Integrated, Nodes
 from .lines import segments, steepest_axes
 from .quantity import Linked, Quantity
 from .sampling import Sample
-from .tables import Curves, Scale, Steps, tabulate
+from .tables import Curves, Scale, Steps, Table, tabulate
 
-#: What a table may miss at the middle of a cell, before that knot too is added.
-_TOLERANCE = 1e-5
-#: Where on the coordinate v the replicates are compared.
-_PROBES = np.linspace(-1.5, 1.5, 7)
-
-
-@dataclass(frozen=True)
-class Table:
-    """The distributions of a quantity's elements, and the error of each in probability."""
-
-    scale: Scale
-    curves: Curves
-    error: Array
+#: What a table may miss at the middle of a cell, before that knot too is added. The first is for
+#: one that is cheap to make.
+_FINE, _TOLERANCE = 1e-6, 1e-5
 
 
 def _scale(quantity: Quantity, draws: Array, weights: Array) -> Scale:
@@ -98,10 +87,21 @@ def of_links(solved: Integrated, quantities: list[Quantity]) -> list[Table]:
         for batch in density.batches(nodes.points, nodes.states, blocks)
     ]
     mixtures = [first.followed_by(others) for first, *others in zip(*parts, strict=True)]
-    return [_of_mixture(q, mixture, nodes) for q, mixture in zip(quantities, mixtures, strict=True)]
+    least = _FINE if len(nodes.weights) * size * dearest < 2e4 else _TOLERANCE
+    return [
+        _of_mixture(quantity, mixture, nodes, least, _beyond(solved))
+        for quantity, mixture in zip(quantities, mixtures, strict=True)
+    ]
 
 
-def _of_mixture(quantity: Quantity, mixture: Linked, nodes: Nodes) -> Table:
+def _beyond(solved: Integrated) -> float:
+    """The mass past the last nodes, which is no more than theirs."""
+    return float(solved.nodes.weights[solved.nodes.is_edge].sum())
+
+
+def _of_mixture(
+    quantity: Quantity, mixture: Linked, nodes: Nodes, least: float, beyond: float
+) -> Table:
     size, weights = quantity.node.size, _by_replicate(nodes.weights, nodes.replicate)
     rng, sizes = np.random.default_rng(0), np.abs(nodes.weights)
     values, chances = mixture.rows(rng.choice(len(sizes), 24, p=sizes / sizes.sum())).rule()
@@ -114,42 +114,38 @@ def _of_mixture(quantity: Quantity, mixture: Linked, nodes: Nodes) -> Table:
         chunks = (slice(start, start + step) for start in range(0, len(v), step))
         return np.hstack([weights @ mixture.cdf(x[at], elements[at]) for at in chunks])
 
-    probes = each(np.tile(_PROBES, size), np.repeat(np.arange(size), len(_PROBES)))
-    error = 2 * spread(probes).reshape(size, -1).max(axis=1) + mixture.law.cdf_error
-    tolerance = np.maximum(_TOLERANCE, error / 4)
-    curves = tabulate(lambda v, elements: each(v, elements).mean(axis=0), tolerance)
-    return Table(scale, curves, error + tolerance + 2 * _TOLERANCE)
+    return Table(scale, *tabulate(each, size, least), mixture.law.cdf_error + beyond)
 
 
-def _of_segments(
-    start: Array, end: Array, masses: Array, replicate: Array, extra: float
-) -> tuple[Curves, float]:
-    """One element's curve, from masses spread evenly between pairs of coordinates."""
+def _ramps(start: Array, end: Array, masses: Array) -> tuple[Array, Array]:
+    """The corners of a cdf whose masses are spread evenly between pairs of coordinates."""
     high = np.maximum(start, end)
     low = np.minimum(np.minimum(start, end), high - 1e-9)
-    slopes = masses / masses.sum() / (high - low)
-    totals = np.bincount(replicate, masses)
-    probes = [
-        np.bincount(replicate, masses * np.clip((v - low) / (high - low), 0, 1)) / totals
-        for v in _PROBES
-    ]
-    error = float(spread(np.transpose(probes)).max()) * (2 if len(totals) <= 2 else 1) + extra
-    knots = np.r_[low, high]
+    knots, slopes = np.r_[low, high], masses / masses.sum() / (high - low)
     order = np.argsort(knots)
     knots, density = knots[order], np.r_[slopes, -slopes][order].cumsum()
     # Where no segment is open, what is left of the sum is rounding error.
     density *= np.r_[np.ones(len(low)), -np.ones(len(low))][order].cumsum() > 0
     below = np.r_[0, (np.maximum(density[:-1], 0) * np.diff(knots)).cumsum()]
-    tolerance = max(_TOLERANCE, error / 2)
-    curves = tabulate(lambda v, _: np.interp(v, knots, below / below[-1]), np.array([tolerance]))
-    return curves, error + tolerance / 2 + 3 * _TOLERANCE
+    return knots, below / below[-1]
 
 
-def _joined(scale: Scale, parts: list[tuple[Curves, float]]) -> Table:
+def _of_segments(
+    start: Array, end: Array, masses: Array, replicate: Array, least: float
+) -> tuple[Curves, Array]:
+    """One element's curve and its errors."""
+    ramps = [
+        _ramps(*(x[replicate == number] for x in (start, end, masses)))
+        for number in np.unique(replicate)
+    ]
+    return tabulate(lambda v, _: np.array([np.interp(v, *ramp) for ramp in ramps]), 1, least)
+
+
+def _joined(scale: Scale, parts: list[tuple[Curves, Array]], floor: float) -> Table:
     curves = [each for each, _ in parts]
     elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])
     v, z = (np.concatenate([getattr(each, name) for each in curves]) for name in "vz")
-    return Table(scale, Curves(elements, v, z), np.array([error for _, error in parts]))
+    return Table(scale, Curves(elements, v, z), np.vstack([errors for _, errors in parts]), floor)
 
 
 def of_sample(quantity: Quantity, sample: Sample) -> Table:
@@ -157,8 +153,8 @@ def of_sample(quantity: Quantity, sample: Sample) -> Table:
     scale, parts = _scale(quantity, sample.values[some], sample.weights[some]), []
     for element, values in enumerate(sample.values.T):
         v = np.nan_to_num(scale.coordinate(values, np.array(element)))
-        parts.append(_of_segments(v, v, sample.weights, sample.replicate, 0.0))
-    return _joined(scale, parts)
+        parts.append(_of_segments(v, v, sample.weights, sample.replicate, 2 * sample.unseen))
+    return _joined(scale, parts, sample.unseen)
 
 
 def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> Table:
@@ -192,13 +188,11 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
                         )
                         found[element].append((*v, masses, np.full(len(masses), number)))
     columns = [[np.concatenate(column) for column in zip(*each, strict=True)] for each in found]
-    return _joined(
-        scale,
-        [
-            _of_segments(a, b, m, r, error)
-            for (a, b, m, r), error in zip(columns, extra, strict=True)
-        ],
-    )
+    parts = [
+        _of_segments(a, b, m, r, max(error, _FINE))
+        for (a, b, m, r), error in zip(columns, extra, strict=True)
+    ]
+    return _joined(scale, parts, _beyond(solved))
 
 
 def _discrete_parts(solved: Integrated, quantity: Quantity) -> Iterator[tuple[Array, Array]]:
@@ -225,3 +219,17 @@ def steps_of_nodes(solved: Integrated, quantity: Quantity) -> Steps:
             for name in ("elements", "values", "chances")
         )
     )
+
+
+def steps_of_sample(sample: Sample) -> tuple[Steps, Array]:
+    """With the error of each element's cdf, from the replicates at each of its values."""
+    elements = np.arange(sample.values.shape[1])
+    steps = Steps.gathered(elements, sample.values, sample.weights[:, None])
+    each = [
+        Steps.gathered(elements, sample.values[mine], sample.weights[mine, None])
+        for mine in (sample.replicate == number for number in np.unique(sample.replicate))
+    ]
+    error = np.zeros(len(elements))
+    spreads = spread(np.array([one.cdf(steps.values, steps.elements) for one in each]))
+    np.maximum.at(error, steps.elements, spreads)
+    return steps, error + sample.unseen

@@ -45,7 +45,9 @@ def segments(
     # A line's error is its mass over the square of its pieces, least in all if pieces ∝ mass^⅓.
     totals, lengths = table.sum(axis=1), np.count_nonzero(table, axis=1)
     ideal = most * np.cbrt(totals) / (np.cbrt(totals) @ lengths)
-    pieces = 2 ** np.clip(np.log2(ideal).round(), 0, 8).astype(int)
+    # With an odd number, two lattices half a step apart cut at different places, and so disagree
+    # wherever the function is not straight enough.
+    pieces = 2 ** np.clip(np.log2(ideal).round(), 0, 8).astype(int) | 1
     for count in np.unique(pieces):
         mine = pieces == count
         # The square root is smoother than the density, and its square cannot ripple below zero.

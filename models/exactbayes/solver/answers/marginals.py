@@ -12,8 +12,10 @@ from ..._core.types import Seed
 from ..graph.node import Array, Node
 from .quantity import Quantity
 from .summaries import Summaries
-from .tables import Steps
+from .tables import Steps, binomial_sd
 
+#: What a sum over a count may leave out of its tails, or lose by rounding.
+_ROUNDING = 1e-8
 #: Takes a quantity, some arguments, and the element of the quantity that each is for.
 type Elementwise = Callable[[Quantity, Array, Array], Array]
 
@@ -37,6 +39,10 @@ class Marginal(ABC):
 
     @abstractmethod
     def _cdf_error(self, quantity: Quantity) -> Array: ...
+
+    @abstractmethod
+    def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+        """The error of the cdf where it is near q."""
 
     def sf(self, x: Any) -> Any:
         return 1 - self.cdf(x)
@@ -79,13 +85,28 @@ class Marginal(ABC):
 
     @property
     def cdf_error(self) -> Any:
-        """A bound on the error of each element's ``cdf``, in probability."""
-        return np.where(self.std() == 0, 0, self._gathered(self._cdf_error))[()]
+        """A bound on the error of each element's ``cdf`` and ``pmf``, in probability."""
+        return np.where((self.std() == 0) & (self.error == 0), 0, self._gathered(self._cdf_error))[
+            ()
+        ]
+
+    def ppf_error(self, q: Any) -> Any:
+        """A bound on the error of each element's ``ppf``, in the variable's own units."""
+        error, at = self._elementwise(self._error_at, q), self.ppf(q)
+        low, high = (self.ppf(np.clip(q + side * error, 0, 1)) for side in (-1, 1))
+        with np.errstate(invalid="ignore"):
+            return np.where(low == high, 0, np.maximum(at - low, high - at))[()]
 
     def summary_rows(self, prob: float) -> Array:
-        """Each element's mean, sd and interval, and the largest error among those, in sds."""
-        columns = [self.mean(), self.std(), *self.interval(prob), self.error]
-        return np.reshape(columns, (5, -1)).T
+        """Each element's mean, sd and interval, then the errors of its moments and its ends."""
+        sd, ends = self.std(), [(1 - prob) / 2, (1 + prob) / 2]
+        # Where there is no sd, this stands for it, as it would for a Normal.
+        unit = sd if np.isfinite(sd).all() else np.diff(self.interval(0.95), axis=0)[0] / 4
+        unit = np.where(np.isfinite(sd), sd, unit)
+        worst = np.maximum(*map(self.ppf_error, ends))
+        of_ends = np.nan_to_num(np.where(worst == 0, 0, worst / unit), nan=np.inf, posinf=np.inf)
+        columns = [self.mean(), sd, *map(self.ppf, ends), self.error, of_ends]
+        return np.reshape(columns, (6, -1)).T
 
     def __repr__(self) -> str:
         return f"<posterior of {self._name}{list(self.shape) or ''}>"
@@ -176,9 +197,16 @@ class ContinuousMarginal(Marginal):
         return self._or_point_mass(quantity, elements, varying, lambda at: at)
 
     def _cdf_error(self, quantity: Quantity) -> Array:
-        if (self._summaries.moments(quantity).sd == 0).all():
+        if quantity.node.is_constant:
             return np.zeros(quantity.node.size)
         return self._summaries.table(quantity).error + self._summaries.integration_error / 2
+
+    def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+        def varying() -> Array:
+            shared = self._summaries.shared_error * binomial_sd(q) / 2
+            return self._summaries.table(quantity).error_at(q, elements) + shared
+
+        return self._or_point_mass(quantity, elements, varying, np.zeros_like)
 
 
 class DiscreteMarginal(Marginal):
@@ -201,7 +229,11 @@ class DiscreteMarginal(Marginal):
         return self._steps[quantity][0].ppf(q, elements)
 
     def _cdf_error(self, quantity: Quantity) -> Array:
-        return self._steps[quantity][1]
+        # One value's chance is the difference of two values of the cdf.
+        return 2 * self._steps[quantity][1] + _ROUNDING
+
+    def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+        return self._steps[quantity][1][elements]
 
 
 def marginal(name: str, node: Node, summaries: Summaries) -> Marginal:

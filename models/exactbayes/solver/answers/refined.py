@@ -19,7 +19,7 @@ from ..graph.node import Array, Node, Program, by_point, constant
 from ..integration.integral import spread
 from ..integration.strategy import Integrated
 from .adaptive import Accuracy, integrate
-from .formula import Formula, formula_of
+from .formula import Formula, formula_of, selected
 from .moments import Moments
 
 #: A coordinate t stands for 3 sinh(t / 3) sds, so these cells reach 30,000 sds from the centre. A
@@ -28,7 +28,7 @@ _EDGES = np.array([-30, -20, -14, -10, -8, -6, -4, -2, 0, 2, 4, 6, 8, 10, 14, 20
 #: By the number of coordinates: a cell's tolerance, and roughly the evaluations of one integral.
 _TOLERANCE, _EVALUATIONS = {1: 3e-8, 2: 1e-6}, {1: 400, 2: 1e5}
 #: Operations on one number: what a variable may cost, and what the rule spends on one evaluation.
-BUDGET, _OVERHEAD = 4e9, 200
+_BUDGET, _OVERHEAD = 4e9, 200
 #: Lines that are integrated together, which bounds the memory.
 _LINES_AT_ONCE = 1000
 
@@ -46,14 +46,13 @@ class _Lines:
     density: Callable[[Array, Array], Array]
 
 
-def refined(
-    solved: Integrated, node: Node, origin: Array, budget: float = BUDGET
-) -> Moments | None:
+def refined(solved: Integrated, node: Node, elements: Array, origin: Array) -> Moments | None:
     """None if it takes too many coordinates or operations. ``origin`` is a guess at the mean."""
+    node = selected(node, elements)
     formula = formula_of(node, solved.density)
     if formula is None or len(formula.random) > 2:
         return None
-    rule = _Rule(solved, formula, node.size, budget)
+    rule = _Rule(solved, formula, node.size)
     origin = np.where(np.isfinite(origin), origin, 0.0)
     # A variance keeps its digits only about an origin that is near the mean.
     for _ in range(3):
@@ -87,9 +86,9 @@ def _moments(sums: Array, origin: Array) -> Moments:
 
 
 class _Rule:
-    def __init__(self, solved: Integrated, formula: Formula, size: int, budget: float) -> None:
+    def __init__(self, solved: Integrated, formula: Formula, size: int) -> None:
         self._solved, self._density, self._formula = solved, solved.density, formula
-        self._size, self._budget, self._random = size, budget, formula.random
+        self._size, self._random = size, formula.random
         self._known = [leaf for leaf in formula.leaves if not leaf.block]
         self._program = Program(leaf.node for leaf in self._known)
         #: What interpolating a tabulated law may add.
@@ -131,9 +130,9 @@ class _Rule:
         cost: float,
     ) -> Array | None:
         dimension, elements = 1 if across is None else 2, np.arange(self._size)
-        if self._size * _EVALUATIONS[dimension] * cost > self._budget:
+        if self._size * _EVALUATIONS[dimension] * cost > _BUDGET:
             return None
-        inner = Accuracy(_TOLERANCE[dimension], np.zeros((self._size, 3)), 3 * self._budget / cost)
+        inner = Accuracy(_TOLERANCE[dimension], np.zeros((self._size, 3)), 3 * _BUDGET / cost)
 
         def on_lines(elements: Array, s: Array) -> Array:
             parts = [
@@ -171,9 +170,9 @@ class _Rule:
     def _at_nodes(self, edges: Array, origin: Array, cost: float) -> Array | None:
         nodes, size = self._solved.nodes, self._size
         work = len(nodes.weights) * (size * _EVALUATIONS[1] * cost + self._density.cost)
-        if work > self._budget:
+        if work > _BUDGET:
             return None
-        accuracy = Accuracy(_TOLERANCE[1], np.zeros((size, 3)), 3 * self._budget / cost)
+        accuracy = Accuracy(_TOLERANCE[1], np.zeros((size, 3)), 3 * _BUDGET / cost)
         sums = np.zeros((nodes.replicate.max() + 1, size, 6))
         for at in _chunks(len(nodes.weights) * size, _LINES_AT_ONCE):
             rows, elements = np.divmod(np.arange(at.start, at.stop), size)

@@ -158,6 +158,11 @@ class Sample:
     weights: Array
     replicate: Array
 
+    @property
+    def unseen(self) -> float:
+        """The mass of a region that all the draws miss once in 400 runs."""
+        return 6 * float(self.weights @ self.weights)
+
 
 def weighted_draws(solved: Integrated, node: Node, seed: int) -> Sample:
     """As many draws on Sobol points as a second or two and a little memory allow."""

@@ -12,11 +12,14 @@ import numpy as np
 from scipy import special
 
 from ..graph.node import Array
+from ..integration.integral import spread
 
 #: A table ends where a tail holds this little.
 _TAIL = 1e-13
 #: In widths of the distribution. The distance to a bound any farther off would lose its digits.
 _FARTHEST_BOUND = 1e6
+#: The Normal scores at which a table's error is kept.
+SCORES = np.arange(-8, 9)
 _FIRST_KNOTS = np.array([0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200])
 
 
@@ -77,6 +80,8 @@ class Scale:
     def value(self, v: Array, elements: Array) -> Array:
         lower, upper = self.lower[elements], self.upper[elements]
         y = self.centre[elements] + self.width[elements] * np.sinh(v)
+        # A value on a bound was taken to lie the least double away from it.
+        y = np.where((np.isfinite(lower) | np.isfinite(upper)) & (np.abs(y) > 740), y * np.inf, y)
         return np.select(
             [np.isinf(lower) & np.isinf(upper), np.isinf(upper), np.isinf(lower)],
             [y, lower + np.exp(y), upper - np.exp(-y)],
@@ -147,11 +152,55 @@ class Curves:
         return self.v[cell] + t * (self.v[cell + 1] - self.v[cell])
 
 
-def tabulate(cdf: Callable[[Array, Array], Array], tolerance: Array) -> Curves:
-    """Halve each cell until the cubic foretells the cdf at its middle. ``cdf(v, elements)``."""
+@dataclass(frozen=True)
+class Table:
+    """The distributions of a quantity's elements."""
+
+    scale: Scale
+    curves: Curves
+    #: The error in probability is the sum of a part as ``tabulate`` gives it, and a level part.
+    errors: Array
+    floor: float
+
+    @property
+    def error(self) -> Array:
+        """The largest, for each element."""
+        nearest = special.ndtr(np.maximum(np.abs(SCORES) - 0.5, 0))
+        return (self.errors * binomial_sd(nearest)).max(axis=1) + self.floor
+
+    def error_at(self, q: Array, elements: Array) -> Array:
+        place = np.clip(special.ndtri(q), SCORES[0], SCORES[-1]) - SCORES[0]
+        beside = [self.errors[elements, side(place).astype(int)] for side in (np.floor, np.ceil)]
+        return np.maximum(*beside) * binomial_sd(q) + self.floor + 100 * _TAIL
+
+
+def binomial_sd(q: Array) -> Array:
+    """How an error in a cdf shrinks toward the tails, relative to its size at the median."""
+    return 2 * np.sqrt(np.abs(q * (1 - q)))
+
+
+def tabulate(
+    cdf: Callable[[Array, Array], Array], count: int, least: float
+) -> tuple[Curves, Array]:
+    """Halve each cell until the cubic foretells the cdf at its middle, to ``least`` or its error.
+
+    ``cdf(v, elements)`` gives a row for each replicate. The second result is the error near each of
+    ``SCORES``, over ``binomial_sd``. It is the largest at many knots, since replicates may cross.
+    """
+    errors = np.zeros((count, len(SCORES)))
+
+    def measured(v: Array, elements: Array) -> Array:
+        each = cdf(v, elements)
+        below = np.clip(np.nan_to_num(each.mean(axis=0)), _TAIL, 1 - _TAIL)
+        nearest = np.rint(special.ndtri(below) - SCORES[0]).astype(int)
+        error = spread(each) * (2 if len(each) == 2 else 1)
+        np.fmax.at(errors, (elements, nearest), error / binomial_sd(below))
+        return below
+
     knots = np.r_[-_FIRST_KNOTS[::-1], 0, _FIRST_KNOTS]
-    elements, v = np.repeat(np.arange(len(tolerance)), len(knots)), np.tile(knots, len(tolerance))
-    below, is_open = cdf(v, elements), np.ones(len(v), dtype=bool)
+    elements, v = np.repeat(np.arange(count), len(knots)), np.tile(knots, count)
+    below, is_open = measured(v, elements), np.ones(len(v), dtype=bool)
+    tolerance = np.maximum(least, errors[:, np.abs(SCORES) <= 2].max(axis=1) / 8)
     for _ in range(48):
         curves = _through(elements, v, below)
         mass = np.diff(special.ndtr(curves.z))
@@ -160,10 +209,10 @@ def tabulate(cdf: Callable[[Array, Array], Array], tolerance: Array) -> Curves:
         if not len(cells):
             break
         middle, owner = (v[cells] + v[cells + 1]) / 2, elements[cells]
-        found = cdf(middle, owner)
+        found = measured(middle, owner)
         miss = np.abs(special.ndtr(curves.at(middle, owner)[0]) - found)
         # Tails are held to less, so that their quantiles are as good as the centre's.
-        allowed = tolerance[owner] * np.maximum(2 * np.sqrt(np.abs(found * (1 - found))), 1e-4)
+        allowed = tolerance[owner] * np.maximum(binomial_sd(found), 1e-4)
         is_open[:] = False
         is_open[cells] = (miss > allowed) | (mass[cells] > 0.15)
         elements, v, below, is_open = (
@@ -179,7 +228,7 @@ def tabulate(cdf: Callable[[Array, Array], Array], tolerance: Array) -> Curves:
     # Of the knots beyond each end, only the nearest is kept.
     moves = (np.diff(curves.z) > 0) & (np.diff(elements) == 0)
     kept = np.r_[moves, False] | np.r_[False, moves] | (np.abs(curves.z) < 7) | (np.abs(v) < 0.31)
-    return Curves(elements[kept], v[kept], curves.z[kept])
+    return Curves(elements[kept], v[kept], curves.z[kept]), errors + 2 * tolerance[:, None]
 
 
 def _through(elements: Array, v: Array, below: Array) -> Curves:

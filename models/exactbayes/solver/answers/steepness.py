@@ -1,0 +1,84 @@
+"""Where a quantity can change so suddenly that points which suit the posterior may not show it.
+
+That takes a step or a kink, or a smooth function whose input ranges far beyond the width of its
+bends. The graph says where those are, and a few draws say how far each input ranges.
+"""
+
+import numpy as np
+
+from ..graph.bounds import TINY
+from ..graph.node import Array, Node, Values, ancestors
+from ..integration.strategy import Integrated
+from ..structure.smoothness import branches
+from .sampling import draws_at_nodes
+
+_DRAWS = 128
+#: These have no bend of their own.
+_POLYNOMIAL = {"add", "sub", "neg", "mul", "weigh", "sqr", "float", "switch", "and", "or", "invert"}
+_POLYNOMIAL |= {"take", "join", "pick", "linear", "sum", "prod", "cumsum", "cumprod", "matmul"}
+_POLYNOMIAL |= {"all", "any", "isnan", "isinf", "matrix"}
+_KINKS = {"abs", "maximum", "minimum", "max", "min"}
+#: These bend only where one input, given here, nears zero.
+_SINGULAR = {"div": 1, "log": 0, "sqrt": 0, "pow": 0, "gammaln": 0}
+_FOLDS = {"sqr", "abs", "pow"}
+#: Any other function bends over about one unit. A lattice with a step of half an sd integrates a
+#: sigmoid to 1e-6 as long as its input has an sd below this.
+_WIDEST = 3.0
+
+
+def hidden_changes(solved: Integrated, node: Node, rng: np.random.Generator) -> Array:
+    """For each element, how far it may move in a region that no point has met. NaN if it cannot.
+
+    Each sudden operation is given a value from its other side, to see what that does downstream.
+    """
+    free = {variable.value for variable in solved.density.graph.variables}
+    sources = {x for x in ancestors([node], free) if x in free or not x.inputs}
+    steps = [step for step in ancestors([node], free) if step not in sources]
+    bent = {
+        step
+        for step in steps
+        if step.kind not in _POLYNOMIAL and any(unknown.is_float for unknown in step.unknowns)
+    }
+    if not bent:
+        return np.full(node.size, np.nan)
+    usual, varying = {x: x.example for x in sources}, [x for x in sources if x.unknowns]
+    for x, drawn in zip(varying, draws_at_nodes(solved, varying, _DRAWS, rng), strict=True):
+        usual[x] = drawn.reshape(_DRAWS, 1, *x.shape)
+    moved, is_sudden = dict(usual), False
+    for step in steps:
+        assert step.function
+        usual[step], moved[step] = (
+            step.function(*(values[x] for x in step.inputs)) for values in (usual, moved)
+        )
+        if step in bent and (found := _other_side(step, usual, free)) and found[0].any():
+            # Where many are added up, a rare region is on the other side of only a few.
+            chosen = rng.random(usual[step].shape) < min(node.size / step.size, 0.5)
+            moved[step], is_sudden = np.where(found[0] & chosen, found[1], moved[step]), True
+    before, after = (values[node].reshape(_DRAWS, -1).astype(float) for values in (usual, moved))
+    change = np.nan_to_num(np.abs(after - before), posinf=np.inf).max(axis=0)
+    return np.where((change > 0) | (is_sudden & (before == before[0]).all(axis=0)), change, np.nan)
+
+
+def _other_side(step: Node, values: Values, free: set[Node]) -> tuple[Array, Array] | None:
+    """Which elements of an operation are sudden, and a value that each takes at or past a bend."""
+    assert step.function
+    value, inputs = values[step], [values[x] for x in step.inputs]
+    if step.kind in _SINGULAR:
+        source = step.inputs[_SINGULAR[step.kind]]
+        # A positive unknown is integrated on its log scale, where its powers are smooth.
+        folded = [x.inputs[0] for x in ancestors([source], free) if x.kind in _FOLDS]
+        if not any(x.unknowns and x.bounds.lower < 0 for x in [source, *folded]):
+            return None
+        size = np.abs(values[source])
+        least = source.bounds.lower if source.bounds.lower > TINY else size.min(axis=0)
+        inputs[_SINGULAR[step.kind]] = np.broadcast_to(least, size.shape)
+        return size.max(axis=0) > np.exp(_WIDEST) * least, step.function(*inputs)
+    ranges = [x.astype(float).std(axis=0).reshape(-1) for x in inputs]
+    widest = sum(x.reshape(value.shape[1:]) if x.size == step.size else x.max() for x in ranges)
+    if step.kind in _KINKS or step in branches([step]):
+        other = ~value if value.dtype == bool else value + (widest if step.kind in _KINKS else 1)
+        return np.array(True), other.astype(value.dtype)
+    at_bend = [
+        x * 0 if source.unknowns else x for x, source in zip(inputs, step.inputs, strict=True)
+    ]
+    return np.asarray(widest > _WIDEST), step.function(*at_bend)
