@@ -16,9 +16,8 @@ from .quantity import Linked, Quantity
 from .sampling import Sample
 from .tables import Curves, Scale, Steps, Table, tabulate
 
-#: What a table may miss at the middle of a cell, before that knot too is added. The first is for
-#: one that is cheap to make.
-_FINE, _TOLERANCE = 1e-6, 1e-5
+#: How far a table's last knots may move it. The first is for a table that is cheap to make.
+_FINE, _TOLERANCE = 2e-6, 4e-5
 
 
 def _scale(quantity: Quantity, draws: Array, weights: Array) -> Scale:
@@ -189,7 +188,7 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
                         found[element].append((*v, masses, np.full(len(masses), number)))
     columns = [[np.concatenate(column) for column in zip(*each, strict=True)] for each in found]
     parts = [
-        _of_segments(a, b, m, r, max(error, _FINE))
+        _of_segments(a, b, m, r, max(4 * error, _FINE))
         for (a, b, m, r), error in zip(columns, extra, strict=True)
     ]
     return _joined(scale, parts, _beyond(solved))

@@ -20,6 +20,10 @@ _TAIL = 1e-13
 _FARTHEST_BOUND = 1e6
 #: The Normal scores at which a table's error is kept.
 SCORES = np.arange(-8, 9)
+#: Where in a cell its cubic is checked. An error in both its slopes would not show at the middle.
+_CHECKS = np.array([[0.25], [0.5], [0.75]])
+#: What halving leaves is an eighth of what it removes. Near a table's ends it can be more.
+_LEFT = np.where(np.abs(SCORES) < 4, 0.5, 10)
 _FIRST_KNOTS = np.array([0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200])
 
 
@@ -131,6 +135,11 @@ class Curves:
         left, right = self._slopes[cell] * gap, self._slopes[cell + 1] * gap
         return self.z[cell], left, 3 * rise - 2 * left - right, left + right - 2 * rise
 
+    def within(self, cell: Array, share: Array) -> Array:
+        """z at some share of the way across each cell."""
+        a, b, c, d = self._cubic(cell)
+        return a + share * (b + share * (c + share * d))
+
     def at(self, v: Array, elements: Array) -> tuple[Array, Array]:
         """z and its slope, with ±∞ beyond the table."""
         cell = self._cell(self._by_v, elements, v)
@@ -182,7 +191,7 @@ def binomial_sd(q: Array) -> Array:
 def tabulate(
     cdf: Callable[[Array, Array], Array], count: int, least: float
 ) -> tuple[Curves, Array]:
-    """Halve each cell until the cubic foretells the cdf at its middle, to ``least`` or its error.
+    """Halve each cell until that moves the cdf by less than ``least``, or than its own error.
 
     ``cdf(v, elements)`` gives a row for each replicate. The second result is the error near each of
     ``SCORES``, over ``binomial_sd``. It is the largest at many knots, since replicates may cross.
@@ -200,35 +209,32 @@ def tabulate(
     knots = np.r_[-_FIRST_KNOTS[::-1], 0, _FIRST_KNOTS]
     elements, v = np.repeat(np.arange(count), len(knots)), np.tile(knots, count)
     below, is_open = measured(v, elements), np.ones(len(v), dtype=bool)
-    tolerance = np.maximum(least, errors[:, np.abs(SCORES) <= 2].max(axis=1) / 8)
+    tolerance = np.maximum(least, errors[:, np.abs(SCORES) <= 2].max(axis=1) / 2)
+    curves = _through(elements, v, below)
     for _ in range(48):
-        curves = _through(elements, v, below)
         mass = np.diff(special.ndtr(curves.z))
         cells = np.flatnonzero(is_open[:-1] & (np.diff(elements) == 0) & (mass > 10 * _TAIL))
         cells = cells[v[cells + 1] - v[cells] > 1e-12]
         if not len(cells):
             break
         middle, owner = (v[cells] + v[cells + 1]) / 2, elements[cells]
-        found = measured(middle, owner)
-        miss = np.abs(special.ndtr(curves.at(middle, owner)[0]) - found)
-        # Tails are held to less, so that their quantiles are as good as the centre's.
-        allowed = tolerance[owner] * np.maximum(binomial_sd(found), 1e-4)
-        is_open[:] = False
-        is_open[cells] = (miss > allowed) | (mass[cells] > 0.15)
-        elements, v, below, is_open = (
+        found, before = measured(middle, owner), curves.within(cells, _CHECKS)
+        elements, v, below = (
             np.insert(old, cells + 1, new)
-            for old, new in [
-                (elements, owner),
-                (v, middle),
-                (below, found),
-                (is_open, is_open[cells]),
-            ]
+            for old, new in [(elements, owner), (v, middle), (below, found)]
         )
-    curves = _through(elements, v, below)
+        curves, first = _through(elements, v, below), cells + np.arange(len(cells))
+        after = curves.within(first + (_CHECKS >= 0.5), 2 * _CHECKS % 1)
+        before, after = special.ndtr(before), special.ndtr(after)
+        # Tails are held to less, so that their quantiles are as good as the centre's.
+        allowed = tolerance[owner] * np.maximum(binomial_sd(after), 1e-4)
+        is_open = np.zeros(len(v), dtype=bool)
+        is_open[first] = (np.abs(after - before) > allowed).any(axis=0) | (mass[cells] > 0.15)
+        is_open[first + 1] = is_open[first]
     # Of the knots beyond each end, only the nearest is kept.
     moves = (np.diff(curves.z) > 0) & (np.diff(elements) == 0)
     kept = np.r_[moves, False] | np.r_[False, moves] | (np.abs(curves.z) < 7) | (np.abs(v) < 0.31)
-    return Curves(elements[kept], v[kept], curves.z[kept]), errors + 2 * tolerance[:, None]
+    return Curves(elements[kept], v[kept], curves.z[kept]), errors + np.outer(tolerance, _LEFT)
 
 
 def _through(elements: Array, v: Array, below: Array) -> Curves:
