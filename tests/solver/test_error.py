@@ -74,4 +74,5 @@ def test_stated_error_covers_the_true_error(dimension, kinds, models, most):
     for _ in range(models):
         write, mean, sd = generated(rng, dimension, kinds)
         solution = solved(write)
-        assert true_error(solution.marginals()["x"], mean, sd) <= solution.error <= most
+        x = solution.marginals()["x"]
+        assert true_error(x, mean, sd) <= x.error.max() <= min(most, solution.error)
