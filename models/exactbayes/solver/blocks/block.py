@@ -37,6 +37,8 @@ class Block(ABC):
     size: int
     #: What one element's cdf or quantile costs, beside a Normal's.
     element_cost = 8
+    #: Whether its integral is known to leave out no mass.
+    is_proved = True
 
     @property
     def unknowns(self) -> frozenset[Node]:

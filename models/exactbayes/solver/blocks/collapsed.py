@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..errors import listed, refusal
 from ..graph.model import ModelGraph
 from ..graph.node import Array, Node, Program, Values, ancestors, by_point, split
 from ..structure.plan import ConjugatePart, GaussianPart, Part, Plan
@@ -16,9 +15,8 @@ from .block import Block, Conditional
 from .conjugate import ConjugateBlock
 from .local import LocalBlock
 from .rebased import gaussian_block
+from .states import StateSpace
 
-#: The most joint values of the discrete unknowns that are summed over.
-MOST_STATES = 200_000
 #: Beyond this, squares and products overflow, and a density that looks like zero may not be.
 _LARGEST = 1e100
 
@@ -45,18 +43,16 @@ class Collapsed:
     """
 
     def __init__(self, graph: ModelGraph, plan: Plan, report: Callable[[float], None]) -> None:
-        self.graph, self.report = graph, report
+        self.graph, self.plan, self.report = graph, plan, report
         self.continuous = [v for v in plan.outer if not v.is_discrete]
         self.discrete = [v for v in plan.outer if v.is_discrete]
         self.dimension = plan.dimension
         #: The variable that each coordinate of a point belongs to.
         self.names = np.array([v.name for v in self.continuous for _ in range(v.unknown.size)])
-        #: How far either side of its starting value a count with no upper bound is summed.
-        self.window = 32
-        self.states = self.enumerate_states(self.window)
-        self.blocks = [_block(part) for part in plan.parts]
-        self.predicted = [LocalBlock(part) for part in plan.predicted]
-        terms = graph.terms_without(block.variables[0] for block in self.predicted)
+        self.space = StateSpace(self.discrete)
+        self.blocks = [_block(part, graph) for part in plan.parts]
+        self.predicted = [LocalBlock(part, graph, is_normalised=True) for part in plan.predicted]
+        self.terms = terms = graph.terms_without(block.variables[0] for block in self.predicted)
         self.joint = LogDensity(terms, frozenset(v.unknown for v in graph.variables))
         outer = frozenset(v.unknown for v in plan.outer)
         self._branches = Program(n for n in branches(terms) if n.unknowns <= outer)
@@ -77,22 +73,20 @@ class Collapsed:
         each = 20 + self.joint.program.cost + sum(block.cost for block in self.blocks)
         return len(self.states) * each
 
-    def enumerate_states(self, window: int) -> Array:
-        ranges = []
-        for variable in self.discrete:
-            lower, upper = variable.unknown.bounds
-            for start in variable.unknown.value.ravel():
-                reach = window if upper - lower > 1e15 else np.inf
-                first = lower if start - lower < 8 * reach else start - reach
-                ranges.append(range(int(first), int(min(start + reach, upper)) + 1))
-        if np.sum(np.log([len(values) for values in ranges])) > np.log(MOST_STATES):
-            raise refusal(
-                f"its discrete unknowns ({listed(v.name for v in self.discrete)}) depend on each "
-                f"other or on the rest, and have more than {MOST_STATES:,} joint values"
-            )
-        if not ranges:
-            return np.zeros((1, 0), dtype=int)
-        return np.stack([grid.ravel() for grid in np.meshgrid(*ranges, indexing="ij")], axis=1)
+    @property
+    def states(self) -> Array:
+        return self.space.states
+
+    def parted(self, rows: Array) -> tuple[Array, Array]:
+        """The points and states of rows that hold one and then the other."""
+        states = rows[:, self.dimension : self.dimension + self.states.shape[1]]
+        return rows[:, : self.dimension], np.clip(states.round(), -(2**62), 2**62).astype(int)
+
+    def of_rows(self, rows: Array) -> Array:
+        """The log density of such rows, whether or not their states are summed over."""
+        points, states = self.parted(rows)
+        inside = np.clip(states, self.space.lower.astype(int), self.space.upper.astype(int))
+        return np.where((inside == states).all(axis=1), self.at(points, inside)[0], -np.inf)
 
     def is_smooth(self, points: Array) -> bool:
         """Whether no step or kink of the density lies between some points."""
@@ -197,7 +191,7 @@ class Collapsed:
         return np.concatenate([[], *parts]).reshape(points.shape[:-1])
 
 
-def _block(part: Part) -> Block:
+def _block(part: Part, graph: ModelGraph) -> Block:
     if isinstance(part, GaussianPart):
         return gaussian_block(part)
-    return ConjugateBlock(part) if isinstance(part, ConjugatePart) else LocalBlock(part)
+    return ConjugateBlock(part) if isinstance(part, ConjugatePart) else LocalBlock(part, graph)

@@ -1,9 +1,13 @@
 """A variable whose elements are independent given the rest: a quadrature or a sum for each."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..graph.functions import weigh
-from ..graph.node import Array, Node, Program, Values, flat, split
+from ..graph.model import ModelGraph
+from ..graph.node import Array, Node, Program, Values, by_point, flat, split
+from ..structure.concavity import is_concave
 from ..structure.plan import LocalPart, touched
 from .block import Block, Conditional
 from .laws import Finite, Gridded, Law, Stretch
@@ -18,11 +22,18 @@ _RULES = [
     Stretch(4097, 1e10, 2),
 ]
 _TOLERANCE = 2e-5
+#: The search for each element's peaks looks along this rule and at so many draws from the prior,
+#: and climbs from so many of the local maxima there.
+_SCAN, _PRIOR_DRAWS, _MOST_PEAKS = _RULES[-2], 128, 6
+#: A peak with less than this share of an element's mass cannot become the centre of its rule.
+_WEIGHTLESS = 1e-9
 
 
 class LocalBlock(Block):
-    def __init__(self, part: LocalPart) -> None:
-        self.variables = part.variables
+    """With ``is_normalised``, the variable's own density is all that depends on it."""
+
+    def __init__(self, part: LocalPart, graph: ModelGraph, *, is_normalised: bool = False) -> None:
+        self.variables, self._graph, self._is_normalised = part.variables, graph, is_normalised
         self._unknown = part.variables[0].unknown
         self._program = Program([*part.terms, *part.terms.values()])
         self._groups = [_Groups(owner) for owner in part.owners]
@@ -36,6 +47,12 @@ class LocalBlock(Block):
             0 if self._unknown.is_float or upper - lower > 1e4 else int(upper - lower) + 1
         )
         self.description = f"one {'quadrature' if self._unknown.is_float else 'sum'} an element"
+        self._is_unimodal = is_concave(part.terms, self.unknowns)
+        # A density that adds up to one, as it must, has no mass elsewhere.
+        self.is_proved = bool(self._values) or self._is_unimodal or is_normalised
+        #: Where the climb to the centre of each element's rule starts, and its first step.
+        self._start = self._unknown.value.ravel().astype(float), np.ones(self.size)
+        self._is_placed = self._is_unimodal
         self._set_level(0)
 
     def _set_level(self, level: int) -> None:
@@ -61,16 +78,14 @@ class LocalBlock(Block):
         return self._given(outer, points, _RULES[self._level])
 
     def _given(self, outer: Values, points: int, rule: Stretch) -> "_Local":
-        lower, upper = self._unknown.bounds
         if self._unknown.is_float:
             centre, scale = self._locate(outer, points)
             nodes = centre[:, None] + scale[:, None] * rule.offsets[:, None]
             log_widths = np.log(scale[:, None] * rule.widths[:, None])
         else:
-            first = np.full((points, self.size), lower)
+            first = np.full((points, self.size), self._unknown.bounds.lower)
             if not self._values:
-                first = np.nan_to_num(self._locate(outer, points)[0]) - rule.count // 2
-                first = np.clip(first.round(), lower, upper - rule.count + 1)
+                first = self._first(self._locate(outer, points)[0], rule)
             first = np.clip(first, -1e15, 1e15).astype(int)
             nodes = first[:, None] + np.arange(self._values or rule.count)[:, None]
             log_widths = np.zeros(())
@@ -90,8 +105,14 @@ class LocalBlock(Block):
             self, outer, law, np.take_along_axis(nodes, best, axis=1), peak, np.log(volumes)
         )
 
+    def _first(self, centre: Array, rule: Stretch) -> Array:
+        """The least of the whole numbers that are summed."""
+        lower, upper = self._unknown.bounds
+        first = np.nan_to_num(centre).round() - rule.count // 2
+        return np.clip(first, lower, upper - rule.count + 1)
+
     def _locate(
-        self, outer: Values, points: int, start: Array | None = None
+        self, outer: Values, points: int, start: tuple[Array, Array] | None = None
     ) -> tuple[Array, Array]:
         """Each element's mode, and the step over which its log density falls by about a half.
 
@@ -99,10 +120,10 @@ class LocalBlock(Block):
         close in on the top of their parabola. An element whose density rises for ever gets NaN.
         """
         whole = not self._unknown.is_float
-        centre = np.tile(self._unknown.value.ravel().astype(float), (points, 1))
-        step, found = np.ones_like(centre), np.zeros(centre.shape, dtype=bool)
-        if start is not None:
-            centre, step = start.copy(), np.maximum(np.abs(start) / 100 + 1e-12, whole)
+        centre, step = (
+            np.array(np.broadcast_to(x, (points, self.size))) for x in start or self._start
+        )
+        found = np.zeros(centre.shape, dtype=bool)
         rows = np.arange(points)
         for turn in range(150):
             c, s = centre[rows], step[rows]
@@ -143,45 +164,93 @@ class LocalBlock(Block):
             return 0.0
         count = int(np.clip(2e8 / (self._program.cost * _RULES[-1].count), min(points, 3), points))
         each = [{node: value[[i]] for node, value in outer.items()} for i in range(count)]
+        peaks = [] if self._is_unimodal else [self._peaks(given) for given in each]
+        if not self._is_placed:
+            self._place(*peaks[0])
         best = np.array([self._given(given, 1, _RULES[-1]).summary() for given in each])
-        others = self._other_peaks(each[0])
         while True:
             found = np.array([self.given(given, 1).summary() for given in each])
             gaps = np.where(np.isnan(best), 0, np.nan_to_num(found - best, nan=1.0))
             moments = np.abs(gaps[:, 1:]).max(axis=1) / np.fmax(best[:, 2], 0.1)
             error = 2 * float(moments.mean(axis=0).max() + np.abs(gaps[:, 0].sum(axis=1)).mean())
-            error += self._unresolved(*others)
+            error += max([0, *(self._unresolved(x, *p) for x, p in zip(each, peaks, strict=False))])
+            error += max(map(self._shortfall, each)) if self._is_normalised else 0
             if error < _TOLERANCE or self._level == len(_RULES) - 2:
                 return error
             self._set_level(self._level + 1)
 
-    def _other_peaks(self, outer: Values) -> tuple[Array, Array, Array]:
-        """Peaks reached from other starts: distance, width and mass, beside the first's."""
-        centre, scale = self._locate(outer, 1)
-        moves = np.outer([1, -1], [0.3, 1, 3, 10, 100, 1e4]).reshape(-1, 1)
-        starts = np.nan_to_num(
-            np.vstack([-centre, self._unknown.value.ravel() + moves, centre + 30 * scale * moves])
-        )
-        many = {node: np.repeat(value, len(starts), axis=0) for node, value in outer.items()}
-        peaks, widths = self._locate(many, len(starts), starts)
-        at = np.nan_to_num(np.vstack([centre, peaks]))[None]
-        logs = self.log_density(outer, at if self._unknown.is_float else at.round().astype(int))[0]
-        masses = np.nan_to_num(np.exp(logs[1:] - logs[0]) * widths / scale) * np.isfinite(peaks)
-        return (
-            np.abs(peaks - centre) / (scale if self._unknown.is_float else 1),
-            widths / scale,
-            masses,
-        )
+    @cached_property
+    def _prior(self) -> Node | None:
+        return self._graph.prior_draw(self.variables[0], np.random.default_rng(0))
 
-    def _unresolved(self, distance: Array, width: Array, mass: Array) -> float:
+    def _peaks(self, outer: Values) -> tuple[Array, Array, Array]:
+        """At one point, each element's highest peaks: their places, widths and shares of the mass."""
+        whole = not self._unknown.is_float
+        centre, scale = self._locate(outer, 1)
+        centre = np.where(np.isnan(centre), self._start[0], centre)
+        rows = [centre + np.fmin(scale, 1e100) * _SCAN.offsets[:, None], -centre, self._start[0]]
+        if self._prior:
+            starts = {v.unknown: v.unknown.example for v in self._graph.variables}
+            chance = {self._graph.chance: np.zeros((_PRIOR_DRAWS, 1))}
+            draws = by_point(Program([self._prior])(starts | outer | chance)[0], _PRIOR_DRAWS)
+            rows.append(np.where(np.isfinite(draws), draws, centre))
+        x = np.sort(np.vstack(rows), axis=0)
+        x = np.clip(x.round(), *np.clip(self._unknown.bounds, -1e15, 1e15)) if whole else x
+        logs = np.pad(self._heights(outer, x), [(1, 1), (0, 0)], constant_values=-np.inf)
+        # Of equal points only the first counts, and it is compared with the next that differs.
+        is_top = (logs[1:-1] > logs[:-2]) & (logs[1:-1] >= _next_unlike(x, logs[1:-1]))
+        tops = np.argsort(np.where(is_top, -logs[1:-1], np.inf), axis=0)[:_MOST_PEAKS]
+        tops = np.where(np.take_along_axis(is_top, tops, axis=0), tops, tops[0])
+        at, beside = (np.take_along_axis(x, k, 0) for k in (tops, np.abs(tops - 1)))
+        many = {node: np.repeat(value, len(at), axis=0) for node, value in outer.items()}
+        steps = np.maximum(np.abs(at - beside), 1 if whole else 1e-6 * np.abs(at) + 1e-300)
+        peaks, widths = self._locate(many, len(at), (at, steps))
+        heights = np.where(np.isnan(peaks), -np.inf, self._heights(outer, np.nan_to_num(peaks)))
+        log_masses = np.nan_to_num(heights + np.log(widths), nan=-np.inf, neginf=-np.inf)
+        return peaks, widths, np.nan_to_num(np.exp(log_masses - log_masses.max(axis=0)))
+
+    def _heights(self, outer: Values, x: Array) -> Array:
+        return self.log_density(
+            outer, (x if self._unknown.is_float else x.round().astype(int))[None]
+        )[0]
+
+    def _place(self, peaks: Array, widths: Array, masses: Array) -> None:
+        """A rule is finest at its centre, so that goes to the narrowest peak that has any mass."""
+        self._is_placed = True
+        is_weighty = masses > _WEIGHTLESS
+        narrowest = np.where(is_weighty, widths, np.inf).argmin(axis=0)[None]
+        start, step = (np.take_along_axis(x, narrowest, axis=0)[0] for x in (peaks, widths))
+        is_found = is_weighty.any(axis=0)
+        self._start = np.where(is_found, start, self._start[0]), np.where(is_found, step, 1.0)
+
+    def _unresolved(self, outer: Values, peaks: Array, widths: Array, masses: Array) -> float:
         """The error from peaks that lie beyond the rule, or would slip between its nodes."""
-        rule = _RULES[self._level]
+        rule, (centre, scale) = _RULES[self._level], self._locate(outer, 1)
+        distance = np.abs(peaks - centre) / scale
         if self._unknown.is_float:
             spacing = np.interp(distance, rule.offsets, rule.widths, right=np.inf)
-            missed = (distance > 2) & (spacing > 1.5 * width)
+            missed = spacing * scale > np.where(distance > 2, 1.5, 3) * widths
         else:
-            missed = distance > rule.count / 2
-        return float(np.max(mass * np.maximum(distance, 1), where=missed, initial=0))
+            first = self._first(centre, rule)
+            missed = (peaks < first) | (peaks >= first + rule.count)
+        leverage = np.clip(distance, 1, 1e6) ** 2
+        return float(np.max(np.minimum(masses * leverage, 1), where=missed, initial=0))
+
+    def _shortfall(self, outer: Values) -> float:
+        """How far from one the rule makes the total mass, at one point."""
+        (variable,) = self.variables
+        conditional = self.given(outer, 1)
+        parts = Program([self._graph.factors[variable.name], variable.log_jacobian])
+        height = sum(part.sum() for part in parts(outer | conditional.centre))
+        return float(np.nan_to_num(np.abs(height + conditional.log_volume[0]), nan=1.0)) / self.size
+
+
+def _next_unlike(x: Array, logs: Array) -> Array:
+    """For sorted columns, the height at the next point that is greater."""
+    rows = np.arange(1, len(x) + 1)[:, None]
+    is_step = np.diff(x, axis=0, append=np.inf) > 0
+    following = np.minimum.accumulate(np.where(is_step, rows, len(x))[::-1], axis=0)[::-1]
+    return np.take_along_axis(np.vstack([logs, np.full(x.shape[1], -np.inf)]), following, axis=0)
 
 
 class _Groups:

@@ -45,7 +45,10 @@ class StudentMixture:
         points = special.ndtri(uniforms[:, 2:]) * widths[:, None]
         for k, frame in enumerate(self.frames):
             points[which == k] = frame.centre + points[which == k] @ frame.axes
-        return points, special.logsumexp(self.claims(points), axis=0)
+        return points, self.log_density(points)
+
+    def log_density(self, points: Array) -> Array:
+        return special.logsumexp(self.claims(points), axis=0)
 
     def claims(self, points: Array) -> Array:
         each = [frame.log_student(points, self.df) for frame in self.frames]
@@ -105,7 +108,7 @@ def fit_proposal(
             best, highest = mixture, efficiency
         if efficiency > 0.9 or stalls == 3 or (stalls and efficiency > 0.7) or not efficiency > 0:
             break
-        drawn_from = special.logsumexp(mixture.claims(points), axis=0)
+        drawn_from = mixture.log_density(points)
         if efficiency * count < 10 * density.dimension:  # Too few points carry the weight.
             weights = np.minimum(weights, np.sort(weights)[-5 * density.dimension])
             weights /= weights.sum()
@@ -122,9 +125,7 @@ def fit_proposal(
         # The second moment that the weights would have.
         mixture = min(
             options,
-            key=lambda m: special.logsumexp(
-                drawn_from - special.logsumexp(m.claims(points), axis=0), b=weights**2
-            ),
+            key=lambda m: special.logsumexp(drawn_from - m.log_density(points), b=weights**2),
         )
     return best
 
@@ -157,9 +158,10 @@ def integrate(
     replicate = np.nonzero(kept)[0]
     words = f"importance sampling on {logs.size:,} Sobol points"
     no_edge = np.zeros(len(replicate), dtype=bool)
-    return Integral(
-        points[kept], logs[kept] - np.log(count), replicate, no_edge, proposal, words, error
-    )
+    # A region that holds ``error`` of the mass gets a point or more, unless its weights pass this.
+    largest = logs.size * max(error, special.softmax(np.r_[logs[kept], -1e300]).max())
+    log_weights = logs[kept] - np.log(count)
+    return Integral(points[kept], log_weights, replicate, no_edge, proposal, words, error, largest)
 
 
 def _error(density: Collapsed, points: Array, logs: Array) -> float:

@@ -20,6 +20,9 @@ class Proposal(Protocol):
     def draw(self, uniforms: Array) -> tuple[Array, Array]:
         """Points, and the log density that each one's posterior density is to be divided by."""
 
+    def log_density(self, points: Array) -> Array:
+        """The log density of the draws."""
+
 
 @dataclass(frozen=True)
 class Integral:
@@ -35,6 +38,8 @@ class Integral:
     description: str
     #: Of the evidence, relatively, and of the outer unknowns' means and sds, in sds.
     error: float
+    #: Where the posterior is more than this many times the proposal, the points have not met it.
+    largest_weight: float = np.inf
 
     @property
     def replicates(self) -> int:

@@ -9,14 +9,18 @@ from scipy import special, stats
 
 from ..blocks.collapsed import Collapsed
 from ..errors import improper, listed, refusal
-from ..graph.node import Array, Program, ancestors, by_point
+from ..graph.node import Array, Program
 from .climbing import climb, evaluations
+from .prior import Prior
+from .scanning import peaks_along
 
 MOST_MODES = 48
-#: A mode is dropped if its mass is below exp(−this) of the largest one's.
+#: A mode is dropped if its share of the mass, and of each variance, is below exp(−this).
 _NEGLIGIBLE = 25
 #: Operations to spend on each stage of the search, where that buys more than its minimum.
 _EFFORT = 1e8
+#: A point so many sds out, squared, counts for no more than this in a variance.
+MOST_LEVERAGE = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +60,13 @@ def triangular(axes: Array) -> Array:
     return upper * np.where(upper.diagonal() < 0, -1, 1)[:, None]
 
 
-def find_modes(density: Collapsed, rng: np.random.Generator) -> list[Mode]:
+def find_modes(
+    density: Collapsed, prior: Prior, rng: np.random.Generator, *, is_unimodal: bool = False
+) -> list[Mode]:
     """Climb from the prior's draws, and then from each mode's mirror images and neighbourhood."""
-    d = density.dimension
-    climbs = int(np.clip(_EFFORT / (density.cost * evaluations(d)), 2, 16 + 4 * d))
-    points = _scattered(density, rng)
+    d, effort = density.dimension, _EFFORT / 30 if is_unimodal else _EFFORT
+    climbs = int(np.clip(effort / (density.cost * evaluations(d)), 2, 16 + 4 * d))
+    points = _scattered(density, prior, effort, rng)
     heights = density(points)
     usable = np.flatnonzero(np.isfinite(heights))
     if not len(usable):
@@ -74,17 +80,46 @@ def find_modes(density: Collapsed, rng: np.random.Generator) -> list[Mode]:
     starts = points[np.unique([*chosen, usable[0]])]
     while len(starts):
         fresh = _add_modes(density, modes, starts)
-        best = max(mode.log_mass for mode in modes)
-        modes = [mode for mode in modes if mode.log_mass > best - _NEGLIGIBLE]
-        if len(modes) > MOST_MODES:
-            raise refusal(f"the posterior of {listed(density.names)} has over {MOST_MODES} modes")
+        modes = _weighty(density, modes)
         fresh = [mode for mode in fresh if mode in modes]
+        if is_unimodal or not fresh:
+            break
         top = max(mode.height for mode in modes)
-        leads = [points[heights > top - 12], *(_leads(density, m, top, climbs) for m in fresh)]
-        starts = (
-            _unexplained(density, modes, np.concatenate(leads), 2 * climbs) if fresh else points[:0]
-        )
-    return sorted(modes, key=lambda mode: -mode.log_mass)
+        leads = [points[heights > top - 12]]
+        leads += [_leads(density, prior, mode, top, climbs) for mode in fresh]
+        starts = _unexplained(density, modes, np.concatenate(leads), 2 * climbs)
+    return modes
+
+
+def with_modes_at(
+    density: Collapsed, modes: list[Mode], points: Array, *, force: bool
+) -> list[Mode]:
+    """Add the peaks above some points whose mass the modes do not account for, weightiest first.
+
+    If all lead to known peaks, the first lies on a shoulder, and ``force`` gives it its own frame.
+    """
+    modes, before = list(modes), list(modes)
+    peaks, heights, bases = climb(density, points)
+    for i in np.flatnonzero(np.isfinite(heights)):
+        if not any(_is_at(mode, peaks[i], heights[i]) for mode in modes):
+            modes.append(_measured(density, peaks[i], bases[i], heights[i]))
+    if force and modes == before:
+        nearest = max(modes, key=lambda mode: mode.log_student(points[0], 8))
+        modes.append(_measured(density, points[0], nearest.axes, float(density(points[0]))))
+    return _weighty(density, modes)
+
+
+def _weighty(density: Collapsed, modes: list[Mode]) -> list[Mode]:
+    """Those that matter for their mass, or for their distance, heaviest first."""
+    modes = sorted(modes, key=lambda mode: -mode.log_mass)
+    offsets = np.array([mode.centre for mode in modes]) - modes[0].centre
+    distances = np.abs(offsets / np.linalg.norm(modes[0].axes, axis=0)).max(axis=1)
+    log_leverages = np.log(np.clip(distances**2 / 30, 1, MOST_LEVERAGE))
+    least = modes[0].log_mass - _NEGLIGIBLE
+    modes = [m for m, gain in zip(modes, log_leverages, strict=True) if m.log_mass + gain >= least]
+    if len(modes) > MOST_MODES:
+        raise refusal(f"the posterior of {listed(density.names)} has over {MOST_MODES} modes")
+    return modes
 
 
 def raise_for_no_density(density: Collapsed, points: Array) -> None:
@@ -114,40 +149,14 @@ def raise_for_no_density(density: Collapsed, points: Array) -> None:
     )
 
 
-def _scattered(density: Collapsed, rng: np.random.Generator) -> Array:
+def _scattered(density: Collapsed, prior: Prior, effort: float, rng: np.random.Generator) -> Array:
     """The model's starting point, points around it, and points spread over the prior."""
     d = density.dimension
-    start = np.concatenate([v.unknown.value.ravel() for v in density.continuous])
-    power = int(np.clip(np.log2(_EFFORT / density.cost), 4, 13))
-    shares = stats.qmc.Sobol(d, rng=rng).random_base2(power)
-    points = start + stats.t.ppf(shares, 2) * rng.choice([0.3, 1, 3, 30], (len(shares), 1))
-    for column, draws in enumerate(_prior_draws(density, rng).T):
-        if np.isfinite(draws).sum() > 16:
-            rows = slice(len(points) // 4, None)
-            points[rows, column] = np.quantile(draws[np.isfinite(draws)], shares[rows, column])
-    return np.vstack([start, points])
-
-
-def _prior_draws(density: Collapsed, rng: np.random.Generator, count: int = 200) -> Array:
-    """Draws of the continuous outer unknowns, with NaN where the prior gives none."""
-    graph = density.graph
-    wanted, nodes = {v.unknown for v in density.continuous}, {}
-    for variable in reversed(graph.variables):
-        if variable.unknown in wanted and (node := graph.prior_draw(variable, rng)):
-            nodes[variable.unknown] = node
-            wanted |= {parent for parent in ancestors([node]) if parent.size <= 50}
-    values = {v.unknown: v.unknown.example for v in graph.variables}
-    values[graph.chance], draws = np.zeros((count, 1)), {}
-    for unknown, node in reversed(nodes.items()):
-        (draws[unknown],) = Program([node])(values)
-        values[unknown] = np.where(np.isfinite(draws[unknown]), draws[unknown], unknown.example)
-        values[unknown] = values[unknown].astype(unknown.example.dtype)
-    return np.hstack(
-        [
-            by_point(draws.get(v.unknown, v.unknown.example * np.nan), count)
-            for v in density.continuous
-        ]
-    )
+    power = int(np.clip(np.log2(effort / density.cost), 4, 13))
+    shares = stats.qmc.Sobol(len(prior.start), rng=rng).random_base2(power) + 2.0**-31
+    near, far = np.split(shares, [len(shares) // 4])
+    steps = stats.t.ppf(near, 2) * rng.choice([0.3, 1, 3, 30], (len(near), 1))
+    return np.vstack([prior.start, prior.start + steps, prior.ppf(far)])[:, :d]
 
 
 def _add_modes(density: Collapsed, modes: list[Mode], starts: Array) -> list[Mode]:
@@ -202,17 +211,11 @@ def _is_same_hill(density: Collapsed, a: Mode, b: Mode) -> bool:
     return bool(alike and density(path).min() > min(a.height, b.height) - 0.7)
 
 
-def _leads(density: Collapsed, mode: Mode, top: float, count: int) -> Array:
+def _leads(density: Collapsed, prior: Prior, mode: Mode, top: float, count: int) -> Array:
     """Points that may lie on other hills: peaks along each coordinate, and mirror images."""
-    d, leads = density.dimension, []
-    length = int(np.clip(_EFFORT / (density.cost * d * 4), 12, 1000))
-    distances = 3 * np.sinh(np.linspace(-1, 1, 2 * length + 1) * 9)
-    lines = mode.centre + np.diag(np.linalg.norm(mode.axes, axis=0))[:, None] * distances[:, None]
-    heights = np.nan_to_num(density(lines), nan=np.inf, neginf=-np.inf)
-    inner = heights[:, 1:-1]
-    is_peak = (inner > heights[:, :-2] + 1e-6) & (inner > heights[:, 2:]) & (inner < np.inf)
-    is_peak[:, length - 1] = False
-    leads.append(lines[:, 1:-1][is_peak][np.argsort(-inner[is_peak])[:count]])
+    d = density.dimension
+    row, scales = np.r_[mode.centre, prior.start[d:]], np.linalg.norm(mode.axes, axis=0)
+    leads = [peaks_along(density, prior, row, dict(enumerate(scales)))[0][:count, :d]]
     images = _mirror_images(density, mode.centre)
     heights = np.nan_to_num(density(images), nan=-np.inf, neginf=-np.inf)
     order = np.argsort(-heights)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import stats
 
 from ..blocks.collapsed import Collapsed
-from ..graph.node import Array
+from ..graph.model import ModelGraph, Variable
+from ..graph.node import Array, Program, ancestors, by_point
 
 #: Enough draws to place a part of the prior that holds a few hundredths of it.
 _DRAWS = 200
@@ -13,6 +14,8 @@ _TAIL_DF = 2
 _KNOTS = stats.t.ppf(np.linspace(0, 1, 43)[1:-1], _TAIL_DF)
 #: A flat prior is spread evenly over the orders of magnitude up to this, or to its logarithm.
 _FLAT_REACH = 1e6
+#: A parent with more elements is held at its starting value, which is quicker than drawing it.
+_LARGEST_PARENT = 50
 
 
 class Prior:
@@ -23,7 +26,7 @@ class Prior:
 
     def __init__(self, density: Collapsed, rng: np.random.Generator) -> None:
         variables = [*density.continuous, *density.discrete]
-        draws = density.graph.prior_draws(variables, _DRAWS, rng)
+        draws = _prior_draws(density.graph, variables, rng)
         self.start = np.concatenate([v.unknown.value.ravel() for v in variables]).astype(float)
         #: For each coordinate, its values at ``_KNOTS``.
         self.quantiles: list[Array] = []
@@ -55,6 +58,24 @@ class Prior:
             t, slope = _broken_line(rows[:, column], values, _KNOTS)
             logs[:, column] = np.log(slope) - 1.5 * np.log(2 + t**2)
         return logs
+
+
+def _prior_draws(
+    graph: ModelGraph, variables: list[Variable], rng: np.random.Generator
+) -> list[Array]:
+    """Draws of each variable's unknown, with NaN where the prior gives none."""
+    wanted, nodes = {variable.unknown for variable in variables}, {}
+    for variable in reversed(graph.variables):
+        if variable.unknown in wanted and (node := graph.prior_draw(variable, rng)):
+            nodes[variable.unknown] = node
+            wanted |= {parent for parent in ancestors([node]) if parent.size <= _LARGEST_PARENT}
+    values = {v.unknown: v.unknown.example for v in graph.variables}
+    values[graph.chance], draws = np.zeros((_DRAWS, 1)), {}
+    for unknown, node in reversed(nodes.items()):
+        (draws[unknown],) = Program([node])(values)
+        values[unknown] = np.where(np.isfinite(draws[unknown]), draws[unknown], unknown.example)
+        values[unknown] = values[unknown].astype(unknown.example.dtype)
+    return [by_point(draws.get(v.unknown, v.unknown.example * np.nan), _DRAWS) for v in variables]
 
 
 def _broken_line(at: Array, x: Array, y: Array) -> tuple[Array, Array]:

@@ -81,6 +81,15 @@ class Lattices:
             logs[mine] -= log_share(self.modes, k, points[mine])
         return points, logs
 
+    def log_density(self, points: Array) -> Array:
+        total = np.zeros(len(points))
+        for lattice, heights in zip(self.replicates[0], self._heights, strict=True):
+            index, nodes = lattice.grid.index(points), lattice.index
+            near = ((index > nodes.min(axis=0) - 1) & (index < nodes.max(axis=0) + 1)).all(axis=1)
+            volumes = np.exp(lattice.grid.log_volume(index[near]))
+            total[near] += lattice.interpolated(heights, index[near]) / volumes
+        return np.log(total)
+
 
 def integrate(
     density: Collapsed, modes: list[Mode], is_smooth: bool, budget: float, limit: float
@@ -216,8 +225,10 @@ class _Refinement:
         around = f" around {len(self._modes)} modes" if len(self._modes) > 1 else ""
         words = f"quadrature on {len(points):,} nodes{around}"
         proposal = Lattices(self._modes, replicates)
+        # Between the nodes of a rule that resolves it, a density stays near their interpolant.
+        largest = 1.5 * 2 ** len(self._step)
         return (
-            Integral(points, log_weights, replicate, is_edge, proposal, words, error),
+            Integral(points, log_weights, replicate, is_edge, proposal, words, error, largest),
             mean,
             by_axis,
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..blocks.collapsed import Collapsed
 from ..errors import refusal
-from ..graph.node import Array
+from ..graph.node import Array, ancestors
 from .prior import Prior
 
 #: Operations for the first grids, for refining each, and for refining one with a periodic function.
@@ -12,19 +12,27 @@ _EFFORT, _REFINING, _PERIODIC = 1e8, 5e7, 3e10
 _MOST_POINTS = 300_000
 #: A bend of less than this in the log density may be the error of an inner quadrature.
 _RIPPLE = 0.01
+_WAVES = ("sin", "cos", "tan", "mod")
 
 
-def peaks_along(density: Collapsed, prior: Prior, row: Array, scales: Array) -> Array:
-    """Rows that differ from this one in one coordinate, and are local maxima. Highest first."""
-    length = int(np.clip(_EFFORT * len(density.states) / density.cost / len(row) / 4, 12, 500))
+def peaks_along(
+    density: Collapsed, prior: Prior, row: Array, scales: dict[int, float]
+) -> tuple[Array, Array]:
+    """Local maxima that differ from a row in one of some columns, highest first, and their heights.
+
+    Along a continuous column, the states are summed over.
+    """
+    length = int(np.clip(_EFFORT / density.cost / len(scales) / 4, 12, 500))
     steps = 3 * np.sinh(np.linspace(-1, 1, 2 * length + 1) * 9)
-    shares = np.tile(np.linspace(0, 1, length + 2)[1:-1, None], len(row))
-    grids = np.vstack([row + scales * steps[:, None], prior.ppf(shares)]).T
-    lines = [_Line(density, row, k, grid) for k, grid in enumerate(grids)]
-    for line, quantiles in zip(lines, prior.quantiles, strict=True):
-        line.resolve(quantiles[0], quantiles[-1])
-    rows, heights = map(np.concatenate, zip(*(line.peaks() for line in lines), strict=True))
-    return rows[np.argsort(-heights)]
+    spread = prior.ppf(np.tile(np.linspace(0, 1, length + 2)[1:-1, None], len(row)))
+    found = []
+    for k, scale in scales.items():
+        line = _Line(density, row, k, np.r_[row[k] + scale * steps, spread[:, k]])
+        line.resolve(prior.quantiles[k][0], prior.quantiles[k][-1])
+        found.append(line.peaks())
+    rows, heights = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(-heights)
+    return rows[order], heights[order]
 
 
 class _Line:
@@ -39,7 +47,9 @@ class _Line:
 
     def _add(self, x: Array) -> int:
         x = np.setdiff1d(x.round() if self._is_whole else x, self._x)
-        heights = np.r_[self._heights, self._density.of_rows(self._rows(x))]
+        rows, density = self._rows(x), self._density
+        fresh = density.of_rows(rows) if self._is_whole else density(rows[:, : density.dimension])
+        heights = np.r_[self._heights, fresh]
         self._x, order = np.unique(np.r_[self._x, x], return_index=True)
         self._heights = heights[order]
         return len(x)
@@ -49,9 +59,12 @@ class _Line:
 
         Only a periodic function makes peaks without end, so only there must the work be finished.
         """
-        variable = self._density.owners[self._column]
-        is_periodic = variable.unknown in self._density.periodic
-        cost = self._density.cost / len(self._density.states)
+        density = self._density
+        variables = [*density.continuous, *density.discrete]
+        variable = [v for v in variables for _ in range(v.unknown.size)][self._column]
+        waves = (node for node in ancestors(density.terms) if node.kind in _WAVES)
+        is_periodic = any(variable.unknown in node.unknowns for node in waves)
+        cost = density.cost / len(density.states) if self._is_whole else density.cost
         most = min(len(self._x) + (_PERIODIC if is_periodic else _REFINING) / cost, _MOST_POINTS)
         while True:
             x, middles = self._x, (self._x[:-1] + self._x[1:]) / 2

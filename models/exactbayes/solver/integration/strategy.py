@@ -9,8 +9,17 @@ from ..blocks.collapsed import Collapsed
 from ..errors import listed, refusal
 from ..graph.node import Array
 from . import importance, quadrature
+from .grounds.examination import (
+    CONCAVE,
+    Grounds,
+    examine,
+    from_structure,
+    peaks_of_counts,
+    with_blocks,
+)
 from .integral import Integral
-from .modes import Mode, find_modes, raise_for_no_density
+from .modes import Mode, find_modes, raise_for_no_density, with_modes_at
+from .prior import Prior
 from .tails import Rays, cast_rays, require_proper
 
 #: Operations on one number, of which a core does about a billion a second: what is spent to reach
@@ -18,6 +27,12 @@ from .tails import Rays, cast_rays, require_proper
 BUDGET, LIMIT = 8e9, 6e11
 #: In posterior sds. A model that cannot be solved to this is refused.
 WORST_ERROR = 0.02
+#: How often an integral is begun again to take in mass that it missed, and from how many points.
+_MOST_ROUNDS, _MOST_LEADS = 6, 24
+#: Missed mass is only added to the error if it is below this, or below the integral's own error.
+_TOLERATED = 1e-6
+#: Operations to spend on finding where to sum a count that has no bound.
+_PLACING = 3e7
 
 
 @dataclass(frozen=True)
@@ -32,15 +47,6 @@ class Nodes:
 
 
 @dataclass(frozen=True)
-class Grounds:
-    """Why no mass is thought to be missing."""
-
-    is_proved: bool
-    #: A sentence for the solution's ``method``.
-    sentence: str
-
-
-@dataclass(frozen=True)
 class Integrated:
     density: Collapsed
     integral: Integral
@@ -52,20 +58,82 @@ class Integrated:
 
 
 def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
+    """Integrate, look for mass that was missed, and go on until none is found."""
     _require_affordable(density)
-    if not density.dimension:
-        return _sum(density, rng)
-    modes = find_modes(density, rng)
-    while _refined(density, _around(modes, rng), rng)[0]:
-        modes = find_modes(density, rng)
-    rays = cast_rays(density, modes[0])
-    require_proper(density, modes[0], rays)
+    proof = from_structure(density)
+    if proof and not density.dimension:
+        return _finished(density, *_sum(density, rng), None, proof, rng)
+    prior = Prior(density, rng)
+    if density.space.is_open.any():
+        _place_sums(density, prior, rng)
+    modes = _settled_modes(density, prior, rng, is_unimodal=proof is CONCAVE)
+    for turn in range(_MOST_ROUNDS):
+        rays = cast_rays(density, modes[0]) if modes else None
+        if rays:
+            require_proper(density, modes[0], rays)
+        integral, error = _settled(density, modes, rng) if modes else _sum(density, rng)
+        if proof:
+            return _finished(density, integral, error, rays, proof, rng)
+        grounds, missed, missing = examine(density, integral, prior, rng)
+        is_whole = missing < max(integral.error, _TOLERATED) or not len(missed.points)
+        if is_whole or turn == _MOST_ROUNDS - 1:
+            break
+        # The weightiest, and others from all the rest, which may lie on other hills.
+        count = min(len(missed.points), _MOST_LEADS)
+        leads = missed[np.unique(np.geomspace(1, len(missed.points), count).astype(int) - 1)]
+        has_grown = density.space.cover(leads.states)
+        _require_affordable(density)
+        if modes:
+            modes = _settled_modes(density, prior, rng) if has_grown else modes
+            modes = with_modes_at(density, modes, leads.points, force=not has_grown)
+    if missing > WORST_ERROR:
+        names = listed(variable.name for variable in density.plan.outer)
+        raise refusal(f"a second search finds mass of {names} that the integration cannot reach")
+    return _finished(density, integral, error + missing, rays, grounds, rng)
+
+
+def _place_sums(density: Collapsed, prior: Prior, rng: np.random.Generator) -> None:
+    """Sum around the likeliest of the prior's draws, and the peaks beside it."""
+    count = int(np.clip(_PLACING * len(density.states) / density.cost, 16, 1024))
+    rows = np.vstack([prior.start, prior.ppf(rng.uniform(1e-12, 1, (count, len(prior.start))))])
+    best = rows[np.argmax(np.nan_to_num(density.of_rows(rows), nan=-np.inf))]
+    peaks, heights = peaks_of_counts(density, prior, best)
+    is_higher = len(peaks) and not heights[0] < density.of_rows(best[None])[0]
+    density.space.cover(density.parted(peaks[:1] if is_higher else best[None])[1])
+
+
+def _settled_modes(
+    density: Collapsed, prior: Prior, rng: np.random.Generator, *, is_unimodal: bool = False
+) -> list[Mode]:
+    """The modes, once the sums and blocks are fine enough around them."""
+    while density.dimension:
+        modes = find_modes(density, prior, rng, is_unimodal=is_unimodal)
+        if not _refined(density, _around(modes, rng), rng)[0]:
+            return modes
+    return []
+
+
+def _settled(
+    density: Collapsed, modes: list[Mode], rng: np.random.Generator
+) -> tuple[Integral, float]:
+    """An integral at whose own points the sums and blocks are fine enough, and their error."""
     while True:
         integral = _best_integral(density, modes, rng)
-        typical = rng.choice(integral.points, 16, p=integral.weights)
-        changed, inner_error = _refined(density, typical, rng)
+        if density.space.is_open.any() and density.space.follow(_chances(density, integral, rng)):
+            _require_affordable(density)
+            continue
+        changed, error = _refined(density, rng.choice(integral.points, 16, p=integral.weights), rng)
         if not changed:
-            return _finished(density, integral, rays, inner_error, rng)
+            return integral, error
+
+
+def _chances(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
+    """Of each state, from points that reach far into the tails, where the counts do too."""
+    weights = integral.weights
+    shares = weights**0.2 / np.sum(weights**0.2)
+    rows = rng.choice(len(weights), int(np.clip(2**21 / len(density.states), 16, 512)), p=shares)
+    table = special.softmax(density.by_state(integral.points[rows]), axis=1)
+    return (weights / np.maximum(shares, 1e-300))[rows] @ table / len(rows)
 
 
 def _require_affordable(density: Collapsed) -> None:
@@ -86,23 +154,15 @@ def _require_affordable(density: Collapsed) -> None:
         )
 
 
-def _sum(density: Collapsed, rng: np.random.Generator) -> Integrated:
+def _sum(density: Collapsed, rng: np.random.Generator) -> tuple[Integral, float]:
     """With no continuous unknown left, there is one point."""
     point = np.zeros((1, 0))
-    while not np.isfinite(density(point)).all():
-        if np.isnan(density(point)).any() or not _widen(density):
-            raise_for_no_density(density, point)
     while (refined := _refined(density, np.zeros((8, 0)), rng))[0]:
         pass
-    integral = Integral(point, density(point), np.zeros(1, int), np.zeros(1, bool), None, "", 0.0)
-    return _finished(density, integral, None, refined[1], rng)
-
-
-def _widen(density: Collapsed) -> bool:
-    """Sum over more values of a count that has no upper bound, if there is one."""
-    density.window *= 4
-    before, density.states = len(density.states), density.enumerate_states(density.window)
-    return len(density.states) > before
+    if not np.isfinite(log_mass := density(point)).all():
+        raise_for_no_density(density, point)
+    integral = Integral(point, log_mass, np.zeros(1, int), np.zeros(1, bool), None, "", 0.0)
+    return integral, refined[1]
 
 
 def _around(modes: list[Mode], rng: np.random.Generator, count: int = 8, scale: float = 1) -> Array:
@@ -119,8 +179,7 @@ def _refined(density: Collapsed, points: Array, rng: np.random.Generator) -> tup
     points, logs, cost = points[usable], logs[usable], density.cost
     if not len(points):
         return False, 0.0
-    if _is_cut_short(density, special.softmax(logs, axis=1).mean(axis=0)):
-        _widen(density)
+    if density.space.follow(special.softmax(logs, axis=1).mean(axis=0)):
         _require_affordable(density)
         return True, 0.0
     outer = density.outer(
@@ -129,18 +188,6 @@ def _refined(density: Collapsed, points: Array, rng: np.random.Generator) -> tup
     error = sum(block.refine(outer, len(points)) for block in density.blocks)
     _require_affordable(density)
     return density.cost != cost, error
-
-
-def _is_cut_short(density: Collapsed, chances: Array) -> bool:
-    """Whether mass lies in the outer half of the values summed, on a side that has no bound."""
-    variables = [v.unknown for v in density.discrete for _ in range(v.unknown.size)]
-    for unknown, values in zip(variables, density.states.T, strict=True):
-        margin = min(density.window, np.ptp(values)) / 2
-        low = values.min() > unknown.bounds.lower and chances[values < values.min() + margin].sum()
-        high = values.max() < unknown.bounds.upper and chances[values > values.max() - margin].sum()
-        if low + high > 1e-9:
-            return True
-    return False
 
 
 def _best_integral(density: Collapsed, modes: list[Mode], rng: np.random.Generator) -> Integral:
@@ -180,8 +227,9 @@ def _best_integral(density: Collapsed, modes: list[Mode], rng: np.random.Generat
 def _finished(
     density: Collapsed,
     integral: Integral,
-    rays: Rays | None,
     inner_error: float,
+    rays: Rays | None,
+    grounds: Grounds,
     rng: np.random.Generator,
 ) -> Integrated:
     nodes = _with_states(density, integral)
@@ -192,8 +240,7 @@ def _finished(
     if not error <= WORST_ERROR:
         names = listed(variable.name for variable in density.graph.variables)
         raise refusal(f"the posterior of {names} could be integrated only to {error:.2g} sds")
-    grounds = Grounds(False, "The modes were searched for, which proves nothing.")
-    return Integrated(density, integral, nodes, rays, error, grounds)
+    return Integrated(density, integral, nodes, rays, error, with_blocks(density, grounds))
 
 
 def _refine_predicted(density: Collapsed, points: Array, states: Array) -> float:

@@ -22,10 +22,10 @@ def weighted_terms(parts: Iterable[Node], active: frozenset[Node]) -> Terms:
 
     No weight depends on the ``active`` unknowns. Terms that do not depend on them are left out.
     """
-    return {t: w for t, w in _all_terms(parts, active).items() if t.unknowns & active}
+    return {t: w for t, w in all_terms(parts, active).items() if t.unknowns & active}
 
 
-def _all_terms(parts: Iterable[Node], active: frozenset[Node]) -> Terms:
+def all_terms(parts: Iterable[Node], active: frozenset[Node]) -> Terms:
     pending: dict[Node, list[Node]] = {}
     for part in parts:
         pending.setdefault(part, []).append(constant(np.ones(part.shape)))
@@ -50,7 +50,7 @@ def _with_softplus_merged(terms: Terms, active: frozenset[Node]) -> Terms:
         if term.inputs[0].kind != "neg":
             continue
         x, weight = term.inputs[0].inputs[0], terms.pop(term)
-        linear = _all_terms([elementwise("weigh", neg(weight), x)], active)
+        linear = all_terms([elementwise("weigh", neg(weight), x)], active)
         for node, share in [(elementwise("softplus", x), weight), *linear.items()]:
             terms[node] = add(terms[node], share) if node in terms else share
     return terms
@@ -104,7 +104,7 @@ class LogDensity:
 
     def __init__(self, parts: list[Node], unknowns: frozenset[Node]) -> None:
         self._constant, self._weights, nodes = 0.0, [], []
-        for term, weight in _all_terms(parts, unknowns).items():
+        for term, weight in all_terms(parts, unknowns).items():
             used = np.flatnonzero(weight.value)
             if term.is_constant:
                 self._constant += term.value.ravel()[used] @ weight.value.ravel()[used]

@@ -5,14 +5,14 @@ from itertools import product
 
 import numpy as np
 
-from ..blocks.collapsed import Collapsed
-from ..graph import arrays
-from ..graph.algebra import add, elementwise
-from ..graph.model import Variable
-from ..graph.node import Array, Node, Program, Values, by_point, constant, split
-from ..structure.enclosure import Enclosure, enclose
-from ..structure.plan import GaussianPart
-from ..structure.terms import _all_terms
+from ...blocks.collapsed import Collapsed
+from ...graph import arrays
+from ...graph.algebra import add, elementwise
+from ...graph.model import Variable
+from ...graph.node import Array, Node, Program, Values, by_point, constant, split
+from ...structure.enclosure import Enclosure, enclose
+from ...structure.plan import GaussianPart
+from ...structure.terms import all_terms
 
 #: The most continuous sides, and sides of any kind, that a box may have.
 MOST_CONTINUOUS, MOST_SIDES = 2, 3
@@ -117,7 +117,7 @@ def ceiling_for(density: Collapsed, typical: Values) -> Ceiling | None:
     if len(parts) == 1 and isinstance(parts[0], GaussianPart) and _are_few(outer):
         (part,), (block,) = parts, density.blocks
         if _has_fixed_squares(part, block.unknowns):
-            terms = _all_terms(density.terms, block.unknowns)
+            terms = all_terms(density.terms, block.unknowns)
             rest = [_weighed(w, t) for t, w in terms.items() if not t.unknowns & block.unknowns]
             return GaussianCeiling(density, part, _total(rest), typical)
     variables = outer + [variable for part in parts for variable in part.variables]
@@ -143,5 +143,5 @@ def _weighed(weight: Node, term: Node) -> Node:
 
 def _total(parts: list[Node]) -> Node:
     """The sum, with like terms gathered so that they cancel exactly."""
-    terms = _all_terms(parts, frozenset().union(*(part.unknowns for part in parts)))
+    terms = all_terms(parts, frozenset().union(*(part.unknowns for part in parts)))
     return reduce(add, (_weighed(weight, term) for term, weight in terms.items()), constant(0.0))

@@ -8,10 +8,10 @@ in a region is nearly unbiased however badly it mixes, so it can overlook mass b
 import numpy as np
 from scipy import optimize, special
 
-from ..blocks.collapsed import Collapsed
-from ..graph.node import Array
+from ...blocks.collapsed import Collapsed
+from ...graph.node import Array
+from ..prior import Prior
 from .coverage import Witnesses
-from .prior import Prior
 
 #: Operations to spend, and the evaluations of each particle that a run usually takes.
 _EFFORT, _EVALUATIONS = 3e8, 75

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks.collapsed import Collapsed
-from ..graph.node import Array, Values, by_point
+from ...blocks.collapsed import Collapsed
+from ...graph.node import Array, Values, by_point
+from ..integral import Gauge, Integral
+from ..modes import MOST_LEVERAGE
 from .ceilings import Ceiling, ceiling_for
-from .coverage import MOST_LEVERAGE, Witnesses
-from .integral import Gauge, Integral
+from .coverage import Witnesses
 
 #: A box is dropped if it holds less than this share of the mass, and of each variance.
 _NEGLIGIBLE = 1e-10
@@ -23,7 +24,7 @@ _NEGLIGIBLE = 1e-10
 _SLACK, _RISE = (0.0, 0.02, 0.5), 3.0
 #: The first cuts, in sds from the middle of the posterior.
 _CUTS = np.array([0, 2, 4, 8, 32, 1e3, 1e6])
-#: The boxes reach this factor beyond the posterior's scale, past which doubles cannot follow it.
+#: The boxes reach this factor beyond the scales of the posterior and of the starting point.
 _REACH = 1e15
 #: Operations to spend at most, of which a core does about a billion a second, and boxes.
 _BUDGET, _MOST_BOXES = 6e9, 2e5
@@ -166,7 +167,7 @@ class _Search:
         if self._density.dimension:
             return np.zeros(len(boxes.lower), dtype=bool)
         ends = (self._density.parted(end)[1] for end in (boxes.lower, boxes.upper))
-        return self._density.sums_over(*ends)
+        return self._density.space.holds(*ends)
 
     def _middles(self, boxes: _Boxes) -> Array:
         middles = (boxes.lower + boxes.upper) / 2
