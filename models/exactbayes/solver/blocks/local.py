@@ -52,6 +52,8 @@ class LocalBlock(Block):
         self.is_proved = bool(self._values) or self._is_unimodal or is_normalised
         #: Where the climb to the centre of each element's rule starts, and its first step.
         self._start = self._unknown.value.ravel().astype(float), np.ones(self.size)
+        #: For a count, the share of the values summed that lie below the end of that climb.
+        self._share_below = np.full(self.size, 0.5)
         self._is_placed = self._is_unimodal
         self._set_level(0)
 
@@ -108,7 +110,7 @@ class LocalBlock(Block):
     def _first(self, centre: Array, rule: Stretch) -> Array:
         """The least of the whole numbers that are summed."""
         lower, upper = self._unknown.bounds
-        first = np.nan_to_num(centre).round() - rule.count // 2
+        first = (np.nan_to_num(centre) - self._share_below * (rule.count - 1)).round()
         return np.clip(first, lower, upper - rule.count + 1)
 
     def _locate(
@@ -184,7 +186,7 @@ class LocalBlock(Block):
         return self._graph.prior_draw(self.variables[0], np.random.default_rng(0))
 
     def _peaks(self, outer: Values) -> tuple[Array, Array, Array]:
-        """At one point, each element's highest peaks: their places, widths and shares of the mass."""
+        """At one point, the places, widths and relative masses of each element's highest peaks."""
         whole = not self._unknown.is_float
         centre, scale = self._locate(outer, 1)
         centre = np.where(np.isnan(centre), self._start[0], centre)
@@ -222,6 +224,11 @@ class LocalBlock(Block):
         start, step = (np.take_along_axis(x, narrowest, axis=0)[0] for x in (peaks, widths))
         is_found = is_weighty.any(axis=0)
         self._start = np.where(is_found, start, self._start[0]), np.where(is_found, step, 1.0)
+        below, above = (
+            np.max(side * (peaks - start) + 8 * widths, axis=0, where=is_weighty, initial=1)
+            for side in (-1, 1)
+        )
+        self._share_below = below / (below + above)
 
     def _unresolved(self, outer: Values, peaks: Array, widths: Array, masses: Array) -> float:
         """The error from peaks that lie beyond the rule, or would slip between its nodes."""

@@ -119,6 +119,8 @@ def _mul(a: Node, b: Node) -> Node | None:
         return _like(b, a)
     if a.equals(0) and b.bounds.finite:
         return _like(a, b)
+    if a.equals(0.5) and b.kind == "mul" and b.inputs[0].equals(2) and b.inputs[1].is_float:
+        return b.inputs[1]  # As in PyMC's Normal cdf, which is half of erfc.
     return elementwise("sqr", a) if a is b else None
 
 

@@ -80,9 +80,12 @@ class ModelGraph:
                 with _reading(variable.name):
                     self.deterministics[variable.name] = self._translate(variable)
                 self.source.values[variable.name] = variable
-            is_simulated = all(
-                priors.is_normalised(self._draw(rv), self._parents) for rv in model.observed_RVs
-            )
+            whole = [
+                rv for rv in model.basic_RVs if priors.is_normalised(self._draw(rv), self._parents)
+            ]
+        is_simulated = set(model.observed_RVs) <= set(whole)
+        #: The factors that are logarithms of chances, and so never above zero.
+        self.log_chances = {self.factors[rv.name] for rv in whole if "float" not in rv.dtype}
         self.chance = self._translate.chance
         for name, node in self.factors.items():
             if self.chance in node.unknowns:

@@ -1,5 +1,6 @@
 """What every method of integration returns: weighted points, in independent replicates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -52,6 +53,10 @@ class Integral:
     @property
     def weights(self) -> Array:
         return special.softmax(self.log_weights)
+
+
+#: The error that an independent route finds in an integral.
+type Opinion = Callable[[Integral], float]
 
 
 def spread(estimates: Array) -> Array:

@@ -9,7 +9,7 @@ from scipy import special
 from ..blocks.collapsed import Collapsed
 from ..errors import improper, listed, refusal
 from ..graph.node import Array
-from .integral import Gauge, Integral
+from .integral import Gauge, Integral, Opinion
 from .lattice import BEND, Grid, Lattice, TooManyNodesError, fill
 from .modes import Mode, triangular
 
@@ -92,13 +92,18 @@ class Lattices:
 
 
 def integrate(
-    density: Collapsed, modes: list[Mode], is_smooth: bool, budget: float, limit: float
+    density: Collapsed,
+    modes: list[Mode],
+    is_smooth: bool,
+    budget: float,
+    limit: float,
+    opinion: Opinion,
 ) -> Integral | None:
     """Refine while ``budget`` operations last, or ``limit`` if the answer is still poor.
 
     None if even the first lattices are too large.
     """
-    return _Refinement(density, modes, is_smooth).run(budget, limit)
+    return _Refinement(density, modes, is_smooth).run(budget, limit, opinion)
 
 
 class _Refinement:
@@ -113,7 +118,7 @@ class _Refinement:
         weights = np.repeat(special.softmax([mode.log_mass for mode in modes]), len(cloud) + 1)
         self._gauge = Gauge(density, np.vstack(self._seeds), weights)
 
-    def run(self, budget: float, limit: float) -> Integral | None:
+    def run(self, budget: float, limit: float, opinion: Opinion) -> Integral | None:
         best, before, spent = None, None, 0.0
         cost = node_cost(self._density)
         try:
@@ -121,6 +126,7 @@ class _Refinement:
             while True:
                 second = self._fill(1, 2 * sum(len(each.keys) for each in first) + 1000)
                 integral, before, by_axis = self._assess([first, second], before)
+                integral = replace(integral, error=max(integral.error, opinion(integral)))
                 stalled = best is not None and best.error / 2 < integral.error < TARGET / 5
                 best = integral if best is None or integral.error < 2 * best.error else best
                 work = cost * sum(len(each.keys) for each in [*first, *second])

@@ -1,6 +1,6 @@
 """Chooses how to integrate over the outer unknowns, and how hard to try."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -17,7 +17,7 @@ from .grounds.examination import (
     peaks_of_counts,
     with_blocks,
 )
-from .integral import Integral
+from .integral import Integral, Opinion
 from .modes import Mode, find_modes, raise_for_no_density, with_modes_at
 from .prior import Prior
 from .tails import Rays, cast_rays, require_proper
@@ -74,7 +74,8 @@ def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
         integral, error = _settled(density, modes, rng) if modes else _sum(density, rng)
         if proof:
             return _finished(density, integral, error, rays, proof, rng)
-        grounds, missed, missing = examine(density, integral, prior, rng)
+        found = examine(density, integral, prior, rng)
+        missed, missing = found.missed, found.missing
         is_whole = missing < max(integral.error, _TOLERATED) or not len(missed.points)
         if is_whole or turn == _MOST_ROUNDS - 1:
             break
@@ -89,7 +90,9 @@ def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
     if missing > WORST_ERROR:
         names = listed(variable.name for variable in density.plan.outer)
         raise refusal(f"a second search finds mass of {names} that the integration cannot reach")
-    return _finished(density, integral, error + missing, rays, grounds, rng)
+    if found.second_opinion(integral) > max(integral.error, _TOLERATED):
+        integral, error = _settled(density, modes, rng, found.second_opinion)
+    return _finished(density, integral, error + missing, rays, found.grounds, rng)
 
 
 def _place_sums(density: Collapsed, prior: Prior, rng: np.random.Generator) -> None:
@@ -114,11 +117,11 @@ def _settled_modes(
 
 
 def _settled(
-    density: Collapsed, modes: list[Mode], rng: np.random.Generator
+    density: Collapsed, modes: list[Mode], rng: np.random.Generator, opinion: Opinion = lambda _: 0
 ) -> tuple[Integral, float]:
     """An integral at whose own points the sums and blocks are fine enough, and their error."""
     while True:
-        integral = _best_integral(density, modes, rng)
+        integral = _best_integral(density, modes, opinion, rng)
         if density.space.is_open.any() and density.space.follow(_chances(density, integral, rng)):
             _require_affordable(density)
             continue
@@ -190,7 +193,9 @@ def _refined(density: Collapsed, points: Array, rng: np.random.Generator) -> tup
     return density.cost != cost, error
 
 
-def _best_integral(density: Collapsed, modes: list[Mode], rng: np.random.Generator) -> Integral:
+def _best_integral(
+    density: Collapsed, modes: list[Mode], opinion: Opinion, rng: np.random.Generator
+) -> Integral:
     d, found = density.dimension, []
     # A costly block earns a larger budget, since a sampler would pay for it too.
     budget = min(max(BUDGET, 1e4 * density.cost), LIMIT)
@@ -202,7 +207,7 @@ def _best_integral(density: Collapsed, modes: list[Mode], rng: np.random.Generat
         effort = budget if d <= 4 and is_smooth else budget / 4
         if d <= 3 or first < (limit if d == 4 else budget / (d - 4) ** 2):
             most = limit if d <= 3 and is_smooth else max(effort, 5 * first)
-            found.append(quadrature.integrate(density, modes, is_smooth, effort, most))
+            found.append(quadrature.integrate(density, modes, is_smooth, effort, most, opinion))
     lattice = found[0] if found else None
     if lattice and lattice.error < 5 * quadrature.TARGET:
         return lattice
@@ -214,7 +219,8 @@ def _best_integral(density: Collapsed, modes: list[Mode], rng: np.random.Generat
     if not any(each and each.error < (importance.TARGET if d > 4 else 0.01) for each in found):
         proposal = importance.fit_proposal(density, modes, budget, rng)
         found.append(importance.integrate(density, proposal, importance.TARGET, budget, limit, rng))
-    best = min(filter(None, found), key=lambda integral: integral.error)
+    judged = [replace(x, error=max(x.error, opinion(x))) for x in filter(None, found)]
+    best = min(judged, key=lambda integral: integral.error)
     if best.error > WORST_ERROR:
         reached = f" (the best was {best.error:.2g})" if best.error < 1 else ""
         raise refusal(

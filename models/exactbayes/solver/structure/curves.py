@@ -16,6 +16,8 @@ class Curve:
     lowest: float = 0.0
     #: For a function whose bend changes at zero, a bound on the size of its second derivative.
     inflection: float | None = None
+    #: Whether it has values outside ``domain`` too, of which nothing is known here.
+    goes_on: bool = False
 
 
 _NOT_NEGATIVE = (0.0, np.inf)
@@ -27,7 +29,9 @@ CURVES = {
     "log1mexp": Curve(-1, -1, domain=(-np.inf, 0)),
     "logndtr": Curve(-1),
     "erfcx": Curve(1, -1),
-    "gammaln": Curve(1, 0, _NOT_NEGATIVE, lowest=1.4616321449683622),
+    "gammaln": Curve(1, 0, _NOT_NEGATIVE, lowest=1.4616321449683622, goes_on=True),
+    "psi": Curve(-1, domain=_NOT_NEGATIVE, goes_on=True),
+    "i0e": Curve(1, -1, _NOT_NEGATIVE, goes_on=True),
     "sigmoid": Curve(-1, inflection=0.1),
     "ndtr": Curve(-1, inflection=0.25),
     "tanh": Curve(-1, inflection=0.77),

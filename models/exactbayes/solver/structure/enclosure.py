@@ -106,7 +106,11 @@ class _Evaluator:
             case "sin" | "cos", [x]:
                 return _wave(function, x)
             case kind, [x] if kind in CURVES:
-                return self._curved(function, CURVES[kind], x)
+                curve = CURVES[kind]
+                result = self._curved(function, curve, x)
+                if not curve.goes_on or node.inputs[0].bounds.lower >= curve.domain[0]:
+                    return result
+                return _chosen(x.lower < curve.domain[0], _unknown_function(node, inputs), result)
             case kind, _ if kind in _TESTS:
                 return self._tested(node, inputs)
             case "invert", [x] if node.example.dtype == bool:
@@ -195,7 +199,12 @@ def _exactly(value: Array) -> Enclosure:
 def _between(lower: Array, upper: Array) -> Enclosure:
     """An interval, with a level plane."""
     lower, upper = np.broadcast_arrays(*_saturated(lower, upper))
-    return Enclosure(lower, upper, (lower + upper) / 2, np.zeros(lower.shape), (upper - lower) / 2)
+    return Enclosure(lower, upper, (lower + upper) / 2, np.zeros(lower.shape), _half(lower, upper))
+
+
+def _half(lower: Array, upper: Array) -> Array:
+    """Half the width, and enough more that rounding cannot lose a small end beside a huge one."""
+    return (upper - lower) / 2 + _ROUNDING * np.maximum(-lower, upper) * (upper > lower)
 
 
 def _saturated(lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -217,11 +226,11 @@ def _tightened(
     usable = size < _LARGEST_PLANE
     reach = np.where(usable, tilt + radius, np.nan)
     lower, upper = _saturated(np.fmax(lower, centre - reach), np.fmin(upper, centre + reach))
-    half = (upper - lower) / 2
+    half = _half(lower, upper)
     usable &= radius <= half
     if usable.all():
         return Enclosure(lower, upper, centre, slopes, radius)
-    centre, radius = np.where(usable, centre, lower + half), np.where(usable, radius, half)
+    centre, radius = np.where(usable, centre, (lower + upper) / 2), np.where(usable, radius, half)
     return Enclosure(lower, upper, centre, np.where(usable, slopes, 0), radius)
 
 

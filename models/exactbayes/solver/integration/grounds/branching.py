@@ -7,8 +7,10 @@ The boxes of the second kind then witness all the mass, and the integral must ac
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from scipy import special
 
 from ...blocks.collapsed import Collapsed
 from ...graph.node import Array, Values, by_point
@@ -26,8 +28,16 @@ _SLACK, _RISE = (0.0, 0.02, 0.5), 3.0
 _CUTS = np.array([0, 2, 4, 8, 32, 1e3, 1e6])
 #: The boxes reach this factor beyond the scales of the posterior and of the starting point.
 _REACH = 1e15
-#: Operations to spend at most, of which a core does about a billion a second, and boxes.
-_BUDGET, _MOST_BOXES = 6e9, 2e5
+#: Operations to spend at most where a proof is to be expected, and where it is only hoped for.
+_BUDGET, _SMALL_BUDGET = 1.5e10, 1.5e9
+#: The most boxes, and the number that a single side may have whatever they cost.
+_MOST_BOXES, _BOXES_ALONG_A_LINE = 2e5, 600
+#: The nodes along a side in the two rules, by the number of continuous sides.
+_ORDERS = ((), (8, 6), (5, 4))
+#: A side is not cut while another is this many times as wide, so that every side is cut in time.
+_SLIVER = 64
+#: In log mass, the gain that is worth a cut across any side but the widest.
+_GAIN = 0.2
 #: Operations that a round costs whatever its size, so that a few boxes may as well be cut finely.
 _ROUND = 4e6
 
@@ -38,6 +48,8 @@ class Survey:
     #: The share of the mass, and of each variance, that may lie in no witness's box. It is infinite
     #: if the proof was given up.
     remainder: float
+    #: A finer and a coarser Gauss-Legendre rule on those boxes, if the proof is complete.
+    rules: list[Witnesses]
 
 
 def survey(density: Collapsed, integral: Integral, typical: Values) -> Survey | None:
@@ -68,7 +80,6 @@ class _Search:
     ) -> None:
         self._density, self._ceiling, self._whole = density, ceiling, ceiling.is_whole
         self._log_evidence, self._evaluated = integral.log_evidence, 0
-        self._most = min(_BUDGET / ceiling.cost, _MOST_BOXES)
         self._gauge = (
             Gauge(density, integral.points, integral.weights) if density.dimension else None
         )
@@ -78,22 +89,29 @@ class _Search:
         self._scale = np.maximum((high - low) / 2, np.where(self._whole, 1, 1e-300))
         self._slack = _SLACK[np.count_nonzero(~self._whole)]
         self._limits = self._domain()
+        # Along a wall, no box is planar, and a great many hold some mass.
+        sides, points = len(self._whole), density.parted(draws)[0]
+        is_expected = sides == 1 or (sides == 2 and density.is_smooth(points))
+        share = 1 if is_expected else _SMALL_BUDGET / _BUDGET
+        self._most = share * min(_BUDGET / ceiling.cost, _MOST_BOXES)
+        self._most = max(self._most, _BOXES_ALONG_A_LINE if sides == 1 else 0)
 
     def run(self) -> Survey:
         boxes = self._bounded(*self._first_boxes())
         found: list[tuple[Array, Array]] = []
-        remainder, turn = 0.0, 0
+        remainder, turn, planar = 0.0, 0, []
         while True:
             log_effects = self._log_effects(boxes)
             matters = ~(log_effects < np.log(_NEGLIGIBLE))
             remainder += np.exp(log_effects[~matters]).sum()
             boxes = boxes[matters & ~self._is_summed(boxes)]
             middles = self._middles(boxes)
-            heights = self._in_pieces(lambda rows: (self._ceiling.log_density(rows),), middles)[0]
+            heights = self._heights(middles)
             is_planar = (boxes.plane < heights + self._slack) & (boxes.highest < heights + _RISE)
             is_planar &= ~((boxes.lower < boxes.upper) & self._whole).any(axis=1)
             is_planar |= (boxes.lower == boxes.upper).all(axis=1)
             found.append((middles[is_planar], (heights + self._log_volumes(boxes))[is_planar]))
+            planar.append((boxes.lower[is_planar], boxes.upper[is_planar]))
             boxes, middles, heights = boxes[~is_planar], middles[~is_planar], heights[~is_planar]
             if not len(middles):
                 break
@@ -103,10 +121,29 @@ class _Search:
                 found.append((middles, heights + np.log(self._scale).sum()))
                 remainder = np.inf
                 break
-            boxes, turn = self._cut(boxes, by_width=turn % 2 == 1), turn + 1
+            boxes, turn = self._cut(boxes), turn + 1
         rows, log_masses = map(np.concatenate, zip(*found, strict=True))
         kept = np.isfinite(log_masses)
-        return Survey(Witnesses(*self._density.parted(rows[kept]), log_masses[kept]), remainder)
+        witnesses = Witnesses(*self._density.parted(rows[kept]), log_masses[kept])
+        lower, upper = map(np.concatenate, zip(*planar, strict=True))
+        has_rules = remainder < np.inf and self._density.dimension and len(lower)
+        orders = _ORDERS[np.count_nonzero(~self._whole)] if has_rules else ()
+        return Survey(witnesses, remainder, [self._rule(lower, upper, n) for n in orders])
+
+    def _rule(self, lower: Array, upper: Array, order: int) -> Witnesses:
+        rules = [
+            ([0.0], [2.0]) if whole else special.roots_legendre(order) for whole in self._whole
+        ]
+        nodes, weights = (np.array(list(product(*part))) for part in zip(*rules, strict=True))
+        rows = ((lower + upper)[:, None] + (upper - lower)[:, None] * nodes) / 2
+        rows = rows.reshape(-1, len(self._whole))
+        log_volumes = np.log(upper - lower + self._whole).sum(axis=1, keepdims=True)
+        log_masses = self._heights(rows) + (log_volumes + np.log(weights / 2).sum(axis=1)).ravel()
+        kept = np.isfinite(log_masses)
+        return Witnesses(*self._density.parted(rows[kept]), log_masses[kept])
+
+    def _heights(self, rows: Array) -> Array:
+        return self._in_pieces(lambda some: (self._ceiling.log_density(some),), rows)[0]
 
     def _domain(self) -> Array:
         """The least and greatest value along each side."""
@@ -184,24 +221,22 @@ class _Search:
         )
         return bool((is_loose & weighty).any())
 
-    def _cut(self, boxes: _Boxes, *, by_width: bool) -> _Boxes:
-        """Across the widest side, or across that which lowers the bound on the mass the most.
-
-        The second is quicker, but can favour one side for ever, so the two take turns.
-        """
+    def _cut(self, boxes: _Boxes) -> _Boxes:
+        """Across the side that most lowers the bound on the mass, unless that leaves slivers."""
         count, sides = boxes.lower.shape
         pieces = int(np.clip(_ROUND / self._ceiling.cost / count / sides, 2, 16 // sides))
         ends = np.arcsinh((np.array([boxes.lower, boxes.upper]) - self._centre) / self._scale)
-        if by_width or sides == 1:
-            parts = self._pieces(boxes, ends, np.argmax(ends[1] - ends[0], axis=1), pieces)
-            return parts[(parts.lower <= parts.upper).all(axis=1)]
         each = np.repeat(np.arange(count), sides)
         parts = self._pieces(boxes[each], ends[:, each], np.tile(np.arange(sides), count), pieces)
         is_empty = (parts.lower > parts.upper).any(axis=1)
         masses = np.where(is_empty, -np.inf, parts.highest + self._log_volumes(parts))
         masses = np.logaddexp.reduce(masses.reshape(count, sides, pieces), axis=2)
         masses = np.nan_to_num(masses, nan=1e300, posinf=1e300)
-        masses = np.where(boxes.lower < boxes.upper, masses, np.inf)
+        widths = ends[1] - ends[0]
+        is_wide = (widths * _SLIVER >= widths.max(axis=1, keepdims=True)) | self._whole
+        # Where no cut gains much, as where every bound is infinite, the widest side is cut.
+        masses = masses - (_GAIN + 1e-9 * np.abs(masses)) * (widths == widths.max(1, keepdims=True))
+        masses = np.where(is_wide & (boxes.lower < boxes.upper), np.fmax(masses, -1e301), np.inf)
         is_best = np.repeat(masses.argmin(axis=1)[:, None] == np.arange(sides), pieces)
         return parts[is_best & ~is_empty]
 

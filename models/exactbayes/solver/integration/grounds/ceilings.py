@@ -1,18 +1,19 @@
 """Upper bounds on the log density over boxes."""
 
 from functools import reduce
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
+from scipy import special
 
 from ...blocks.collapsed import Collapsed
 from ...graph import arrays
-from ...graph.algebra import add, elementwise
+from ...graph.algebra import add, elementwise, mul, sub
 from ...graph.model import Variable
-from ...graph.node import Array, Node, Program, Values, by_point, constant, split
+from ...graph.node import Array, Node, Program, Values, ancestors, by_point, constant, split
 from ...structure.enclosure import Enclosure, enclose
 from ...structure.plan import GaussianPart
-from ...structure.terms import all_terms
+from ...structure.terms import Terms, all_terms
 
 #: The most continuous sides, and sides of any kind, that a box may have.
 MOST_CONTINUOUS, MOST_SIDES = 2, 3
@@ -26,21 +27,23 @@ _MOST_PRECISION = 1e8
 class Ceiling:
     """For the joint density of some variables. A row lists the point, the state, and any others."""
 
-    def __init__(self, density: Collapsed, variables: list[Variable], total: Node) -> None:
-        self.variables, self._density, self._total = variables, density, total
+    def __init__(self, density: Collapsed, variables: list[Variable], totals: list[Node]) -> None:
+        """The first of ``totals`` is the log density, and any others are never below it."""
+        self.variables, self._density, self._totals = variables, density, totals
         self._unknowns = [variable.unknown for variable in variables]
         self.is_whole = np.repeat(
             [v.is_discrete for v in variables], [u.size for u in self._unknowns]
         )
         self._corners = np.array(list(product((-1.0, 1.0), repeat=len(self.is_whole))))
-        program = Program([total])
+        program = Program(totals)
         #: Operations for one box, and the size of the largest array there.
         self.cost, self.width = _ENCLOSURE_COST * (program.cost + 20), program.width
 
     def __call__(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """A bound on each box, and the height at its middle of a plane that lies above it."""
-        (total,) = enclose([self._total], self._boxes(lower, upper))
-        highest, middle = (by_point(x, len(lower))[:, 0] for x in (total.upper, _roof(total)))
+        totals = enclose(self._totals, self._boxes(lower, upper))
+        ends = [[by_point(x, len(lower))[:, 0] for x in (t.upper, _roof(t))] for t in totals]
+        highest, middle = np.min(ends, axis=0)
         return highest, np.minimum(middle, highest)
 
     def log_density(self, rows: Array) -> Array:
@@ -67,7 +70,7 @@ class GaussianCeiling(Ceiling):
     """
 
     def __init__(self, density: Collapsed, part: GaussianPart, rest: Node, typical: Values) -> None:
-        super().__init__(density, [*density.continuous, *density.discrete], rest)
+        super().__init__(density, [*density.continuous, *density.discrete], [rest])
         self._products, (self._block,) = part.products, density.blocks
         self._weights = list({p.weight: 0 for p in part.products if not p.weight.is_constant})
         self._floors = [_MOST_PRECISION * x for x in Program(self._weights)(typical)]
@@ -79,7 +82,7 @@ class GaussianCeiling(Ceiling):
         self.width = len(self._corners) * max(self.width, self._block.width)
 
     def __call__(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        rest, *weights = enclose([self._total, *self._weights], self._boxes(lower, upper))
+        rest, *weights = enclose([*self._totals, *self._weights], self._boxes(lower, upper))
         shape = len(lower), len(self._corners)
         count, given = shape[0] * shape[1], {}
         for node, weight, floor in zip(self._weights, weights, self._floors, strict=True):
@@ -121,7 +124,30 @@ def ceiling_for(density: Collapsed, typical: Values) -> Ceiling | None:
             rest = [_weighed(w, t) for t, w in terms.items() if not t.unknowns & block.unknowns]
             return GaussianCeiling(density, part, _total(rest), typical)
     variables = outer + [variable for part in parts for variable in part.variables]
-    return Ceiling(density, variables, _total(density.terms)) if _are_few(variables) else None
+    if not _are_few(variables):
+        return None
+    return Ceiling(density, variables, [_total(density.terms), *_majorants(density)])
+
+
+def _majorants(density: Collapsed) -> list[Node]:
+    """Bounds that stay tight where log-gamma terms are huge, and all but cancel."""
+    if not any(node.kind == "gammaln" for node in ancestors(density.terms)):
+        return []
+    terms = _gathered(density.terms)
+    gammas = {t: w.value.ravel() for t, w in terms.items() if t.kind == "gammaln"}
+    # The chance of discrete data is at most one.
+    found = [_total([term for term in density.terms if term not in density.graph.log_chances])]
+    for (top, weight), (bottom, other) in permutations(gammas.items(), 2):
+        (p,), (q,) = top.inputs, bottom.inputs
+        is_ratio = weight.min() >= 0 and np.array_equal(weight, -other)
+        if not (is_ratio and p.size == q.size == 1 and q.bounds.lower >= 0):
+            continue
+        if (gap := _total([sub(p, q)])).bounds.lower >= 0:
+            # log Γ(p) − log Γ(q) is the integral of ψ, which is concave.
+            slope = elementwise("psi", mul(0.5, add(p, q)), function=special.psi)
+            rest = [_weighed(w, t) for t, w in terms.items() if t not in (top, bottom)]
+            found.append(reduce(add, rest, mul(mul(weight.item(), gap), arrays.reshape(slope, ()))))
+    return found
 
 
 def _are_few(variables: list[Variable]) -> bool:
@@ -141,7 +167,10 @@ def _weighed(weight: Node, term: Node) -> Node:
     return arrays.reduce("sum", elementwise("weigh", weight, term))
 
 
+def _gathered(parts: list[Node]) -> Terms:
+    return all_terms(parts, frozenset().union(*(part.unknowns for part in parts)))
+
+
 def _total(parts: list[Node]) -> Node:
     """The sum, with like terms gathered so that they cancel exactly."""
-    terms = all_terms(parts, frozenset().union(*(part.unknowns for part in parts)))
-    return reduce(add, (_weighed(weight, term) for term, weight in terms.items()), constant(0.0))
+    return reduce(add, (_weighed(w, term) for term, w in _gathered(parts).items()), constant(0.0))

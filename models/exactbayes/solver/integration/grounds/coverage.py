@@ -31,7 +31,7 @@ class Witnesses:
 
 
 def unseen(density: Collapsed, integral: Integral, witnesses: Witnesses) -> tuple[Witnesses, float]:
-    """The witnesses whose mass the integral leaves out, weightiest first, and the error from them."""
+    """The witnesses that the integral leaves out, weightiest first, and the error from them."""
     points, states = witnesses.points, witnesses.states
     missed = ~density.space.holds(states, states)
     if integral.proposal is not None:
@@ -45,6 +45,20 @@ def unseen(density: Collapsed, integral: Integral, witnesses: Witnesses) -> tupl
     effects = log_shares + np.log(np.clip(distances**2, 1, MOST_LEVERAGE))
     effects = np.where(distances < _FARTHEST, effects, log_shares)
     return witnesses[np.argsort(-effects)], float(np.exp(np.minimum(effects, 0)).sum())
+
+
+def disagreement(density: Collapsed, rules: list[Witnesses], integral: Integral) -> float:
+    """How far an integral is from the first of two rules, where their own gap cannot explain it."""
+    if not rules:
+        return 0.0
+    gauge, level = Gauge(density, integral.points, integral.weights), integral.log_evidence
+    own = Gauge.readings(gauge.features(integral.points), integral.weights)
+    fine, coarse = (
+        Gauge.readings(gauge.features(rule.points), np.exp(rule.log_masses - level))
+        for rule in rules
+    )
+    gap = Gauge.largest(own - fine, fine)
+    return 1.5 * gap if gap > 2 * Gauge.largest(coarse - fine, fine) else 0.0
 
 
 def _distances(density: Collapsed, integral: Integral, witnesses: Witnesses) -> Array:

@@ -1,6 +1,7 @@
 """Why an integral is thought to miss no mass: a proof where one is found, or else a cross-check."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -10,11 +11,11 @@ from ...errors import listed
 from ...graph.node import Array, Values
 from ...structure.concavity import is_concave
 from ...structure.terms import weighted_terms
-from ..integral import Integral
+from ..integral import Integral, Opinion
 from ..prior import Prior
 from ..scanning import peaks_along
 from .branching import survey
-from .coverage import Witnesses, unseen
+from .coverage import Witnesses, disagreement, unseen
 from .tempering import temper
 
 #: The draws that give the boxes of a proof their first sizes.
@@ -37,6 +38,16 @@ SEARCHED = Grounds(
 )
 
 
+@dataclass(frozen=True)
+class Findings:
+    grounds: Grounds
+    #: The mass that was found outside the integral, and the error from it.
+    missed: Witnesses
+    missing: float
+    #: The error that a second quadrature shows in an integral, as from a bump between its nodes.
+    second_opinion: Opinion
+
+
 def from_structure(density: Collapsed) -> Grounds | None:
     """A proof that needs no numbers."""
     if not density.dimension:
@@ -57,15 +68,15 @@ def with_blocks(density: Collapsed, grounds: Grounds) -> Grounds:
 
 def examine(
     density: Collapsed, integral: Integral, prior: Prior, rng: np.random.Generator
-) -> tuple[Grounds, Witnesses, float]:
-    """The grounds, the mass that was found outside the integral, and the error from that."""
+) -> Findings:
     points = rng.choice(integral.points, _TYPICAL, p=integral.weights)
     logs = density.by_state(points)
     states = density.states[np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)]
     surveyed = survey(density, integral, _completed(density, points, states, rng))
+    opinion = partial(disagreement, density, surveyed.rules if surveyed else [])
     if surveyed and surveyed.remainder < np.inf:
         missed, error = unseen(density, integral, surveyed.witnesses)
-        return BOUNDED, missed, error + surveyed.remainder
+        return Findings(BOUNDED, missed, error + surveyed.remainder, opinion)
     witnesses = temper(density, prior, rng)
     if surveyed:
         witnesses += surveyed.witnesses
@@ -73,7 +84,7 @@ def examine(
         rows, heights = peaks_of_counts(density, prior, np.r_[points[0], states[0]])
         log_masses = heights - special.logsumexp(logs[0]) + integral.log_evidence
         witnesses += Witnesses(*density.parted(rows), log_masses)
-    return SEARCHED, *unseen(density, integral, witnesses)
+    return Findings(SEARCHED, *unseen(density, integral, witnesses), opinion)
 
 
 def peaks_of_counts(density: Collapsed, prior: Prior, row: Array) -> tuple[Array, Array]:
