@@ -87,9 +87,9 @@ def test_the_slab_narrows_as_the_square_of_the_box():
 
 def test_what_is_called_concave_lies_above_its_chords():
     rng, x, proved = np.random.default_rng(0), unknown("x", np.zeros(2)), 0
-    for _ in range(300):
+    for _ in range(500):
         with np.errstate(all="ignore"):
-            node = elementwise("mul", rng.choice([-1.0, 1.0]), expression(rng, x, 3))
+            node = elementwise("mul", rng.choice([-1.0, 1.0]), expression(rng, x, 2))
             terms = weighted_terms([node], frozenset([x]))
             if not (terms and is_concave(terms, frozenset([x]))):
                 continue

@@ -37,7 +37,7 @@ class StateSpace:
     def follow(self, chances: Array) -> bool:
         """Double each run that ends where the states' chances have not died away."""
         grown = []
-        for k in np.flatnonzero(self.is_open):
+        for k in np.flatnonzero(self.is_open).tolist():
             values = self._values[k]
             masses = np.bincount(np.searchsorted(values, self.states[:, k]), chances, len(values))
             ends = np.flatnonzero(np.diff(values) > 1) + 1

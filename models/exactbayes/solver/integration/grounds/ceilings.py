@@ -92,8 +92,8 @@ class GaussianCeiling(Ceiling):
         logs = conditional.log_volume + conditional.rounding
         values = [by_point(x, count) for x in self._factors(given | conditional.centre)]
         for k, (_, _, second) in enumerate(self._products):
-            weight, left, right = values[3 * k : 3 * k + 3]
-            logs = logs + np.vecdot(weight, left * right if second else left)
+            times, left, right = values[3 * k : 3 * k + 3]
+            logs = logs + np.vecdot(times, left * right if second else left)
         logs = np.nan_to_num(logs.reshape(shape), nan=np.inf, posinf=np.inf)
         level = rest.upper[:, 0] + logs.max(axis=1)
         logs = logs + self._at_corners(rest, below=np.inf)
@@ -117,13 +117,13 @@ def _roof(x: Enclosure) -> Array:
 def ceiling_for(density: Collapsed, typical: Values) -> Ceiling | None:
     """With the fewest sides that will serve, or None if they are too many."""
     outer, parts = [*density.continuous, *density.discrete], density.plan.parts
-    if len(parts) == 1 and isinstance(parts[0], GaussianPart) and _are_few(outer):
-        (part,), (block,) = parts, density.blocks
+    if len(parts) == 1 and isinstance(part := parts[0], GaussianPart) and _are_few(outer):
+        (block,) = density.blocks
         if _has_fixed_squares(part, block.unknowns):
             terms = all_terms(density.terms, block.unknowns)
             rest = [_weighed(w, t) for t, w in terms.items() if not t.unknowns & block.unknowns]
             return GaussianCeiling(density, part, _total(rest), typical)
-    variables = outer + [variable for part in parts for variable in part.variables]
+    variables = outer + [variable for each in parts for variable in each.variables]
     if not _are_few(variables):
         return None
     return Ceiling(density, variables, [_total(density.terms), *_majorants(density)])

@@ -89,7 +89,7 @@ def examine(
 
 def peaks_of_counts(density: Collapsed, prior: Prior, row: Array) -> tuple[Array, Array]:
     """Along each count that is summed only in part."""
-    columns = density.dimension + np.flatnonzero(density.space.is_open)
+    columns = (density.dimension + np.flatnonzero(density.space.is_open)).tolist()
     return peaks_along(density, prior, row, {k: max(abs(row[k]) / 100, 1) for k in columns})
 
 
