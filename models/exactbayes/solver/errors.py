@@ -40,6 +40,14 @@ def improper(names: Iterable[str]) -> NotSolvableError:
     )
 
 
+def perhaps_improper(names: Iterable[str]) -> NotSolvableError:
+    """For a tail that has not been seen to end, nor shown to go on for ever."""
+    return NotSolvableError(
+        f"The posterior may be improper: in the tails of {listed(names)}, its density has not "
+        "died away where double precision can no longer compute it. Use a proper or tighter prior."
+    )
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """'a', 'a and b', 'a, b and c'."""
     items = list(dict.fromkeys(names))

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..blocks.block import Block
 from ..blocks.collapsed import Batch, Collapsed
-from ..blocks.laws import Law
+from ..blocks.laws import Finite, Law, Normal
 from ..graph import arrays
 from ..graph.algebra import div, is_elementwise, neg
-from ..graph.functions import FUNCTIONS, INVERSES
+from ..graph.functions import FUNCTIONS, INVERSES, weigh
 from ..graph.node import Array, Node, Program, by_point, constant
-from ..structure.linearity import is_affine
 
 #: A function that rises, or "add" or "mul" with an operand for each element.
 type Step = tuple[str, Node | None]
@@ -73,6 +72,38 @@ class Linked:
             mean, variance = (mean + x, variance) if kind == "add" else (mean * x, variance * x**2)
         return mean, variance
 
+    def by_any_route(self) -> tuple[Array, Array, Array | None]:
+        """The mean and variance, and where a rule gave them, that rule's shortcomings.
+
+        Those are its error in sds, and the parts of the first two moments that lie at its ends.
+        """
+        if (moments := self.moments()) is not None:
+            return *moments, None
+        values, chances = self.rule()
+        mean = weigh(chances, values).sum(axis=-1)
+        offsets = values - mean[..., None]
+        first = weigh(chances, offsets)
+        second = weigh(first, offsets)
+        variance = np.where(np.isinf(mean), np.inf, second.sum(axis=-1))
+        if isinstance(self.law, Finite):
+            return mean, variance, None
+        # Halving the step squares the error, so every other node shows its square root.
+        signs = (-1.0) ** np.arange(values.shape[-1])
+        coarse = np.maximum((first @ signs) ** 2 / variance, (second @ signs / variance) ** 2)
+        ends = [np.abs(part[..., [0, -1]]).sum(axis=-1) for part in (first, second)]
+        # In a heavy tail the sd is far above the first moment, and would hide its ends.
+        ends[0] *= np.sqrt(variance) / np.abs(first).sum(axis=-1)
+        return mean, variance, np.nan_to_num(np.stack([coarse, *ends]))
+
+    def log_growth(self) -> Array | float:
+        """For a log-Normal, the logs of its first two moments, which soon outrun a double."""
+        if not isinstance(self.law, Normal) or self.kinds[:1] != ("exp",):
+            return np.nan
+        if not set(self.kinds[1:]) <= {"add", "mul"}:
+            return np.nan
+        mean, variance = self.law.moments()
+        return np.array([mean + variance / 2, 2 * (mean + variance)])
+
     def cdf(self, x: Array, elements: Array) -> Array:
         """(points, len(x)): the chance that each of some elements is at most its ``x``."""
         operands, falls = iter(self.operands[::-1]), np.array(False)
@@ -97,6 +128,21 @@ class Quantity:
     elements: Array
     blocks: list[Block]
     link: Link | None
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite(self.node.bounds.closure).all())
+
+    @property
+    def side(self) -> float:
+        """The value of a mean that diverges, as far as the bounds tell."""
+        lower, upper = np.isfinite(self.node.bounds.closure)
+        return np.inf if lower else -np.inf if upper else np.nan
+
+    @property
+    def width(self) -> int:
+        """The size of the largest array in its moments at one point."""
+        return self.node.size * (64 if self.link and self.link.steps else 1)
 
     @property
     def needs_draws(self) -> bool:
@@ -164,43 +210,3 @@ def _steps(node: Node, x: Node, index: Array) -> list[Step] | None:
         case "pow" if is_first and x.bounds.positive:
             return [("log", None), ("mul", other), ("exp", None)]
     return None
-
-
-def has_pole(node: Node) -> bool:
-    """Whether it divides by something that passes through zero, and so has no mean."""
-    passing = {
-        "add",
-        "sub",
-        "neg",
-        "mul",
-        "div",
-        "sqr",
-        "abs",
-        "exp",
-        "take",
-        "join",
-        "sum",
-        "matmul",
-    }
-    waiting, seen = [node], set()
-    while waiting:
-        node = waiting.pop()
-        if node in seen or node.kind not in passing:
-            continue
-        seen.add(node)
-        if node.kind == "div" and _crosses_zero(node.inputs[1]):
-            return True
-        waiting.extend(node.inputs[:1] if node.kind == "div" else node.inputs)
-    return False
-
-
-def _crosses_zero(x: Node) -> bool:
-    if x.is_constant or x.bounds.excludes_zero:
-        return False
-    if x.kind in ("sqr", "abs", "take", "neg", "mul"):
-        return any(_crosses_zero(source) for source in x.inputs)
-    if x.kind == "sub" and all(s.unknowns and s.is_float for s in x.inputs):
-        a, b = x.inputs
-        if not a.unknowns & b.unknowns and a.bounds.finite and a.bounds == b.bounds:
-            return True
-    return all(u.is_float for u in x.unknowns) and is_affine(x, x.unknowns)

@@ -42,7 +42,7 @@ def _outer_size(solved: Integrated) -> int:
     return proposal.size + 1 if proposal else 1
 
 
-def _complete(batch: Batch, shares: Array) -> tuple[Values, Array]:
+def completed(batch: Batch, shares: Array) -> tuple[Values, Array]:
     """Every unknown, and how far the blocks' log density is below that at their centres."""
     values, change, start = dict(batch.outer), np.zeros(shares.shape[:2]), 0
     for block, conditional in batch.conditionals.items():
@@ -51,7 +51,7 @@ def _complete(batch: Batch, shares: Array) -> tuple[Values, Array]:
     return values, change
 
 
-def _predicted(values: Values, blocks: list[Block], shares: Array) -> Values:
+def with_predicted(values: Values, blocks: list[Block], shares: Array) -> Values:
     """Add the variables that nothing depends on, each draw of the rest being a point of its own."""
     if not blocks:
         return values
@@ -62,7 +62,7 @@ def _predicted(values: Values, blocks: list[Block], shares: Array) -> Values:
         for node, value in values.items()
     }
     conditionals = {block: block.given(given, count) for block in blocks}
-    drawn = _complete(Batch(slice(count), count, {}, conditionals), shares.reshape(count, 1, -1))[0]
+    drawn = completed(Batch(slice(count), count, {}, conditionals), shares.reshape(count, 1, -1))[0]
     return values | {node: value.reshape(batch + node.shape) for node, value in drawn.items()}
 
 
@@ -85,7 +85,7 @@ def _evaluated(
 
     def store(batch: Batch, rows: slice | Array, shape: tuple[int, int]) -> None:
         uniforms = shares.get(rows, shape[0] * shape[1], size).reshape(*shape, size)
-        values = _predicted(_complete(batch, uniforms)[0], last, uniforms[..., middle:])
+        values = with_predicted(completed(batch, uniforms)[0], last, uniforms[..., middle:])
         for result, value in zip(results, program(values), strict=True):
             result[rows] = np.broadcast_to(flat(value), (*shape, result.shape[1])).reshape(
                 -1, result.shape[1]
@@ -201,7 +201,7 @@ def probe(solved: Integrated, rng: np.random.Generator) -> None:
         Program(density.graph.identities),
     )
     for batch in density.batches(nodes.points[rows], nodes.states[rows]):
-        values, expected = _complete(batch, _random(rng, batch.count, 4, size))
+        values, expected = completed(batch, _random(rng, batch.count, 4, size))
         (there, rounding), (centre, _) = density.joint(values), density.joint(batch.at_centre)
         slack = 1e-3 + 1e3 * rounding + 0.02 * np.abs(expected)
         # At the edge of a support, an interpolated draw may fall just outside.

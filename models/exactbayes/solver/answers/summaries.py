@@ -98,7 +98,7 @@ class Summaries:
         hidden = self._hidden(quantity)
         is_steep, is_sampled = ~np.isnan(hidden), quantity.needs_draws
         if is_sampled:
-            found = moments.by_sample(quantity, self._sample(quantity))
+            found = moments.by_sample(self._solved, quantity, self._sample(quantity))
         else:
             found = self._by_nodes[quantity]
             if is_sampled := self._is_on_sobol_points(quantity):
@@ -106,7 +106,9 @@ class Summaries:
                 found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
             elif is_steep.any():
                 # A fixed rule says little about a step or a kink: its halves may agree by luck.
-                drawn = found.with_values_of(moments.by_sample(quantity, self._sample(quantity)))
+                drawn = found.with_values_of(
+                    moments.by_sample(self._solved, quantity, self._sample(quantity))
+                )
                 found, is_sampled = _either(is_steep, drawn, found), is_steep
         if np.any(is_sampled):
             found = _either(is_sampled, _with_rare(found, self._draws(quantity), hidden), found)

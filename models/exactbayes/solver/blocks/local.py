@@ -27,6 +27,7 @@ _TOLERANCE = 2e-5
 _SCAN, _PRIOR_DRAWS, _MOST_PEAKS = _RULES[-2], 128, 6
 #: A peak with less than this share of an element's mass cannot become the centre of its rule.
 _WEIGHTLESS = 1e-9
+_NARROWEST = 100 * np.finfo(float).eps
 
 
 class LocalBlock(Block):
@@ -155,7 +156,10 @@ class LocalBlock(Block):
             moving = ~found[rows]
             centre[rows] = np.where(moving, c + s * shift, c)
             step[rows] = np.where(moving, np.maximum(s * factor, whole), s)
-            found[rows] |= settled
+            # A peak that is narrower than the rounding of its place cannot be integrated.
+            is_lost = (moving & top & (s < _NARROWEST * np.abs(c))) | np.isnan(c)
+            centre[rows] = np.where(is_lost, np.nan, centre[rows])
+            found[rows] |= settled | is_lost
             rows = rows[~found[rows].all(axis=1)]
             if not len(rows):
                 break

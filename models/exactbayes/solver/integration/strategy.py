@@ -20,7 +20,7 @@ from .grounds.examination import (
 from .integral import Integral, Opinion
 from .modes import Mode, find_modes, raise_for_no_density, with_modes_at
 from .prior import Prior
-from .tails import Rays, cast_rays, require_proper
+from .tails import Rays, proper_rays
 
 #: Operations on one number, of which a core does about a billion a second: what is spent to reach
 #: the target, and the most that is spent to reach any answer.
@@ -51,7 +51,7 @@ class Integrated:
     density: Collapsed
     integral: Integral
     nodes: Nodes
-    rays: Rays | None
+    rays: Rays
     #: Of the integration as a whole, blocks and rounding included.
     error: float
     grounds: Grounds
@@ -62,16 +62,15 @@ def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
     _require_affordable(density)
     proof = from_structure(density)
     if proof and not density.dimension:
-        return _finished(density, *_sum(density, rng), None, proof, rng)
+        return _finished(density, *_sum(density, rng), proper_rays(density, None), proof, rng)
     prior = Prior(density, rng)
     if density.space.is_open.any():
         _place_sums(density, prior, rng)
     modes = _settled_modes(density, prior, rng, is_unimodal=proof is CONCAVE)
     for turn in range(_MOST_ROUNDS):
-        rays = cast_rays(density, modes[0]) if modes else None
-        if rays:
-            require_proper(density, modes[0], rays)
+        rays = proper_rays(density, modes[0]) if modes else None
         integral, error = _settled(density, modes, rng) if modes else _sum(density, rng)
+        rays = rays or proper_rays(density, None)
         if proof:
             return _finished(density, integral, error, rays, proof, rng)
         found = examine(density, integral, prior, rng)
@@ -234,7 +233,7 @@ def _finished(
     density: Collapsed,
     integral: Integral,
     inner_error: float,
-    rays: Rays | None,
+    rays: Rays,
     grounds: Grounds,
     rng: np.random.Generator,
 ) -> Integrated:

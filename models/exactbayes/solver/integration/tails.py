@@ -1,57 +1,167 @@
-"""Rays from the main mode, followed as far as floating point allows, to see how the tails fall."""
+"""Rays from the main mode, and the refusal of a posterior whose mass along one is not finite."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..blocks.collapsed import Collapsed
-from ..errors import improper
-from ..graph.node import Array
+from ..blocks.laws import Gridded
+from ..blocks.local import LocalBlock
+from ..errors import improper, perhaps_improper
+from ..graph.node import Array, Program, by_point
+from ..structure.terms import LogDensity
+from ..tails.convergence import DISTANCES, FINE, SETTLED, Ray, is_lost, tail_length
+from ..tails.lines import Lines
 from .climbing import climb
 from .modes import Mode
+
+#: Steps that are evaluated at once: few are wasted past a ray's end, and few calls are made.
+_STRIDE = 9
+#: The log of the largest scale whose square and products do not overflow.
+_WIDEST = np.log(1e100)
+
+
+class Path(NamedTuple):
+    """A ray over the outer unknowns, with its point and state at each step."""
+
+    ray: Ray
+    points: Array
+    states: Array
+    #: The unknowns that move along it.
+    names: list[str]
 
 
 @dataclass(frozen=True)
 class Rays:
-    """Points of shape (rays, steps, dimension), each step 1.5 times as far out as the last."""
+    """The rays that end in a tail, not at a wall, and where they start."""
 
-    points: Array
+    paths: list[Path]
+    centre: Array
+    #: The likeliest state of the discrete unknowns there, and then a few others.
     states: Array
-    #: The log of the mass that each point stands for. NaN from the first that cannot be trusted.
-    log_masses: Array
-
-    def diverges(self, log_values: Array) -> Array:
-        """For each ray and column, whether the integral of some values (rays, steps, columns) does.
-
-        It does if the last steps that can be computed, far out, add no less than those before.
-        """
-        terms = self.log_masses[..., None] + log_values
-        last = np.cumprod(terms < np.inf, axis=1).sum(axis=1, keepdims=True) - 1
-        end, before, earlier = (
-            np.take_along_axis(terms, np.maximum(last - k, 0), 1) for k in range(3)
-        )
-        return ((last >= 3) & (end > -np.inf) & (end > before - 0.01) & (end > earlier - 0.02))[
-            :, 0
-        ]
 
 
-def cast_rays(density: Collapsed, mode: Mode) -> Rays:
-    """Along each coordinate and each of the mode's own axes, both ways."""
-    coordinates = np.diag(np.linalg.norm(mode.axes, axis=0))
-    directions = np.vstack([coordinates, mode.axes[:-1], *_widest(mode)])
-    distances = 4 * 1.5 ** np.arange(52)
-    points = mode.centre + np.vstack([directions, -directions])[:, None] * distances[:, None]
-    state = density.states[np.argmax(density.by_state(mode.centre[None]))]
-    logs = np.full(points.shape[:2], np.nan)
+def proper_rays(density: Collapsed, mode: Mode | None) -> Rays:
+    """Raises if the mass along any of them is not shown to be finite."""
+    rays = _cast(density, mode)
+    # Where every prior is proper the posterior is too.
+    if not density.graph.is_generative:
+        _require_proper(density, mode, rays)
+    return rays
+
+
+def _cast(density: Collapsed, mode: Mode | None) -> Rays:
+    """Both ways along each coordinate, all the scales together, the mode's axes and each count."""
+    centre = mode.centre if mode else np.zeros(0)
+    heights = np.nan_to_num(density.by_state(centre[None])[0], nan=-np.inf, neginf=-np.inf)
+    ranked = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    # A tail may be heavy in one state only, as where a variable is switched out of the model.
+    states = density.states[list(dict.fromkeys([*ranked[:3], ranked.min(), ranked.max()]))]
+    aims = []
+    if mode:
+        exact = [*np.diag(np.linalg.norm(mode.axes, axis=0)), *_scaling(density, mode)]
+        aims += [(state, way, 0 * state, False) for state in states for way in exact]
+        aims += [(states[0], way, 0 * states[0], True) for way in [*mode.axes[:-1], *_widest(mode)]]
+        aims += [(state, -way, still, is_tilted) for state, way, still, is_tilted in aims]
+    bounds = [v.unknown.bounds.closure for v in density.discrete for _ in range(v.unknown.size)]
+    for k, side in np.argwhere(np.isinf(np.reshape(bounds, (-1, 2)))):
+        aims.append((states[0], 0 * centre, np.eye(len(bounds))[k] * (2 * side - 1), False))
+    if not aims:
+        return Rays([], centre, states)
+    starts, ways, counts, is_tilted = map(np.array, zip(*aims, strict=True))
+    points = centre + ways[:, None] * DISTANCES[:, None]
+    stepped = starts[:, None] + (counts[:, None] * DISTANCES[:, None]).round().astype(int)
+    scale = np.linalg.norm(mode.axes, axis=0) if mode else 1
+    names = np.r_[density.names, [v.name for v in density.discrete for _ in range(v.unknown.size)]]
+    moves = np.abs(np.hstack([ways / scale, counts]))
+    paths = [
+        Path(ray, points[k], stepped[k], list(names[moves[k] > 0.3 * moves[k].max()]))
+        for k, ray in _followed(density, centre, states[0], points, stepped, is_tilted)
+    ]
+    return Rays(paths, centre, states)
+
+
+def _followed(
+    density: Collapsed, centre: Array, state: Array, points: Array, states: Array, is_tilted: Array
+) -> Iterator[tuple[int, Ray]]:
+    """For points and states of shape (rays, steps, unknowns): each ray that ends in a tail."""
+    prior = _log_prior(density, np.vstack([centre, *points]), np.vstack([state, *states]))
+    prior = (prior[1:] - prior[0]).reshape(points.shape[:2])
+    height = density.at(centre[None], state[None])[0]
+    logs, rounding = np.full((2, *prior.shape), np.nan)
     alive = np.ones(len(points), dtype=bool)
-    for steps in np.array_split(np.arange(len(distances)), 6):
-        rows = points[alive][:, steps].reshape(-1, density.dimension)
-        found = density.at(rows, np.tile(state, (len(rows), 1)))[0].reshape(-1, len(steps))
-        logs[np.ix_(alive, steps)] = found
-        # Past a fall of a million, no moment that a double can hold is left to recover.
-        alive[alive] = (found > mode.height - 1e6).all(axis=1)
-    return Rays(points, state, logs - mode.height + np.log(distances))
+    for start in range(0, len(DISTANCES), _STRIDE):
+        at = np.ix_(alive, np.arange(start, start + _STRIDE))
+        rows = np.concatenate(points[at]), np.concatenate(states[at])
+        found, errors = (x.reshape(-1, _STRIDE) for x in _log_density(density, *rows))
+        logs[at], rounding[at] = found - height, errors
+        alive[alive] = np.isfinite(found).all(axis=1)
+        if not alive.any():
+            break
+    for k, count in enumerate(map(tail_length, logs)):
+        if not count:
+            continue
+        beyond, kept = slice(count, count + 1), slice(count)
+        rates = (np.diff(prior[k]) / np.diff(DISTANCES))[count - 2 :] * DISTANCES[count - 1]
+        is_walled = np.isneginf(logs[k, beyond]).any()
+        ray = Ray(
+            *(x[kept] for x in (DISTANCES, logs[k], rounding[k], prior[k])),
+            is_cut_off=bool(is_walled or (rates < rates[0] - SETTLED).any()),
+            ends_by_cancelling=_cancels(density, points[k, beyond], states[k, beyond]),
+            is_tilted=is_tilted[k],
+        )
+        yield k, ray
+
+
+def _cancels(density: Collapsed, points: Array, states: Array) -> bool:
+    """Whether the model's own terms lose their digits at a point, wherever the blocks are."""
+    starts = {node: node.example for block in density.blocks for node in block.unknowns}
+    values = density.outer(points, states) | starts if len(points) else None
+    return values is not None and bool(is_lost(*density.joint(values)).any())
+
+
+def _log_prior(density: Collapsed, points: Array, states: Array) -> Array:
+    """The terms that need no block and no data, and so keep their digits. NaN where they do not."""
+    graph, values = density.graph, density.outer(points, states)
+    jacobians = [v.log_jacobian for v in density.continuous]
+    terms = [*(graph.factors[v.name] for v in density.continuous + density.discrete), *jacobians]
+    outer = frozenset(values)
+    prior = LogDensity([term for term in terms if term.unknowns <= outer], outer)
+    logs, rounding = (by_point(x, len(points))[:, 0] for x in prior(values))
+    slopes = np.hstack(
+        [0 * points, *(by_point(x, len(points)) for x in Program(jacobians)(values))]
+    )
+    is_beyond = (np.abs(slopes) > _WIDEST).any(axis=1) | (rounding > FINE * (1 + np.abs(logs)))
+    return np.where(is_beyond, np.nan, logs)
+
+
+def _log_density(density: Collapsed, rows: Array, states: Array) -> tuple[Array, Array]:
+    """With its error, which far out includes that of the blocks' own quadratures."""
+    logs, errors = density.at(rows, states)
+    ruled = [block for block in density.blocks if "quadrature" in block.description]
+    usable = np.flatnonzero(np.isfinite(logs) & bool(ruled))
+    for batch in density.batches(rows[usable], states[usable], ruled):
+        for block, conditional in batch.conditionals.items():
+            law = conditional.law(block.variables[0].unknown)
+            assert isinstance(law, Gridded)
+            # Nodes merge when their spacing nears the rounding of their centre.
+            blur = np.finfo(float).eps * np.abs(law.centre) / law.scale
+            ripple = law.chances @ (-1.0) ** np.arange(law.stretch.count)
+            faults = blur + ripple**2 + law.chances[..., [0, -1]].sum(axis=-1)
+            errors[usable[batch.rows]] += faults.sum(axis=1)
+            logs[usable[batch.rows][~(faults.max(axis=1) < 0.01)]] = np.nan
+    return logs, errors
+
+
+def _scaling(density: Collapsed, mode: Mode) -> list[Array]:
+    """The direction in which all the scales grow in proportion, if there are several."""
+    is_scale = np.isin(density.names, [v.name for v in density.continuous if v.value.kind == "exp"])
+    if is_scale.sum() < 2:
+        return []
+    return [is_scale * np.linalg.norm(mode.axes, axis=0)[is_scale].min()]
 
 
 def _widest(mode: Mode) -> list[Array]:
@@ -65,39 +175,42 @@ def _on_plane(density: Collapsed, origin: Array, axes: Array, z: Array) -> Array
     return density(origin + z @ axes)
 
 
-def _ridge_is_level(density: Collapsed, mode: Mode, side: int) -> bool:
-    """Whether the highest point across the widest direction stays as high as the mode, far out."""
+def _require_ridge_to_end(density: Collapsed, mode: Mode) -> None:
+    """A straight ray slips off a ridge, so climb across the widest direction, further each time."""
     scale = np.linalg.norm(mode.axes, axis=0)
     _, lengths, directions = np.linalg.svd(mode.axes / scale)
-    if lengths[0] > 1e7 * lengths[-1]:
-        return True
-    if lengths[0] < 30 * lengths[-1]:
-        return False
-    across = lengths[1:, None] * directions[1:] * scale
-    point = mode.centre + side * _widest(mode)[0]
-    for _ in range(4):
-        point = mode.centre + 5 * (point - mode.centre)
-        found, height, _ = climb(
-            partial(_on_plane, density, point, across), np.zeros((1, len(across)))
-        )
-        if not height[0] > mode.height - 0.5:
-            return False
-        point = point + found[0] @ across
-    return True
-
-
-def require_proper(density: Collapsed, mode: Mode, rays: Rays) -> None:
-    """Where every prior is proper the posterior is too. Otherwise each tail must die away."""
-    if density.graph.is_generative:
+    if lengths[0] < 30 * lengths[-1]:  # Wide enough for the rays.
         return
-    scale = np.linalg.norm(mode.axes, axis=0)
-    if density.dimension > 1 and any(_ridge_is_level(density, mode, side) for side in (1, -1)):
-        raise improper(density.names[np.abs(_widest(mode)[0]) > 0.3 * scale])
-    # A slow exponential fall, as of a vague Gamma prior, looks level until its last steps.
-    logs = rays.log_masses - np.log(1.5) * np.arange(rays.log_masses.shape[1])
-    last = np.cumprod(np.isfinite(logs), axis=1).sum(axis=1) - 1
-    for ray in np.flatnonzero(rays.diverges(np.zeros((1, 1, 1)))[:, 0]):
-        fall = logs[ray, last[ray] - 1] - logs[ray, last[ray]]
-        if fall < 0.02 or last[ray] > 25:
-            direction = np.abs(rays.points[ray, 0] - mode.centre) / scale
-            raise improper(density.names[direction > 0.3 * direction.max()])
+    names = density.names[np.abs(directions[0]) > 0.3]
+    across = lengths[1:, None] * directions[1:] * scale
+    for side in (1, -1):
+        point = mode.centre + side * _widest(mode)[0]
+        for _ in range(4):
+            point = mode.centre + 5 * (point - mode.centre)
+            found, height, _ = climb(
+                partial(_on_plane, density, point, across), np.zeros((1, len(across)))
+            )
+            if not height[0] > mode.height - 0.5:
+                break
+            point = point + found[0] @ across
+        else:
+            raise improper(names)
+    # The curvature along so long a ridge is below the rounding of that across it.
+    if lengths[0] > 1e7 * lengths[-1]:
+        raise perhaps_improper(names)
+
+
+def _require_proper(density: Collapsed, mode: Mode | None, rays: Rays) -> None:
+    verdicts = [(path.names, path.ray.of_mass()) for path in rays.paths]
+    # A block's own quadrature stops far short of where a tail may level off.
+    for block in (block for block in density.blocks if isinstance(block, LocalBlock)):
+        tails = Lines(density, rays.centre, rays.states[0]).rays(block)
+        verdicts += [([block.variables[0].name], ray.of_mass()) for ray, _ in tails]
+    for names, verdict in verdicts:
+        if verdict.diverges:
+            raise improper(names)
+    if mode and density.dimension > 1:
+        _require_ridge_to_end(density, mode)
+    for names, verdict in verdicts:
+        if verdict.in_doubt:
+            raise perhaps_improper(names)

@@ -1,0 +1,181 @@
+"""Which of a quantity's first two moments exist, from tails far beyond the last node.
+
+The rays over the outer unknowns carry the quantity's moments given the blocks, or a few draws of it
+where those have no formula. The rays within a block carry its plain values.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..blocks.block import Block
+from ..blocks.collapsed import Batch
+from ..blocks.laws import LogGamma
+from ..blocks.local import LocalBlock
+from ..graph.node import Array, Program, Values, flat
+from ..integration.strategy import Integrated
+from ..integration.tails import Path
+from ..tails.convergence import FINE, Ray, Verdict
+from ..tails.growth import log_size
+from ..tails.lines import Lines
+from .quantity import Quantity
+from .sampling import completed, with_predicted
+
+#: The order of each moment, along the first axis of a verdict.
+_ORDERS = np.array([1, 2])[:, None, None]
+#: Draws of the blocks at each step. They are at the same quantiles all along a ray.
+_DRAWS = 4
+#: A block's tails are also read with each outer unknown moved this far, since their form may
+#: depend on it: a factor of 150 in a t distribution's degrees of freedom, for one.
+_ASIDE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """A quantity's distance from ``origin``, in units of its ``usual`` distance."""
+
+    quantity: Quantity
+    origin: Array
+    usual: Array
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program([self.quantity.node])
+
+    @cached_property
+    def _logarithm(self) -> Program:
+        return Program([log_size(self.quantity.node)])
+
+    def sizes(self, mean: Array, variance: Array | float) -> Array:
+        """At each point, a quantity that grows as E|x − x₀| does, and √E(x − x₀)²."""
+        offsets, sd = np.abs(mean - self.origin), np.sqrt(variance)
+        root = np.hypot(offsets, sd)
+        # A skewed quantity's sd can outgrow its mean, which alone decides if it has one sign.
+        by_mean = np.isinf(variance) | np.isinf(self.quantity.side)
+        return np.array([np.where(by_mean, offsets + np.fmin(sd, np.abs(mean)), root), root])
+
+    def _logs(self, sizes: Array, overflowed: Callable[[], Array | float]) -> Array:
+        """With one added, so that the rounding in a quantity that settles cannot seem to grow."""
+        logs = _ORDERS * np.log1p(sizes / self.usual)
+        if np.isfinite(logs).all():
+            return logs
+        instead = np.logaddexp(0, overflowed() - _ORDERS * np.log(self.usual))
+        return np.where(np.isfinite(logs), logs, instead)
+
+    def of_values(self, values: Values, shape: tuple[int, int]) -> Array:
+        """Logs of the mean powers over the variations, by order, point and element."""
+
+        def each(program: Program) -> Array:
+            found = np.broadcast_to(flat(program(values)[0]), (*shape, len(self.origin)))
+            return found.reshape(-1, len(self.origin))
+
+        sizes = np.abs(each(self._program) - self.origin)
+        logs = self._logs(sizes, lambda: _ORDERS * each(self._logarithm))
+        return np.logaddexp.reduce(logs.reshape(2, *shape, -1), axis=2) - np.log(shape[1])
+
+    def of_link(self, batch: Batch) -> tuple[Array, Array]:
+        """Logs of the moments given the outer unknowns, and where a formula says there are none."""
+        assert self.quantity.link is not None
+        linked = self.quantity.link.at(batch)
+        logs = self._logs(self.sizes(*linked.by_any_route()[:2]), linked.log_growth)
+        is_inverse_gamma = isinstance(linked.law, LogGamma) and linked.law.sign < 0
+        if not is_inverse_gamma or linked.moments() is None:
+            return logs, np.zeros(logs.shape, dtype=bool)
+        return logs, linked.law.shape < _ORDERS
+
+    def judge(self, ray: Ray, logs: Array) -> Verdict:
+        units = (_ORDERS * np.log(self.usual)).ravel()
+        return Verdict(*(x.reshape(2, -1) for x in ray.of_values(np.hstack(list(logs)), units)))
+
+
+def judge_tails(solved: Integrated, measures: list[Measure]) -> list[Verdict]:
+    """For each measure, a verdict with a row for each order of moment."""
+    found = {m: Verdict(*np.zeros((2, 2, len(m.origin)), dtype=bool)) for m in measures}
+    for path in solved.rays.paths if measures else ():
+        for measure, verdict in _along(solved, path, measures):
+            found[measure] = found[measure].joined(verdict)
+    for measure, verdict in _within_blocks(solved, measures):
+        found[measure] = found[measure].joined(verdict)
+    return list(found.values())
+
+
+def _quantiles(blocks: list[Block], points: int, draws: int) -> Array:
+    size = sum(block.size for block in blocks)
+    shares = np.random.default_rng(0).uniform(0.02, 0.98, (draws, size))
+    return np.broadcast_to(shares, (points, draws, size))
+
+
+def _along(
+    solved: Integrated, path: Path, measures: list[Measure]
+) -> Iterator[tuple[Measure, Verdict]]:
+    density, steps = solved.density, path.ray.telling_steps()
+    linked = [m.quantity.link.block for m in measures if m.quantity.link]
+    drawn = [b for m in measures if m.quantity.needs_draws for b in m.quantity.blocks]
+    blocks = [b for b in density.blocks if b in linked + drawn]
+    blocks += [b for b in density.predicted if b in linked]
+    width = _DRAWS * max(m.quantity.width for m in measures)
+    logs: dict[Measure, list[Array]] = {m: [] for m in measures}
+    for batch in density.batches(path.points[steps], path.states[steps], blocks, width):
+        for measure, parts in logs.items():
+            if measure.quantity.link:
+                part, has_none = measure.of_link(batch)
+                yield measure, Verdict(has_none.any(axis=1), np.zeros_like(has_none[:, 0]))
+            else:
+                part = _of_draws(solved, measure, batch)
+            parts.append(part)
+    for measure, parts in logs.items():
+        yield measure, measure.judge(path.ray.only(steps), np.concatenate(parts, axis=1))
+
+
+def _of_draws(solved: Integrated, measure: Measure, batch: Batch) -> Array:
+    blocks = measure.quantity.blocks
+    if not blocks:
+        return measure.of_values(batch.outer, (batch.count, 1))
+    first = {b: batch.conditionals[b] for b in blocks if b in solved.density.blocks}
+    shares = _quantiles(blocks, batch.count, _DRAWS)
+    values = completed(Batch(batch.rows, batch.count, batch.outer, first), shares)[0]
+    values = with_predicted(values, blocks[len(first) :], shares[..., sum(b.size for b in first) :])
+    return measure.of_values(values, (batch.count, _DRAWS))
+
+
+def _within_blocks(
+    solved: Integrated, measures: list[Measure]
+) -> Iterator[tuple[Measure, Verdict]]:
+    density, rays = solved.density, solved.rays
+    lines = Lines(density, rays.centre, rays.states[0])
+    open_ = [m for m in measures if m.quantity.blocks and not _has_formula(solved, m.quantity)]
+    blocks = dict.fromkeys(block for m in open_ for block in m.quantity.blocks)
+    aside = list(_aside(solved)) if any(isinstance(b, LocalBlock) for b in blocks) else []
+    for block in blocks:
+        mine = [m for m in open_ if block in m.quantity.blocks]
+        children = [b for b in blocks if b in density.predicted and b.parents & block.unknowns]
+        cost = sum(m.quantity.node.size for m in mine) * 100 + sum(b.cost for b in children)
+        for start in [lines, *(aside if isinstance(block, LocalBlock) else [])]:
+            # Away from the mode, one element of each variable shows whether the form has changed.
+            for ray, values in start.rays(block, cost if start is lines else np.inf):
+                steps = ray.telling_steps()
+                moved = {u: x[0, steps, None] if x.shape[1] > 1 else x for u, x in values.items()}
+                moved = with_predicted(moved, children, _quantiles(children, len(steps), 1))
+                for measure in mine:
+                    logs = measure.of_values(moved, (len(steps), 1))
+                    diverges, in_doubt = measure.judge(ray.only(steps), logs)
+                    yield measure, Verdict(diverges, in_doubt & (start is lines))
+
+
+def _has_formula(solved: Integrated, quantity: Quantity) -> bool:
+    """Whether its moments given the outer unknowns need no rule."""
+    if quantity.link is None or isinstance(quantity.link.block, LocalBlock):
+        return False
+    rays = solved.rays
+    (batch,) = solved.density.batches(rays.centre[None], rays.states[:1], quantity.blocks)
+    return quantity.link.at(batch).moments() is not None
+
+
+def _aside(solved: Integrated) -> Iterator[Lines]:
+    for ray, points, states, _ in solved.rays.paths:
+        moves = np.abs(points[: len(ray.logs)] - solved.rays.centre).max(axis=1, initial=0)
+        step = np.cumprod((moves < _ASIDE) & (ray.rounding < FINE)).sum() - 1
+        if step >= 0 and moves[0] and not ray.is_tilted:
+            yield Lines(solved.density, points[step], states[step])
