@@ -78,3 +78,14 @@ def test_scipys_newer_distributions_serve_as_components():
     )
     assert newer.log_evidence == pytest.approx(frozen.log_evidence)
     assert newer.n_components().mean() == pytest.approx(frozen.n_components().mean())
+
+
+@pytest.mark.parametrize("discount", [0, 0.4])
+def test_the_number_of_clusters_given_the_concentration_is_the_restaurants(discount):
+    law = UnknownConcentration(prior=eb.Gamma(shape=1, rate=1), discount=discount)
+    alpha = np.linspace(0.1, 9, len(COUNTS))
+    expected = [
+        eb.ChineseRestaurant(concentration=each, discount=discount).n_clusters(6).logpmf(k)
+        for each, k in zip(alpha, COUNTS, strict=True)
+    ]
+    assert_allclose(law.log_chance_given(6, COUNTS, {"concentration": alpha}), expected)

@@ -69,11 +69,21 @@ class PartitionLaw(Value, ABC):
 
     def n_clusters_chances(self, n: int, most: int) -> Floats:
         """The probabilities of 1, 2, ..., ``most`` clusters, which are Vₙ(k) S(n, k)."""
+        return np.exp(self.log_v(n, most)[1:] + self._log_stirling(n, most))
+
+    def log_chance_given(self, n: int, k: Ints, unknowns: Unknowns) -> Floats:
+        """The log probability of ``k`` clusters among ``n`` rows, given the law's unknowns."""
+        alpha = np.asarray(self.concentration_of(unknowns), dtype=float)
+        log_v = -log_rising(alpha + 1, n - 1)
+        for tables in range(1, k.max()):
+            log_v = log_v + np.log(np.where(tables < k, alpha + tables * self.discount, 1))
+        return log_v + self._log_stirling(n, int(k.max()))[k - 1]
+
+    def _log_stirling(self, n: int, most: int) -> Floats:
         from .stirling import stirling_ratios  # loads Numba
 
         ratios = stirling_ratios(n, most, float(self.discount))
-        log_stirling = self.log_cohesion(n) - np.cumsum([0, *np.log(ratios[1:])])
-        return np.exp(self.log_v(n, most)[1:] + log_stirling)
+        return self.log_cohesion(n) - np.cumsum([0, *np.log(ratios[1:])])
 
     def log_next(self, n: int, k: Ints) -> tuple[Floats, Floats]:
         """The next row's log chances: of joining, for each unit of size − discount; of opening."""

@@ -77,6 +77,22 @@ def test_a_mean_drawn_apart_from_its_precision_fails_on_the_log_prior():
     assert verdicts[["mu", "precision", "log_prior"]].tolist() == ["pass", "pass", "fail"]
 
 
+@pytest.mark.slow
+def test_a_number_of_clusters_drawn_apart_from_the_concentration_fails_on_the_log_prior():
+    """Draws from the prior have the right ranks in all but the likelihood, which a dict lacks."""
+    prior = eb.DPMixture(concentration=eb.Gamma(shape=1, rate=0.2), base=MEAN)
+
+    def fit(y, random_seed, order=1):
+        rng = np.random.default_rng(random_seed)
+        alpha = rng.exponential(5, (2, 30, 1))
+        opens = rng.random((2, 30, len(y))) < alpha / (alpha + np.arange(len(y)))
+        return {"concentration": alpha[..., 0], "n_clusters": opens.sum(axis=-1)[::order]}
+
+    calibrate(prior, 20, fit, simulations=50).assert_passed()
+    table = calibrate(prior, 20, partial(fit, order=-1), simulations=50).table
+    assert table.index[table["verdict"] == "fail"].tolist() == ["log_prior[n_clusters]"]
+
+
 def test_a_sampler_that_ignores_the_data_fails_on_the_log_likelihood_alone():
     report = calibrate(BOTH, 10, lambda y, random_seed: BOTH.draw(50, 2, random_seed))
     assert report.verdict == "fail"

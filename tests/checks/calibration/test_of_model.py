@@ -124,6 +124,8 @@ def test_variables_keep_names_that_the_report_also_uses():
     assert report.table.index.tolist() == names
     assert report.table.index[report.table["verdict"] == "fail"].tolist() == names[3:6]
     assert len(report.idata["prior_sbc"].data_vars) == len(names)
+    with pytest.raises(ValueError, match="a variable named 'draw'"):
+        calibrate(model)
 
 
 def test_data_that_also_inform_the_model_keep_their_real_values_there():

@@ -20,7 +20,7 @@ from ...mixture.hierarchical import likelihood as grouped
 from ...mixture.hierarchical.fit import HierarchicalFit
 from ...mixture.hierarchical.prior import HierarchicalDPMixture
 from ...mixture.likelihood import log_likelihood_at, log_likelihood_draws
-from ...mixture.priors import MixturePrior
+from ...mixture.priors import MixturePrior, partition_law
 from ...process.dirichlet import DirichletProcess, as_categories
 from ..compare.draws import Axes, element_names, posterior_of, read_variables, require_shape
 from ..compare.matching import require_among, submodel
@@ -178,10 +178,22 @@ class _Mixture(Experiment):
     def _log_densities(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any
     ) -> dict[str, Pair]:
-        if not isinstance(result, MixtureFit):
-            return {}
-        at_truth = log_likelihood_at(self.prior, truth, y, **self.row_data)
-        return {LOG_LIKELIHOOD: (at_truth, log_likelihood_draws(result))}
+        densities = {}
+        if "n_clusters" in variables and variables.keys() & {"concentration", "n_components"}:
+            true = {name: np.array([[truth[name]]]) for name in variables}
+            densities[f"{LOG_PRIOR}[n_clusters]"] = self._link(true).item(), self._link(variables)
+        if isinstance(result, MixtureFit):
+            at_truth = log_likelihood_at(self.prior, truth, y, **self.row_data)
+            densities[LOG_LIKELIHOOD] = at_truth, log_likelihood_draws(result)
+        return densities
+
+    def _link(self, unknowns: Unknowns) -> Floats:
+        """The prior's term that ties the number of clusters to the unknown that governs it."""
+        k = unknowns["n_clusters"].astype(int)
+        with np.errstate(all="ignore"):
+            possible = k.clip(1, self.n_obs)
+            logs = partition_law(self.prior).log_chance_given(self.n_obs, possible, unknowns)
+        return np.where(k == possible, logs, -np.inf)
 
 
 @experiment_for.register(HierarchicalDPMixture)

@@ -52,6 +52,11 @@ class ModelSimulation:
         self._lengths, self._nuts_options = lengths, nuts_options
         self._free = [rv.name for rv in model.free_RVs]
         derived = [variable.name for variable in model.deterministics]
+        if fit is None and (taken := [n for n in ("chain", "draw") if n in model.named_vars]):
+            raise ValueError(
+                f"The model has a variable named {taken[0]!r}, which is also the name of a "
+                "dimension of a sampler's draws. Rename it."
+            )
         self._ranked = self._free if var_names is None else list(dict.fromkeys(var_names))
         if unknown := [name for name in self._ranked if name not in [*self._free, *derived]]:
             raise ValueError(f"var_names has {unknown}, but the model {[*self._free, *derived]}.")
