@@ -22,7 +22,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 PROJECT = ROOT / "pyproject.toml"
 
-IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]
+#: Each worker starts on a run of neighbouring tests, which share compiled code and fixtures.
+IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 QUICK_TESTS = ["pytest", *IN_PARALLEL, "-m", "not slow and not notebooks"]
 COMPILED = ["tests/mixture/sampler", "tests/mixture/clusters", "tests/_numerics/test_lanes.py"]
 #: For each job, the extras that it needs and the modules that it runs.
@@ -70,6 +71,21 @@ def run(home: Path, module: list) -> None:
         sys.exit(status)
 
 
+def settings_for(job: str, home: Path) -> dict:
+    settings = {}
+    if job in ("test", "bounds", "floors"):
+        # The workers fill the cores already, and BLAS's idle threads would spin beside them.
+        settings["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", "1")
+    if job == "bounds":
+        settings["NUMBA_BOUNDSCHECK"] = "1"
+    if job == "floors":
+        # Two versions of Numba would overwrite each other's compiled code.
+        settings["NUMBA_CACHE_DIR"] = str(home / "numba")
+        flags = f"base_compiledir='{(home / 'pytensor').as_posix()}'"
+        settings["PYTENSOR_FLAGS"] = f"{os.environ.get('PYTENSOR_FLAGS', '')},{flags}"
+    return settings
+
+
 def main(job: str = "", *arguments: str) -> None:
     if job not in JOBS:
         sys.exit(__doc__)
@@ -78,8 +94,7 @@ def main(job: str = "", *arguments: str) -> None:
     extras, modules = JOBS[job]
     home = ROOT / (".venv-floors" if job == "floors" else ".venv")
     install(home, ["--editable", f".{extras}", *(lowest_versions() if job == "floors" else [])])
-    if job == "bounds":
-        os.environ["NUMBA_BOUNDSCHECK"] = "1"
+    os.environ.update(settings_for(job, home))
     for module in modules:
         run(home, [*module, *arguments])
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -8,6 +9,8 @@ from hypothesis import settings
 os.environ["MPLBACKEND"] = "Agg"
 # A shell's background job ignores Ctrl-C, and the tests of it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# PyTensor and Numba keep millions of objects, which each full collection must walk through.
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -26,9 +29,9 @@ def rng():
     return np.random.default_rng(20)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def dask_executor(tmp_path_factory):
-    """A real cluster of two worker processes, on loopback.
+    """A real cluster of two worker processes, on loopback. Even idle, it takes an eighth of a core.
 
     The workers cannot import test modules: send them the package's functions, lambdas or closures.
     """
