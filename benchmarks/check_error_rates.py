@@ -69,6 +69,10 @@ def one_unknown(drawn, target, scores, rng):
     return {"x": chains.following(drawn, scores(rng))}, {"x": target}
 
 
+def with_a_gap(target, scores, rng):
+    return {"x": chains.following(target, chains.with_a_gap(scores(rng)))}, {"x": target}
+
+
 def normal_gamma(scores, rng):
     return chains.normal_gamma_draws(NORMAL_GAMMA, scores(rng), scores(rng)), NORMAL_GAMMA
 
@@ -158,6 +162,9 @@ def cases():
     for slip in chains.common_slips(np.random.default_rng(0)):
         if not slip.startswith("none"):
             yield f"slip | {slip}", lambda rng, slip=slip: chains.common_slips(rng)[slip]
+    for run, scores in RUNS.items():
+        for name in FAMILIES:
+            yield f"gap | {run} | {name}", partial(with_a_gap, TARGETS[name], scores)
 
 
 def main():

@@ -23,6 +23,13 @@ def sticky(shape, rng, rho=0.9):
     return np.take_along_axis(rng.standard_normal(shape), last_move, axis=1)
 
 
+def with_a_gap(scores):
+    """None at 0.45 < |z| < 0.95, where 31% of the mass lies: each moves to the nearer side."""
+    size = np.abs(scores)
+    moved = np.where(size < 0.7, (size - 0.45) * 0.45 / 0.25, 0.95 + (size - 0.7))
+    return np.where((size > 0.45) & (size < 0.95), np.sign(scores) * moved, scores)
+
+
 def following(distribution, scores):
     return distribution.ppf(special.ndtr(scores))
 

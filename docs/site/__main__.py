@@ -1,7 +1,7 @@
 """Build the documentation site in build/site. Any arguments go to Sphinx.
 
-The README, the manual and the notebooks are copied to build/site-source, in their own folders, so
-that the links which work in the repository work in the site too. Contents and reference are added.
+The README, changelog, manual and notebooks are copied to build/site-source, in their own folders,
+so that links which work in the repository work in the site too. Contents and reference are added.
 """
 
 import shutil
@@ -18,7 +18,7 @@ SOURCE, SITE = ROOT / "build/site-source", ROOT / "build/site"
 
 
 def copy_pages() -> None:
-    for pattern in ["docs/*.*", "notebooks/*.*", "benchmarks/*.*"]:
+    for pattern in ["CHANGELOG.md", "docs/*.*", "notebooks/*.*", "benchmarks/*.*"]:
         for path in ROOT.glob(pattern):
             copy = SOURCE / path.relative_to(ROOT)
             copy.parent.mkdir(parents=True, exist_ok=True)

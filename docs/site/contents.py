@@ -38,7 +38,9 @@ def manual(root: Path) -> str:
 
 def pages(root: Path) -> dict[str, str]:
     """The text of each page, by its path in the site's source."""
-    sections = toctree(["docs/index", "notebooks/index", "reference/index"], ":hidden:")
+    sections = toctree(
+        ["docs/index", "notebooks/index", "reference/index", "CHANGELOG"], ":hidden:"
+    )
     notebooks = sorted(path.stem for path in root.glob("notebooks/*.ipynb"))
     return {
         "index.md": (root / "README.md").read_text("utf-8") + sections,

@@ -82,21 +82,13 @@ def test_a_wrong_shape_is_caught_though_mean_and_sd_are_right(rng):
 class TestBetweenTheQuantiles:
     """Faults that leave the moments, the three quantiles and the tails nearly as they should be."""
 
-    @staticmethod
-    def with_a_gap(scores):
-        """None at 0.45 < |z| < 0.95, where 31% of the mass lies: each moves to the nearer side."""
-        size = np.abs(scores)
-        inner, outer = (size - 0.45) * 0.45 / 0.25, 0.95 + (size - 0.7)
-        moved = np.where(size < 0.7, inner, outer)
-        return np.where((size > 0.45) & (size < 0.95), np.sign(scores) * moved, scores)
-
     @pytest.mark.parametrize("by_draws", [False, True])
     @pytest.mark.parametrize("scores", [chains.independent, partial(chains.sticky, rho=0.5)])
     def test_a_gap_is_found_and_placed(self, scores, by_draws, rng):
         exact = rng.normal(size=(4, 5000)) if by_draws else stats.norm()
         right = scores(SHAPE, rng)
         check_one(right, exact).assert_passed()
-        report = check_one(self.with_a_gap(right), exact)
+        report = check_one(chains.with_a_gap(right), exact)
         (label,) = [statistic for _, statistic in off(report) if statistic.startswith("share in")]
         ends = sorted(abs(float(end)) for end in re.findall(r"-?[\d.]+", label))
         assert_allclose(ends, [0.45, 0.95], atol=0.06)
