@@ -96,6 +96,14 @@ class TestBetweenTheQuantiles:
             report.table.loc[("x", label), "exact"], np.ptp(stats.norm.cdf(ends)), atol=0.02
         )
 
+    @pytest.mark.parametrize("by_draws", [False, True])
+    def test_draws_stored_to_six_digits_are_not_taken_for_heaps(self, by_draws, rng):
+        law = stats.norm(1200, 0.3)
+        exact = law.rvs((4, 5000), rng) if by_draws else law
+        stored = law.rvs((4, 20_000), rng).round(2)
+        table = check_one(stored, exact).table.loc["x"]
+        assert table.filter(like="share in", axis=0)["p_value"].item() > 1e-3
+
     def test_a_heap_and_a_coarse_grid_are_found(self, rng):
         draws = rng.normal(size=SHAPE)
         heap = np.where(np.abs(draws - 1) < 0.1, 1 + (draws - 1) / 100, draws)

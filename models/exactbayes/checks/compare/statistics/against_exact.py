@@ -10,7 +10,7 @@ from ...._core.convergence import ess_of_mean
 from ...._core.types import Distribution, Floats
 from ...._numerics.distributions import is_discrete
 from ..quantity import Mean, Quantity
-from .intervals import cell_edges, furthest_interval, within
+from .intervals import between_rounded, cell_edges, furthest_interval, within
 from .standard_errors import (
     DRAWS_A_KURTOSIS,
     QUANTILES,
@@ -70,7 +70,8 @@ class AgainstExact:
         if self.smooth:
             gaps |= self._scores(exact, gaps) | self._quantiles(exact, quantiles)
             gaps |= gaps_of_reach(self.draws, exact, self.ess)
-            gaps |= self._interval(exact, exact.ppf(cell_edges(self.ess)))
+            cuts = np.asarray(exact.ppf(cell_edges(self.ess)), dtype=float)
+            gaps |= self._interval(exact, between_rounded(self.draws, cuts))
         elif sharp.any():
             nearest = np.abs(special.ndtr(_SCORES[sharp]) - np.c_[list(QUANTILES.values())])
             gaps |= self._events(exact, np.unique(nodes[sharp][nearest.argmin(axis=1)]))

@@ -8,7 +8,7 @@ from scipy import special
 from ...._core.convergence import ess_of_mean
 from ...._core.types import Floats
 from ..quantity import Quantity, Reference
-from .intervals import cell_edges, furthest_interval, within
+from .intervals import between_rounded, cell_edges, furthest_interval, within
 from .standard_errors import (
     DRAWS_A_KURTOSIS,
     QUANTILES,
@@ -20,6 +20,8 @@ from .standard_errors import (
 
 #: Two samplers' routes to one number may differ by this share of it, in single precision.
 _ROUNDING = 1e-6
+#: With fewer different values than this for each draw, a quantity has no continuous part.
+_FEW_LEVELS = 0.05
 
 
 def is_constant(target: Reference) -> bool:
@@ -111,7 +113,12 @@ class AgainstReference:
             return self._average(ours, theirs, most_ess=self.ess)
 
         cuts = self.target.ppf(cell_edges(ess))
-        cuts = np.unique(cuts + self._blur(cuts))
+        if self.smooth:
+            cuts = np.unique(between_rounded(self.draws, between_rounded(self.reference, cuts)))
+        elif _may_be_rounding_error(self.reference):
+            return {}
+        else:
+            cuts = np.unique(cuts + self._blur(cuts))
         return furthest_interval(self.draws, cuts, self.target.cdf(cuts), judge)
 
     def _blur(self, cuts: Floats) -> Floats:
@@ -182,6 +189,15 @@ class AgainstReference:
 def _together(*sizes: float, error: float = 0.0) -> float:
     """The size of one sample that has the errors of all these samples, and ``error`` sds more."""
     return 1 / (sum(1 / size for size in sizes) + error**2)
+
+
+def _may_be_rounding_error(values: Floats) -> bool:
+    """A sum that should be 0 takes a few values again and again, and each route to it others.
+
+    So does a function of counts, but those are scanned themselves.
+    """
+    levels = np.unique(values)
+    return bool((levels != np.rint(levels)).any() and len(levels) < _FEW_LEVELS * values.size)
 
 
 def _are_distinct(target: Reference) -> bool:

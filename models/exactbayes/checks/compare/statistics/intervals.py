@@ -22,12 +22,26 @@ INTERVAL = "share in"
 _DRAWS_A_CELL = 20
 #: The intervals number half the square of the cells, so finer ones cost more than they show.
 _FEWEST_CELLS, _MOST_CELLS = 4, 128
+#: The largest relative step between numbers of six digits, which CmdStan has long written.
+_STORED_STEP = 1e-5
 
 
 def cell_edges(ess: float) -> Floats:
     """As shares of the mass."""
     cells = int(np.clip(ess / _DRAWS_A_CELL, _FEWEST_CELLS, _MOST_CELLS))
     return np.arange(1, cells) / cells
+
+
+def between_rounded(draws: Floats, cuts: Floats) -> Floats:
+    """The cuts, moved half way between two draws wherever rounding may be all that parts those.
+
+    Rounding carries no draw across such a point, so it leaves the shares as they were.
+    """
+    ordered = np.sort(draws, axis=None)
+    after = np.searchsorted(ordered, cuts, "right").clip(1, len(ordered) - 1)
+    lower, upper = ordered[after - 1], ordered[after]
+    is_step = (lower <= cuts) & (cuts < upper) & (upper - lower <= _STORED_STEP * np.abs(cuts))
+    return np.where(is_step, (lower + upper) / 2, cuts)
 
 
 def furthest_interval(
