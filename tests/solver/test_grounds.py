@@ -154,3 +154,15 @@ def test_a_robust_regression_is_only_cross_checked():
     solution = solved(lambda: pm.StudentT("y", 4, mu=line(), sigma=1, observed=X + np.sin(9 * X)))
     assert not solution.is_proved
     assert "searched for" in solution.method
+
+
+def test_a_narrow_term_of_a_sum_is_found_under_a_wide_one_among_five_unknowns():
+    centres, sds = np.array([[0.0] * 5, [3, -2, 1, 4, -3]]), np.array([[1.0], [0.02]])
+
+    def write():
+        x = pm.Normal("x", 0, 4, shape=5)
+        pm.Potential("hills", pt.logsumexp(pm.logp(pm.Normal.dist(centres, sds), x).sum(axis=1)))
+
+    kept = 16 / (16 + sds**2)
+    exact = Sum(stats.norm.logpdf(centres, 0, np.hypot(4, sds)).sum(axis=1))
+    assert_within_error(solved(write), {"x": exact.moments(centres * kept, sds**2 * kept)}, 0.02)

@@ -1,7 +1,7 @@
 """The search for modes. No search can prove that it missed none, so it looks widely."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -9,14 +9,19 @@ from scipy import special, stats
 
 from ..blocks.collapsed import Collapsed
 from ..errors import improper, listed, refusal
-from ..graph.node import Array, Program
+from ..graph import arrays
+from ..graph.node import Array, Program, ancestors, by_point
 from .climbing import climb, evaluations
 from .prior import Prior
 from .scanning import peaks_along
 
 MOST_MODES = 48
-#: A mode is dropped if its share of the mass, and of each variance, is below exp(−this).
-_NEGLIGIBLE = 25
+#: A mode is dropped if its share of the mass, and of each variance, is below this.
+_NEGLIGIBLE = 1e-10
+#: The error that modes beyond the most may make before a model is refused.
+_MOST_LEFT_OUT = 0.01
+#: The most terms of sums of densities that are each climbed by themselves.
+_MOST_SUMMANDS = 24
 #: Operations to spend on each stage of the search, where that buys more than its minimum.
 _EFFORT = 1e8
 #: A point so many sds out, squared, counts for no more than this in a variance.
@@ -78,10 +83,11 @@ def find_modes(
     ]
     modes: list[Mode] = []
     starts = points[np.unique([*chosen, usable[0]])]
+    starts = np.vstack([starts, *_peaks_of_summands(density, starts[np.argsort(-density(starts))])])
     while len(starts):
         fresh = _add_modes(density, modes, starts)
         modes = _weighty(density, modes)
-        fresh = [mode for mode in fresh if mode in modes]
+        fresh = [mode for mode in fresh if mode in modes[:MOST_MODES]]
         if is_unimodal or not fresh:
             break
         top = max(mode.height for mode in modes)
@@ -110,16 +116,29 @@ def with_modes_at(
 
 
 def _weighty(density: Collapsed, modes: list[Mode]) -> list[Mode]:
-    """Those that matter for their mass, or for their distance, heaviest first."""
-    modes = sorted(modes, key=lambda mode: -mode.log_mass)
-    offsets = np.array([mode.centre for mode in modes]) - modes[0].centre
-    distances = np.abs(offsets / np.linalg.norm(modes[0].axes, axis=0)).max(axis=1)
-    log_leverages = np.log(np.clip(distances**2 / 30, 1, MOST_LEVERAGE))
-    least = modes[0].log_mass - _NEGLIGIBLE
-    modes = [m for m, gain in zip(modes, log_leverages, strict=True) if m.log_mass + gain >= least]
-    if len(modes) > MOST_MODES:
+    """Those that matter for their mass, or for their distance, weightiest first."""
+    effects = _effects(modes)
+    heaviest = np.array([mode.log_mass for mode in modes]).argmax()
+    order = np.argsort(-np.where(np.arange(len(modes)) == heaviest, np.inf, effects))
+    modes = [modes[k] for k in order if effects[k] > _NEGLIGIBLE]
+    if left_out(modes) > _MOST_LEFT_OUT:
         raise refusal(f"the posterior of {listed(density.names)} has over {MOST_MODES} modes")
     return modes
+
+
+def _effects(modes: list[Mode]) -> Array:
+    """Roughly how far each mode moves a mean or an sd, in sds."""
+    shares = special.softmax([mode.log_mass for mode in modes])
+    centres = np.array([mode.centre for mode in modes])
+    squares = (centres - shares @ centres) ** 2
+    variances = shares @ (squares + [(mode.axes**2).sum(axis=0) for mode in modes])
+    return shares * np.clip(np.nan_to_num(squares / variances).max(axis=1), 1, MOST_LEVERAGE)
+
+
+def left_out(modes: list[Mode]) -> float:
+    """The error from integrating around only the first ``MOST_MODES``."""
+    # A mode's mass is known only as well as a Normal fits it.
+    return 10 * float(_effects(modes)[MOST_MODES:].sum()) if modes else 0.0
 
 
 def raise_for_no_density(density: Collapsed, points: Array) -> None:
@@ -156,7 +175,28 @@ def _scattered(density: Collapsed, prior: Prior, effort: float, rng: np.random.G
     shares = stats.qmc.Sobol(len(prior.start), rng=rng).random_base2(power) + 2.0**-31
     near, far = np.split(shares, [len(shares) // 4])
     steps = stats.t.ppf(near, 2) * rng.choice([0.3, 1, 3, 30], (len(near), 1))
-    return np.vstack([prior.start, prior.start + steps, prior.ppf(far)])[:, :d]
+    return np.vstack([prior.start, prior.start + steps, prior.ppf(far), prior.draws[: len(far)]])[
+        :, :d
+    ]
+
+
+def _peaks_of_summands(density: Collapsed, starts: Array) -> list[Array]:
+    """A narrow term of a sum of densities hides under a wide one, so climb each term's share."""
+    outer = frozenset(variable.unknown for variable in density.continuous)
+    sums = [n for n in ancestors(density.terms) if n.kind == "logsumexp" and n.unknowns <= outer]
+    peaks, room = [], _MOST_SUMMANDS
+    for node in sorted(sums, key=lambda node: node.inputs[0].size):
+        room -= node.inputs[0].size
+        shares = Program([arrays.log_softmax(node.inputs[0], node.detail)])
+        for k in range(node.inputs[0].size if room >= 0 else 0):
+            peaks.append(climb(partial(_with_share, density, shares, k), starts[:1])[0])
+    return peaks
+
+
+def _with_share(density: Collapsed, shares: Program, k: int, points: Array) -> Array:
+    rows = points.reshape(-1, density.dimension)
+    logs = by_point(shares(density.outer(rows, density.states[:1]))[0], len(rows))[:, k]
+    return density(points) + logs.reshape(points.shape[:-1])
 
 
 def _add_modes(density: Collapsed, modes: list[Mode], starts: Array) -> list[Mode]:

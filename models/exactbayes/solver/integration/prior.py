@@ -28,6 +28,8 @@ class Prior:
         variables = [*density.continuous, *density.discrete]
         draws = _prior_draws(density.graph, variables, rng)
         self.start = np.concatenate([v.unknown.value.ravel() for v in variables]).astype(float)
+        #: Joint draws, which keep what the coordinates have in common.
+        self.draws = np.where(np.isfinite(rows := np.hstack(draws)), rows, self.start)
         #: For each coordinate, its values at ``_KNOTS``.
         self.quantiles: list[Array] = []
         for variable, columns in zip(variables, draws, strict=True):

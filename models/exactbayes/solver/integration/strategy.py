@@ -18,7 +18,7 @@ from .grounds.examination import (
     with_blocks,
 )
 from .integral import Integral, Opinion
-from .modes import Mode, find_modes, raise_for_no_density, with_modes_at
+from .modes import MOST_MODES, Mode, find_modes, left_out, raise_for_no_density, with_modes_at
 from .prior import Prior
 from .tails import Rays, proper_rays
 
@@ -120,13 +120,13 @@ def _settled(
 ) -> tuple[Integral, float]:
     """An integral at whose own points the sums and blocks are fine enough, and their error."""
     while True:
-        integral = _best_integral(density, modes, opinion, rng)
+        integral = _best_integral(density, modes[:MOST_MODES], opinion, rng)
         if density.space.is_open.any() and density.space.follow(_chances(density, integral, rng)):
             _require_affordable(density)
             continue
         changed, error = _refined(density, rng.choice(integral.points, 16, p=integral.weights), rng)
         if not changed:
-            return integral, error
+            return replace(integral, error=integral.error + left_out(modes)), error
 
 
 def _chances(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
