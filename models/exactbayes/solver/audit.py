@@ -15,12 +15,12 @@ import numpy as np
 from .answers.sampling import draws_at_nodes
 from .errors import listed, refusal
 from .graph.model import ModelGraph
-from .graph.node import Array, Node, Program, Values
+from .graph.node import Array, Node, Program, Values, split
 from .graph.reference import Reference, Result, distance
 from .integration.strategy import Integrated
 
 #: Draws at which the graphs are compared, and draws in all. Both are arbitrary.
-_COMPARED, _DRAWS = 2, 8
+_COMPARED, _DRAWS = 2, 16
 #: Differences too small to move an answer: in a log density, and beside any value's own size.
 _NATS, _RELATIVE = 1e-6, 1e-9
 #: The solver's formulas round too, and the bound on PyTensor's rounding is itself measured.
@@ -45,9 +45,11 @@ def audit(solved: Integrated, rng: np.random.Generator) -> None:
     unknowns = [v.unknown for v in graph.variables]
     rows = draws_at_nodes(solved, unknowns, _DRAWS, rng)
     draws = [
-        {u: x[i].reshape(1, 1, *u.shape) for u, x in zip(unknowns, rows, strict=True)}
+        {u: x[i].reshape(u.example.shape) for u, x in zip(unknowns, rows, strict=True)}
         for i in range(_DRAWS)
     ]
+    _require_assertions(solved, draws)
+    _require_possible(solved, draws)
     comparison = Comparison(graph)
     for draw in draws[:_COMPARED]:
         comparison.require_same(draw, is_draw=True)
@@ -55,6 +57,34 @@ def audit(solved: Integrated, rng: np.random.Generator) -> None:
     for point in far:
         comparison.require_same(point)
     _require_same_sum(solved, [*draws[:_COMPARED], *far])
+
+
+def _require_assertions(solved: Integrated, draws: list[Values]) -> None:
+    """Where one fails, PyMC has no density to compare with. The graph leaves them all out."""
+    density, nodes = solved.density, solved.nodes
+    discrete = [v.unknown for v in density.discrete]
+    states = np.unique(nodes.states[nodes.weights > _RELATIVE], axis=0)
+    for test in dict.fromkeys(density.graph.identities):
+        points = [split(states[:, None], discrete)] if test.unknowns <= set(discrete) else draws
+        program = Program([test])
+        if density.graph.chance not in test.unknowns and not all(
+            program(point)[0].all() for point in points
+        ):
+            names = listed(sorted(u.detail for u in test.unknowns) or density.graph.factors)
+            raise refusal(
+                f"a constraint that PyMC asserts on {names}, such as a sum of one or an index in "
+                "range, fails"
+            )
+
+
+def _require_possible(solved: Integrated, draws: list[Values]) -> None:
+    """A variable that was left out of the integral must have a density where it is drawn."""
+    factors = solved.density.graph.factors
+    for variable in (v for block in solved.density.predicted for v in block.variables):
+        program = Program([factors[variable.name]])
+        # At the edge of a support, an interpolated draw may once in a while fall just outside.
+        if sum(_is_zero(*program(draw)) for draw in draws) > 1:
+            raise refusal(f"{variable.name} has no density at some likely values of its parameters")
 
 
 def _far_points(draws: list[Values], rng: np.random.Generator) -> Iterator[Values]:
@@ -81,7 +111,7 @@ class Comparison:
         self._pairs = [
             _Pair(f"the value of {name}", values[name], theirs, is_log_density=False)
             for name, theirs in source.values.items()
-            if graph.chance not in values[name].unknowns
+            if values[name].size and graph.chance not in values[name].unknowns
         ]
         self._pairs += [
             _Pair(f"the log density of {name}", graph.factors[name], theirs, is_log_density=True)
@@ -90,6 +120,7 @@ class Comparison:
         self._pairs += [
             _Pair(f"the Jacobian of {name}", variables[name].log_jacobian, x, is_log_density=True)
             for name, x in source.log_jacobians.items()
+            if name in variables
         ]
         self._inputs, self._program = source.unknowns, Program(pair.ours for pair in self._pairs)
         self._plain, self._careful = Reference(source), Reference(source, with_errors=True)
@@ -98,7 +129,7 @@ class Comparison:
         """Away from the draws, a quantity on which PyTensor raises an error is passed over."""
         ours = {p: x[0, 0, ...] for p, x in zip(self._pairs, self._program(point), strict=True)}
         given = {
-            self._inputs[u]: np.array(x[0, 0], self._inputs[u].dtype) for u, x in point.items()
+            x: np.array(point.get(u, u.example)[0, 0], x.dtype) for u, x in self._inputs.items()
         }
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             results = self._plain((pair.theirs for pair in ours), given)
@@ -121,7 +152,8 @@ class Comparison:
 
 def _is_zero(log_density: Any) -> bool:
     """Samplers reject a NaN just as they do −∞."""
-    return not np.sum(log_density, dtype=float) > _LOWEST
+    with np.errstate(all="ignore"):
+        return not np.sum(log_density, dtype=float) > _LOWEST
 
 
 def _gap(pair: _Pair, ours: Array, result: Result) -> str:

@@ -58,11 +58,11 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
     if model is not None and not isinstance(model, pm.Model):
         raise TypeError(f"solve needs a pm.Model, not a {type(model).__name__}.")
     model = pm.modelcontext(model)
-    if not model.free_RVs:
-        raise NotSolvableError("The model has no free variables, so there is nothing to solve.")
     rng, progress = np.random.default_rng(random_seed), Progress(progressbar)
     with progress:
         graph = ModelGraph(model)
+        if not graph.variables:
+            raise NotSolvableError("The model has no free variables, so there is nothing to solve.")
         plan = make_plan(graph)
         try:
             solved = _follow(plan, graph, progress, rng)

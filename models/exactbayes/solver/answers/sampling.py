@@ -193,13 +193,10 @@ def weighted_draws(solved: Integrated, node: Node, seed: int) -> Sample:
 
 
 def probe(solved: Integrated, rng: np.random.Generator) -> None:
-    """Hold each block's account of the density, and PyMC's own assertions, to the whole model's."""
+    """Hold each block's account of the density to the whole model's."""
     density, nodes = solved.density, solved.nodes
     rows = rng.choice(len(nodes.weights), 8, p=nodes.weights)
-    size, identities = (
-        sum(block.size for block in density.blocks),
-        Program(density.graph.identities),
-    )
+    size = sum(block.size for block in density.blocks)
     for batch in density.batches(nodes.points[rows], nodes.states[rows]):
         values, expected = completed(batch, _random(rng, batch.count, 4, size))
         (there, rounding), (centre, _) = density.joint(values), density.joint(batch.at_centre)
@@ -209,10 +206,3 @@ def probe(solved: Integrated, rng: np.random.Generator) -> None:
         if wrong.any():
             names = listed(v.name for block in density.blocks for v in block.variables)
             raise refusal(f"the density of {names} does not have the form that its graph implies")
-        starts = {node: node.example for block in density.predicted for node in block.unknowns}
-        values |= starts
-        if not all(np.all(holds) for holds in identities(values)):
-            names = listed(density.graph.factors)
-            raise refusal(
-                f"a constraint that PyMC asserts among {names}, such as a sum of one, fails"
-            )

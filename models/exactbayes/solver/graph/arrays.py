@@ -151,7 +151,7 @@ def reduce(kind: str, x: Node, axes: Sequence[int] | None = None) -> Node:
     function = _logsumexp if kind == "logsumexp" else _REDUCTIONS[kind]
     limits = {
         "sum": bounds.total(x.bounds, terms),
-        "prod": bounds.POSITIVE if x.bounds.positive else bounds.ANYTHING,
+        "prod": bounds.POSITIVE if x.bounds.positive and x.is_float else bounds.ANYTHING,
         "logsumexp": bounds.REAL if x.bounds.finite else bounds.ANYTHING,
         "all": bounds.TRUTH,
         "any": bounds.TRUTH,

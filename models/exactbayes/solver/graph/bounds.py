@@ -3,7 +3,7 @@
 It proves such things as that a scale is positive, which removes the tests that PyMC wraps around a
 density. A lower bound of ``TINY`` stands for "above zero" and an upper one of ``HUGE`` for
 "finite", and likewise their negatives. Arithmetic keeps them as symbols, so every other bound is a
-plain number, in whatever units. Bounds hold to within rounding, and say nothing of a NaN.
+plain number, in whatever units. Bounds hold to within rounding. Finite ones rule out a NaN.
 """
 
 from collections.abc import Callable

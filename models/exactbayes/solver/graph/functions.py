@@ -83,7 +83,13 @@ def _rising(name: str, image: Bounds) -> Callable[[Bounds], Bounds]:
 
 
 def _of_two(choose: Any) -> Callable[[Bounds, Bounds], Bounds]:
-    return lambda x, y: Bounds(choose(x.lower, y.lower), choose(x.upper, y.upper))
+    def of_two(x: Bounds, y: Bounds) -> Bounds:
+        # What has no finite bounds may be a NaN, which would pass through.
+        if not all(each.finite or each.lower == each.upper for each in (x, y)):
+            return b.ANYTHING
+        return Bounds(choose(x.lower, y.lower), choose(x.upper, y.upper))
+
+    return of_two
 
 
 def _root(x: Bounds) -> Bounds:
@@ -101,7 +107,7 @@ BOUNDS: dict[str, Callable[..., Bounds]] = {
     "sqr": lambda x: b.multiply(b.absolute(x), b.absolute(x)),
     "sqrt": _root,
     "abs": b.absolute,
-    "sign": lambda x: Bounds(np.sign(x.lower), np.sign(x.upper)),
+    "sign": lambda x: Bounds(np.sign(x.lower), np.sign(x.upper)) if x.finite else b.ANYTHING,
     "exp": _rising("exp", POSITIVE),
     "expm1": _rising("expm1", Bounds(-BELOW_ONE, b.HUGE)),
     "log": b.logarithm,

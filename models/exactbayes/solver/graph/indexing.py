@@ -21,13 +21,23 @@ def subtensor(op: Any, x: Node, *indices: Node) -> Node:
     return arrays.pick(x, _varying_positions(op, x, indices))
 
 
+def in_range(op: Any, x: Node, *indices: Node) -> list[Node]:
+    """The tests that indices which depend on an unknown must pass, unless they always do."""
+    tests = [
+        test
+        for axis, at in _varying(op, indices).items()
+        for test in (elementwise("le", -x.shape[axis], at), elementwise("lt", at, x.shape[axis]))
+    ]
+    return [test for test in tests if not test.equals(1)]
+
+
+def _varying(op: Any, indices: Sequence[Node]) -> dict[int, Node]:
+    entries = enumerate(_index(op, indices))
+    return {axis: x for axis, x in entries if isinstance(x, Node) and not x.is_constant}
+
+
 def _varying_positions(op: Any, x: Node, indices: Sequence[Node]) -> Node:
-    entries = _index(op, indices)
-    varying = {
-        axis: entry
-        for axis, entry in enumerate(entries)
-        if isinstance(entry, Node) and not entry.is_constant
-    }
+    varying = _varying(op, indices)
     if len(varying) < sum(not index.is_constant for index in indices) or any(
         index.example.dtype == bool for index in indices
     ):

@@ -17,7 +17,7 @@ from ..errors import NotSolvableError, listed, refusal
 from . import priors
 from .algebra import elementwise
 from .bounds import HUGE, Bounds
-from .node import Node, Program, ancestors, constant, unknown
+from .node import Node, Program, ancestors, constant, unknown, unreadable
 from .reference import Source
 from .transforms import chosen_transform, stand_in, transformed
 from .translate import Translator, lowered
@@ -25,6 +25,8 @@ from .validity import log_mass, singles_out_a_point
 
 #: The kinds of node in a shift and a change of scale.
 _CHANGES_OF_UNITS = frozenset(["unknown", "add", "sub", "mul", "div", "neg", "take"])
+#: Counts that run from zero to their first parameter.
+_UP_TO_FIRST_PARAMETER = ("Binomial", "BetaBinomial", "Multinomial", "DirichletMultinomial")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +67,21 @@ class ModelGraph:
                 with _reading(rv.name):
                     known[rv] = self._translate(model.rvs_to_values[rv])
                 self.source.definitions[rv] = model.rvs_to_values[rv]
+            self.deterministics: dict[str, Node] = {}
             for rv in model.free_RVs:
                 with _reading(rv.name):
-                    self.variables.append(self._read_variable(rv))
-                known[rv] = self.variables[-1].value
+                    free = self._read_variable(rv)
+                known[rv] = free.value
+                if free.unknown.size or constrained:
+                    self.variables.append(free)
+                else:  # There is nothing to integrate, as in a Dirichlet of length one.
+                    self.deterministics[rv.name] = free.value
             #: Each variable's and Potential's log density, at the constrained values.
             self.factors = self._read_factors()
             self.identities = list(self._translate.identities)
             for variable in self.variables if not constrained else ():
                 with _reading(variable.name):
                     self._require_density(variable)
-            self.deterministics: dict[str, Node] = {}
             for variable in model.deterministics:
                 with _reading(variable.name):
                     self.deterministics[variable.name] = self._translate(variable)
@@ -196,16 +202,18 @@ class ModelGraph:
         names = {type(x).__name__.removesuffix("Transform") for x in (used, default)}
         if names != {"Interval"}:
             return len(names) == 1
-        # Two points fix both ends.
+        # A few points fix both ends, and show whether they move with other unknowns.
         usual = transformed(u, default, draw, self._translate)[0]
-        given = {x: x.example for x in value.unknowns | usual.unknowns}
-        given[u] = np.multiply.outer([[-1.0], [1.0]], np.ones(u.shape))
+        given = {
+            x: x.example + np.multiply.outer([[-7], [-1], [1], [7]], np.ones(x.shape, int))
+            for x in value.unknowns | usual.unknowns
+        }
         ours, theirs = Program([value, usual])(given)
-        return value.unknowns == usual.unknowns and np.allclose(ours, theirs, rtol=1e-12, atol=0)
+        return np.allclose(ours, theirs, rtol=1e-12, atol=0, equal_nan=True)
 
     def _require_density(self, variable: Variable) -> None:
         """A variable of floats is integrated, and an integral gives a point mass no weight."""
-        if variable.is_discrete or not variable.unknown.size:
+        if variable.is_discrete:
             return
         draw = self._draw(self._model.named_vars[variable.name])
         if not priors.has_density(draw, self._parents) or (
@@ -248,7 +256,7 @@ class ModelGraph:
         if name == "Truncated":
             lower, upper = (self._translate(end).bounds for end in step.inputs[-2:])
             return Bounds(max(np.floor(lower.lower), -HUGE), min(upper.upper, HUGE))
-        if name not in ("Categorical", "DiscreteUniform", "Binomial", "BetaBinomial"):
+        if name not in ("Categorical", "DiscreteUniform", *_UP_TO_FIRST_PARAMETER):
             return Bounds(-HUGE, HUGE)
         first, *others = (self._translate(parameter) for parameter in step.op.dist_params(step))
         if name == "Categorical":
@@ -271,6 +279,4 @@ def _reading(name: str) -> Iterator[None]:
     except (NotSolvableError, MemoryError):
         raise
     except Exception as error:
-        kind = "" if isinstance(error, NotImplementedError) else f"{type(error).__name__}: "
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise refusal(f"{name} uses what the solver cannot evaluate ({kind}{reason})") from error
+        raise unreadable(name, error) from error

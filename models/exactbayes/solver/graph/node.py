@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import NotSolvableError, listed, refusal
 from .bounds import ANYTHING, REAL, Bounds, bounds_of
 
 type Array = NDArray[Any]
@@ -90,6 +91,8 @@ def apply(
     key: Hashable = None,
 ) -> Node:
     """``function`` of the inputs. Nodes of one kind and ``key`` on the same inputs are one node."""
+    # An empty unknown is never given a value.
+    inputs = [node if node.size else constant(node.value) for node in inputs]
     varying = [node for node in inputs if not node.is_constant]
     identity = (kind, key, *map(_identity, inputs))
     if varying and identity in varying[-1].uses:
@@ -170,10 +173,23 @@ class Program:
         values = {**self._constants, **given}
         with np.errstate(all="ignore"):
             for node, function, finished in self._schedule(frozenset(given)):
-                values[node] = function(*[values[source] for source in node.inputs])
+                arguments = [values[source] for source in node.inputs]
+                try:
+                    values[node] = function(*arguments)
+                except (MemoryError, NotSolvableError):
+                    raise
+                except Exception as error:  # The function may be the user's own.
+                    names = listed(sorted(u.detail for u in node.unknowns))
+                    raise unreadable(f"a function of {names}", error) from error
                 for source in finished:
                     del values[source]
         return [values[node] for node in self._outputs]
+
+
+def unreadable(what: str, error: Exception) -> NotSolvableError:
+    kind = "" if isinstance(error, NotImplementedError) else f"{type(error).__name__}: "
+    reason = str(error).partition("\n")[0].rstrip(".")
+    return refusal(f"{what} uses what the solver cannot evaluate ({kind}{reason})")
 
 
 def flat(value: Array) -> Array:

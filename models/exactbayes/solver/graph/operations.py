@@ -36,6 +36,7 @@ def _split(op: Any, x: Node, sizes: Node) -> list[Node]:
 
 
 def _dot(_: Any, a: Node, b: Node) -> Node:
+    a, b = (elementwise("integer", x) if x.example.dtype == bool else x for x in (a, b))
     left = arrays.reshape(a, (1, a.size)) if len(a.shape) == 1 else a
     right = arrays.reshape(b, (b.size, 1)) if len(b.shape) == 1 else b
     product = arrays.matmul(left, right)

@@ -8,10 +8,11 @@ import inspect
 from collections.abc import Container, Iterator
 from typing import Any
 
+from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import LogTransform
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
-from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import walk
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
@@ -65,10 +66,20 @@ def family(op: Any) -> str:
 
 def is_normalised(draw: Any, parents: Container[Any]) -> bool:
     """Whether the total mass is known to be one, given valid parameters."""
-    return all(
+    return _has_positive_scales(draw) and all(
         family(op) in _CONTINUOUS | _WITH_POINT_MASSES or _is_from_a_factory(op)
         for op in _distributions(draw, parents)
     )
+
+
+def _has_positive_scales(draw: Any) -> bool:
+    """``LKJCholeskyCov`` takes any distribution for its sds, and drops what lies below zero."""
+    if family(draw.owner.op) != "LKJCholeskyCov":
+        return True
+    sd = draw.owner.inputs[-1]
+    while type(sd.owner.op).__name__ == "DimShuffle":
+        sd = sd.owner.inputs[0]
+    return isinstance(_default_transform(sd.owner.op, sd), LogTransform)
 
 
 def is_stated_by_user(draw: Any, parents: Container[Any]) -> bool:
@@ -86,15 +97,14 @@ def has_density(draw: Any, parents: Container[Any]) -> bool:
         return has_density(op.base_rv_op.inner_outputs[0], ())
     if _is_distribution(op):
         parts = [x for x in step.inputs if any(_distributions(x, parents))]
-        return family(op) not in _WITH_POINT_MASSES and all(has_density(x, parents) for x in parts)
+        # A truncated count is declared to hold floats if it is drawn by its inverse CDF.
+        is_continuous = not any(family(each) in _WITH_POINT_MASSES for each in _within(op))
+        return is_continuous and all(has_density(x, parents) for x in parts)
     if isinstance(op, Scan):
         drawn = [x for x in op.inner_outputs if hasattr(x, "dtype") and any(_distributions(x, ()))]
         return bool(drawn) and all(has_density(x, ()) for x in drawn)
     if isinstance(op, OpFromGraph):
-        inner = clone_replace(
-            op.inner_outputs, dict(zip(op.inner_inputs, step.inputs, strict=True))
-        )
-        return has_density(inner[draw.index], parents)
+        return has_density(op.fgraph.bind(step.inputs)[draw.index], parents)
     name = type(getattr(op, "scalar_op", op)).__name__
     if name in _CHOICES:
         return all(has_density(x, parents) for x in step.inputs[_CHOICES[name]])

@@ -18,10 +18,11 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
 from .node import Array, Node
+from .translate import is_labelled, only_labels, without_labels
 
 #: Operations that move or choose floats, and so round nothing.
 _EXACT = frozenset(
@@ -30,8 +31,6 @@ _EXACT = frozenset(
     Repeat Reshape ScalarFromTensor Second Sign SpecifyShape Split Subtensor Switch TensorFromScalar
     Trunc ViewOp""".split()  # noqa: SIM905
 )
-#: Stands for a value of which nothing is known. Its cube is still a float.
-_ANY = 1e100
 #: With up to this many inexact inputs, every combination of directions is tried.
 _MOST_CORNERS = 3
 
@@ -108,10 +107,10 @@ class Reference:
             if x.failed:
                 return [x] * len(step.outputs)
         try:
-            if step in self._source.lowered:
-                return self._inner(*self._source.lowered[step], inputs)
-            if type(op).__module__.startswith("pytensor.xtensor"):
-                return inputs[:1]  # It only adds or removes labels.
+            if only_labels(op):
+                return inputs[:1]
+            if is_labelled(op):
+                return self._inner(*without_labels(step, self._source.lowered), inputs)
             if isinstance(op, OpFromGraph):
                 return self._inner(op.inner_inputs, op.inner_outputs, inputs)
             if isinstance(op, Scan):
@@ -171,6 +170,10 @@ class Reference:
         if not self._with_errors or isinstance(step.op, RandomVariable):
             return [Result(value) for value in values]
         rounds = type(getattr(step.op, "scalar_op", step.op)).__name__ not in _EXACT
+        numbers = [x.value for x in inputs if _is_numeric(x.value)]
+        width = getattr(values[0], "itemsize", np.inf)
+        narrows = any(x.dtype.kind == "f" and x.itemsize > width for x in numbers)
+        rounds |= narrows
         is_elementwise = isinstance(step.op, Elemwise)
         if rounds and not is_elementwise:
             # A sum or a factorisation is exact for inputs that are off by a rounding.
@@ -186,8 +189,8 @@ class Reference:
         if not rounds:
             return results
         # An infinite result is an overflow, unless it comes of an infinite input or of a pole at 0.
-        numbers = [x.value for x in inputs if _is_numeric(x.value)]
-        poles = [np.isinf(x) | (x == 0) if is_elementwise else np.isinf(x).any() for x in numbers]
+        poles = [np.isinf(x) if is_elementwise else np.isinf(x).any() for x in numbers]
+        poles += [x == 0 for x in numbers if is_elementwise and not narrows]
         return [_rounded(x, reduce(np.logical_or, poles, np.False_)) for x in results]
 
     def _neighbours(self, inputs: list[Result], is_elementwise: bool) -> Iterator[list[Any]]:
@@ -226,10 +229,15 @@ def _perform(step: Any, inputs: list[Any]) -> list[Any]:
         batches = (n[: len(n) - k] for n, k in zip(shapes, op.ndims_params, strict=True))
         size = np.broadcast_shapes(*batches) if inputs[1] is None else inputs[1]
         return [None, np.zeros((*size, *core), step.outputs[1].dtype)]
-    if isinstance(op, Elemwise) and len(inputs) > 3 and op.scalar_op.nin == -1:
-        # A sum or a product of many terms, of which PyTensor's Python code takes only 31.
+    if isinstance(op, Elemwise) and len(inputs) > 2 and op.scalar_op.nin == -1:
+        # PyTensor's Python code takes only 31 terms, and unlike its compilers it ORs Booleans.
         function = getattr(np, op.scalar_op.nfunc_spec[0])
         return [np.asarray(reduce(function, (x.astype(step.out.dtype) for x in inputs)))]
+    if isinstance(op, CAReduce) and not step.inputs[0].ndim:
+        # PyTensor's compilers accept a scalar's axis −1, and its Python code does not.
+        return [np.asarray(inputs[0], step.out.dtype)]
+    if isinstance(op, Elemwise) and not hasattr(step.tag, "fake_node"):
+        op.prepare_node(step, None, None, "py")
     storage: list[list[Any]] = [[None] for _ in step.outputs]
     op.perform(step, inputs, storage)
     return [cell[0] for cell in storage]
@@ -251,7 +259,9 @@ def _rounded(x: Result, is_truly_infinite: Any = True) -> Result:
 
 def _shifted(x: Result, sign: Any) -> Any:
     value = np.asarray(x.value)
-    moved = np.where(np.isinf(x.error), sign * _ANY, value + sign * x.error)
+    # A value of which nothing is known is tried at a size whose cube is still a float.
+    vast = np.cbrt(np.finfo(value.dtype if value.dtype.kind == "f" else np.float32).max)
+    moved = np.where(np.isinf(x.error), sign * vast, value + sign * x.error)
     if value.dtype.kind == "f":
         return np.asarray(moved, value.dtype)
     return np.asarray(moved > 0 if value.dtype == bool else moved.astype(value.dtype))

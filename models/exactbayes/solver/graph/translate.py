@@ -21,6 +21,7 @@ from . import arrays
 from .algebra import add, elementwise, restricted, switch
 from .bounds import Bounds
 from .functions import FUNCTIONS
+from .indexing import in_range
 from .node import Array, Node, apply, constant, unknown
 from .operations import MATRIX_OPERATIONS, OPERATIONS, REWRITTEN
 from .scan import unroll
@@ -38,8 +39,8 @@ class Translator:
 
     def __init__(self, known: Mapping[Any, Any] | None = None) -> None:
         self.known = dict(known or {})
-        #: Equalities that PyMC asserts, such as that chances sum to one. They hold everywhere or
-        #: almost nowhere, so they are tested apart, and hide no structure.
+        #: What PyMC asserts, such as that chances sum to one or that an index is in range. A sound
+        #: model never breaks these, so they are tested apart, and hide no structure.
         self.identities: list[Node] = []
         #: Terms that are 0 where some parameters pass PyMC's check, and −∞ where they fail it.
         self.checks: set[Node] = set()
@@ -83,9 +84,9 @@ class Translator:
         name = type(op).__name__
         if name == "Dot" and not all(isinstance(x, Node) for x in inputs):
             name = "SparseDot"
-        if name.endswith(("XTensorFromTensor", "TensorFromXTensor", "XRNGToRNG", "RNGToXRNG")):
+        if only_labels(op):
             return inputs[0]
-        if type(op).__module__.startswith("pytensor.xtensor"):
+        if is_labelled(op):
             return self._labelled(step, inputs)
         if isinstance(op, Elemwise):
             return _elementwise(op.scalar_op, inputs, step.outputs[0].dtype)
@@ -97,8 +98,12 @@ class Translator:
             return [None, self._random(step, inputs)]
         if op is not step.op and name not in MATRIX_OPERATIONS and step.op.batch_ndim(step):
             return self._blockwise(step, inputs)
+        if name in ("Subtensor", "AdvancedSubtensor"):
+            self.identities.extend(in_range(op, *inputs))
         moved = "IncSubtensor" in name and not all(x.is_constant for x in inputs[2:])
-        if name in OPERATIONS and not moved and inputs:
+        # Small integers can overflow within an operation's own graph, which must then be followed.
+        wraps = isinstance(op, OpFromGraph) and all(map(_is_small_integer, step.inputs))
+        if name in OPERATIONS and not moved and not wraps and inputs:
             return OPERATIONS[name](op, *inputs)
         if isinstance(op, OpFromGraph):
             return self.inner(op, inputs)
@@ -106,14 +111,7 @@ class Translator:
 
     def _labelled(self, step: Any, inputs: list[Any]) -> list[Any]:
         """An operation on labelled dimensions, as the plain ones that PyTensor makes of it."""
-        stand_ins = [
-            x.type() if hasattr(x, "dtype") and not isinstance(x, Constant) else x
-            for x in step.inputs
-        ]
-        plain = lowered(step.clone_with_new_inputs(stand_ins).outputs)
-        if any(x.owner and type(x.owner.op) is type(step.op) for x in plain):
-            raise NotImplementedError(f"the operation {step.op}")
-        self.lowered[step] = stand_ins, plain
+        stand_ins, plain = without_labels(step, self.lowered)
         pairs = zip(stand_ins, inputs, strict=True)
         return self._translate(plain, {x: node for x, node in pairs if hasattr(x, "dtype")})
 
@@ -178,6 +176,29 @@ class Translator:
         return apply("random", _pointwise(draw), [self.chance, *arrays_given], key=draw)
 
 
+def is_labelled(op: Any) -> bool:
+    return type(op).__module__.startswith("pytensor.xtensor")
+
+
+def only_labels(op: Any) -> bool:
+    """Whether it adds or removes the labels of dimensions, and leaves the values as they are."""
+    return type(op).__name__ in ("XTensorFromTensor", "TensorFromXTensor", "XRNGToRNG", "RNGToXRNG")
+
+
+def without_labels(step: Any, found: dict[Any, Any]) -> Any:
+    """The inputs and outputs of a plain graph for one step. ``found`` keeps them for next time."""
+    if step not in found:
+        stand_ins = [
+            x.type() if hasattr(x, "dtype") and not isinstance(x, Constant) else x
+            for x in step.inputs
+        ]
+        plain = lowered(step.clone_with_new_inputs(stand_ins).outputs)
+        if any(x.owner and type(x.owner.op) is type(step.op) for x in plain):
+            raise NotImplementedError(f"the operation {step.op}")
+        found[step] = stand_ins, plain
+    return found[step]
+
+
 def lowered(outputs: Any) -> Any:
     """A copy of the graph without labelled dimensions, on the same inputs."""
     return rewrite_graph(clone_replace(outputs), include=("lower_xtensor",))
@@ -224,13 +245,22 @@ def _as_output(x: Node, dtype: str, op: Any) -> Node:
     return _wrapped_around(x, dtype) if is_stored and x.example.dtype.kind == "i" else x
 
 
+def _is_small_integer(x: Any) -> bool:
+    return getattr(x, "dtype", "").startswith(("uint", "int8", "int16"))
+
+
 def _wrapped_around(x: Node, dtype: str) -> Node:
     """An integer that does not fit its type loses its leading bits."""
     limits = Bounds(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if dtype.endswith("64") or limits.lower <= x.bounds.lower <= x.bounds.upper <= limits.upper:
+    if dtype == "int64" or limits.lower <= x.bounds.lower <= x.bounds.upper <= limits.upper:
         return x
-    node = elementwise(f"wrap {dtype}", x, function=lambda n: n.astype(dtype).astype(np.int64))
-    return restricted(node, limits)
+
+    def wrap(n: Array) -> Array:
+        if dtype == "uint64" and (n < 0).any():
+            raise NotImplementedError("an unsigned integer that overflows 63 bits")
+        return n.astype(dtype).astype(np.int64)
+
+    return restricted(elementwise(f"wrap {dtype}", x, function=wrap), limits)
 
 
 def _as_type(x: Node, dtype: str) -> Node:
@@ -270,8 +300,6 @@ def _pointwise(function: Callable[..., Array]) -> Callable[..., Array]:
         batch = np.broadcast_shapes(*(value.shape[:2] for value in values))
         values = tuple(np.broadcast_to(value, batch + value.shape[2:]) for value in values)
         results = [function(*(value[at] for value in values)) for at in np.ndindex(batch)]
-        if len({result.shape for result in results}) > 1:
-            raise NotImplementedError("an array whose shape depends on an unknown")
         return constant(results).value.reshape(batch + results[0].shape)
 
     return looped
@@ -301,9 +329,15 @@ def _opaque(step: Any, inputs: list[Any]) -> list[Any]:
     def output(k: int) -> Node:
         def function(*values: Array) -> Array:
             try:
-                return np.asarray(perform(*values)[k])
-            except (ValueError, ArithmeticError, IndexError):
+                result = np.asarray(perform(*values)[k])
+            except (ValueError, ArithmeticError):
+                # Outside its domain, as a logarithm may be. A whole number has no NaN to say so.
+                if not step.outputs[k].dtype.startswith("float"):
+                    raise
                 return np.full(np.shape(examples[k]), np.nan)
+            if result.shape != np.shape(examples[k]):
+                raise NotImplementedError("an array whose shape depends on an unknown")
+            return result
 
         if not isinstance(_wrapped(examples[k]), Node):
             raise NotImplementedError(f"the operation {step.op}")

@@ -29,6 +29,10 @@ def log_mass(factor: Node, u: Node, checks: Container[Node]) -> list[Node] | Non
     parameters = [x for node in nodes if u in node.unknowns for x in node.inputs]
     doubtful = _sources_of_nan([x for x in parameters if u not in x.unknowns], tests)
     undefined = [switch(elementwise("isnan", x), -np.inf, 0) for x in doubtful]
+    # A check may pass and leave nothing to normalise, as when a truncation cuts off all the mass.
+    sums = [x for x in nodes if x in summands and u in x.unknowns and x.kind in ("add", "sub")]
+    for x in (x for node in sums for x in node.inputs if u not in x.unknowns and x not in tests):
+        undefined.append(switch(elementwise("lt", elementwise("abs", x), np.inf), 0, -np.inf))
     return tests + [node for node in undefined if not node.equals(0)]
 
 

@@ -127,7 +127,7 @@ class _Finder:
     def plan(self) -> Plan:
         """Take the largest variables first, or the Gaussian ones, whichever leaves less."""
         left_out = [part.variables[0] for part in self._predicted]
-        variables = [v for v in self._graph.variables if v.unknown.size and v not in left_out]
+        variables = [v for v in self._graph.variables if v not in left_out]
         is_gaussian = {v: self.gaussian([v]) is not None for v in variables}
         by_size = sorted(variables, key=lambda v: (-v.unknown.size, not is_gaussian[v]))
         gaussian_first = sorted(by_size, key=lambda v: not is_gaussian[v])
@@ -149,7 +149,7 @@ class _Finder:
         others = [node for name, node in graph.factors.items() if name != variable.name]
         others += [v.log_jacobian for v in graph.variables if v is not variable]
         has_children = any(u in term.unknowns for term in others)
-        if has_children or not u.size or graph.log_mass(variable) is None:
+        if has_children or graph.log_mass(variable) is None:
             return None
         terms = self.terms([variable])
         found = owners(list(terms), u)
