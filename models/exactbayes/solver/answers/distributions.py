@@ -16,8 +16,12 @@ from .quantity import Linked, Quantity
 from .sampling import Sample
 from .tables import Curves, Scale, Steps, Table, tabulate
 
-#: How far a table's last knots may move it. The first is for a table that is cheap to make.
-_FINE, _TOLERANCE = 2e-6, 4e-5
+#: How far a table's last knots may move it, from the cheapest table to the dearest.
+_TOLERANCE = 2e-6, 4e-4
+#: A point mass is put this far before its own coordinate, so that the cdf there includes it.
+_ATOM = 1e-11
+#: Up to so many rows, it is quicker to search each for every value.
+_FEW_ROWS = 8
 
 
 def _scale(quantity: Quantity, draws: Array, weights: Array) -> Scale:
@@ -86,7 +90,7 @@ def of_links(solved: Integrated, quantities: list[Quantity]) -> list[Table]:
         for batch in density.batches(nodes.points, nodes.states, blocks)
     ]
     mixtures = [first.followed_by(others) for first, *others in zip(*parts, strict=True)]
-    least = _FINE if len(nodes.weights) * size * dearest < 2e4 else _TOLERANCE
+    least = np.clip(len(nodes.weights) * size * dearest / 4e9, *_TOLERANCE)
     return [
         _of_mixture(quantity, mixture, nodes, least, _beyond(solved))
         for quantity, mixture in zip(quantities, mixtures, strict=True)
@@ -116,6 +120,40 @@ def _of_mixture(
     return Table(scale, *tabulate(each, size, least), mixture.law.cdf_error + beyond)
 
 
+def of_sample(quantity: Quantity, sample: Sample) -> Table:
+    some = slice(None, None, len(sample.weights) // 1000 + 1)
+    scale, size = _scale(quantity, sample.values[some], sample.weights[some]), quantity.node.size
+    replicates = []
+    for number in np.unique(sample.replicate):
+        mine = sample.replicate == number
+        v = np.nan_to_num(scale.coordinate(sample.values[mine].T, np.arange(size)[:, None]))
+        order = np.argsort(v, axis=1)
+        below = np.c_[np.zeros(size), sample.weights[mine][order].cumsum(axis=1)]
+        replicates.append((np.take_along_axis(v, order, axis=1) - _ATOM, below / below[:, -1:]))
+
+    def each(v: Array, elements: Array) -> Array:
+        return np.array([below[elements, _rank(at, elements, v)] for at, below in replicates])
+
+    return Table(scale, *tabulate(each, size, 2 * sample.unseen), sample.unseen)
+
+
+def _rank(table: Array, rows: Array, x: Array) -> Array:
+    """How many in its own sorted row each x exceeds."""
+    if len(table) <= _FEW_ROWS:
+        return np.choose(rows, [np.searchsorted(row, x) for row in table])
+    count, length = np.zeros(len(x), dtype=int), table.shape[1]
+    for step in 2 ** np.arange(length.bit_length())[::-1]:
+        ahead = np.minimum(count + step, length)
+        count = np.where(table[rows, ahead - 1] < x, ahead, count)
+    return count
+
+
+def _of_segments(parts: list[list[tuple[Array, ...]]], least: float) -> tuple[Curves, Array]:
+    """One element's curve and errors, from each replicate's segments."""
+    ramps = [_ramps(*map(np.concatenate, zip(*each, strict=True))) for each in parts]
+    return tabulate(lambda v, _: np.array([np.interp(v, *ramp) for ramp in ramps]), 1, least)
+
+
 def _ramps(start: Array, end: Array, masses: Array) -> tuple[Array, Array]:
     """The corners of a cdf whose masses are spread evenly between pairs of coordinates."""
     high = np.maximum(start, end)
@@ -127,33 +165,6 @@ def _ramps(start: Array, end: Array, masses: Array) -> tuple[Array, Array]:
     density *= np.r_[np.ones(len(low)), -np.ones(len(low))][order].cumsum() > 0
     below = np.r_[0, (np.maximum(density[:-1], 0) * np.diff(knots)).cumsum()]
     return knots, below / below[-1]
-
-
-def _of_segments(
-    start: Array, end: Array, masses: Array, replicate: Array, least: float
-) -> tuple[Curves, Array]:
-    """One element's curve and its errors."""
-    ramps = [
-        _ramps(*(x[replicate == number] for x in (start, end, masses)))
-        for number in np.unique(replicate)
-    ]
-    return tabulate(lambda v, _: np.array([np.interp(v, *ramp) for ramp in ramps]), 1, least)
-
-
-def _joined(scale: Scale, parts: list[tuple[Curves, Array]], floor: float) -> Table:
-    curves = [each for each, _ in parts]
-    elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])
-    v, z = (np.concatenate([getattr(each, name) for each in curves]) for name in "vz")
-    return Table(scale, Curves(elements, v, z), np.vstack([errors for _, errors in parts]), floor)
-
-
-def of_sample(quantity: Quantity, sample: Sample) -> Table:
-    some = slice(None, None, len(sample.weights) // 2000 + 1)
-    scale, parts = _scale(quantity, sample.values[some], sample.weights[some]), []
-    for element, values in enumerate(sample.values.T):
-        v = np.nan_to_num(scale.coordinate(values, np.array(element)))
-        parts.append(_of_segments(v, v, sample.weights, sample.replicate, 2 * sample.unseen))
-    return _joined(scale, parts, sample.unseen)
 
 
 def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> Table:
@@ -172,7 +183,7 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
     scale = _scale(quantity, function(nodes.points[pilot]), np.ones(len(pilot)))
     log_total = solved.integral.log_evidence + np.log(2)
     most = min(2.5e5, 1e6 / quantity.node.size) / (2 * len(lattices.modes))
-    found: list[list[tuple[Array, ...]]] = [[] for _ in range(quantity.node.size)]
+    found: list[list[list[tuple[Array, ...]]]] = [[[], []] for _ in range(quantity.node.size)]
     extra = np.zeros(quantity.node.size)
     for number, each in enumerate(lattices.replicates):
         for lattice in (lattice for lattice in each if np.isfinite(lattice.log_masses).any()):
@@ -185,13 +196,12 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
                             np.nan_to_num(scale.coordinate(x[:, element], np.array(element)))
                             for x in (start, end)
                         )
-                        found[element].append((*v, masses, np.full(len(masses), number)))
-    columns = [[np.concatenate(column) for column in zip(*each, strict=True)] for each in found]
-    parts = [
-        _of_segments(a, b, m, r, max(4 * error, _FINE))
-        for (a, b, m, r), error in zip(columns, extra, strict=True)
-    ]
-    return _joined(scale, parts, _beyond(solved))
+                        found[element][number].append((*v, masses))
+    least = np.maximum(4 * extra, _TOLERANCE[0])
+    curves, errors = zip(*map(_of_segments, found, least), strict=True)
+    elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])
+    v, z = (np.concatenate([getattr(each, name) for each in curves]) for name in "vz")
+    return Table(scale, Curves(elements, v, z), np.vstack(errors), _beyond(solved))
 
 
 def _discrete_parts(solved: Integrated, quantity: Quantity) -> Iterator[tuple[Array, Array]]:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,8 +47,7 @@ class Marginal(ABC):
         return 1 - self.cdf(x)
 
     def ppf(self, q: Any) -> Any:
-        q = np.asarray(q, dtype=float)
-        return self._elementwise(self._quantile, np.where((q >= 0) & (q <= 1), q, np.nan))
+        return self._elementwise(self._quantile, _probability(q))
 
     def isf(self, q: Any) -> Any:
         return self.ppf(1 - np.asarray(q))
@@ -92,21 +90,38 @@ class Marginal(ABC):
 
     def ppf_error(self, q: Any) -> Any:
         """A bound on the error of each element's ``ppf``, in the variable's own units."""
-        error, at = self._elementwise(self._error_at, q), self.ppf(q)
-        low, high = (self.ppf(np.clip(q + side * error, 0, 1)) for side in (-1, 1))
-        with np.errstate(invalid="ignore"):
-            return np.where(low == high, 0, np.maximum(at - low, high - at))[()]
+        return self._elementwise(self._quantile_error, _probability(q))
+
+    def _quantile_error(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+        error = self._error_at(quantity, q, elements)
+        low, at, high = (
+            self._quantile(quantity, np.clip(q + side * error, 0, 1), elements)
+            for side in (-1, 0, 1)
+        )
+        return np.where(low == high, 0, np.maximum(at - low, high - at))
 
     def summary_rows(self, prob: float) -> Array:
         """Each element's mean, sd and interval, then the errors of its moments and its ends."""
-        sd, ends = self.std(), [(1 - prob) / 2, (1 + prob) / 2]
-        # Where there is no sd, this stands for it, as it would for a Normal.
-        unit = sd if np.isfinite(sd).all() else np.diff(self.interval(0.95), axis=0)[0] / 4
-        unit = np.where(np.isfinite(sd), sd, unit)
-        worst = np.maximum(*map(self.ppf_error, ends))
-        of_ends = np.nan_to_num(np.where(worst == 0, 0, worst / unit), nan=np.inf, posinf=np.inf)
-        columns = [self.mean(), sd, *map(self.ppf, ends), self.error, of_ends]
-        return np.reshape(columns, (6, -1)).T
+        rows = np.empty((int(np.prod(self.shape)), 6))
+        with np.errstate(all="ignore"):
+            for quantity in self._quantities:
+                rows[quantity.elements] = self._rows(quantity, prob)
+        return rows
+
+    def _rows(self, quantity: Quantity, prob: float) -> Array:
+        moments, size = self._summaries.moments(quantity), quantity.node.size
+
+        def at_ends(function: Elementwise, prob: float) -> Array:
+            q = np.repeat([(1 - prob) / 2, (1 + prob) / 2], size)
+            return function(quantity, q, np.tile(np.arange(size), 2)).reshape(2, size)
+
+        # Where there is no sd, a quarter of the 95% interval stands for it.
+        unit = np.ptp(at_ends(self._quantile, 0.95), axis=0) / 4
+        unit = np.where(np.isfinite(moments.sd), moments.sd, unit)
+        worst = at_ends(self._quantile_error, prob).max(axis=0)
+        error = np.nan_to_num(np.where(worst == 0, 0, worst / unit), nan=np.inf, posinf=np.inf)
+        ends = at_ends(self._quantile, prob)
+        return np.column_stack([moments.mean, moments.sd, *ends, moments.error, error])
 
     def __repr__(self) -> str:
         return f"<posterior of {self._name}{list(self.shape) or ''}>"
@@ -210,30 +225,33 @@ class ContinuousMarginal(Marginal):
 
 
 class DiscreteMarginal(Marginal):
-    @cached_property
-    def _steps(self) -> dict[Quantity, tuple[Steps, Array]]:
-        with np.errstate(all="ignore"):
-            return {quantity: self._summaries.steps(quantity) for quantity in self._quantities}
+    def _steps(self, quantity: Quantity) -> Steps:
+        return self._summaries.steps(quantity)[0]
 
     def pmf(self, x: Any) -> Any:
-        return self._elementwise(lambda quantity, *at: self._steps[quantity][0].pmf(*at), x)
+        return self._elementwise(lambda quantity, *at: self._steps(quantity).pmf(*at), x)
 
     def logpmf(self, x: Any) -> Any:
         with np.errstate(divide="ignore"):
             return np.log(self.pmf(x))
 
     def cdf(self, x: Any) -> Any:
-        return self._elementwise(lambda quantity, *at: self._steps[quantity][0].cdf(*at), x)
+        return self._elementwise(lambda quantity, *at: self._steps(quantity).cdf(*at), x)
 
     def _quantile(self, quantity: Quantity, q: Array, elements: Array) -> Array:
-        return self._steps[quantity][0].ppf(q, elements)
+        return self._steps(quantity).ppf(q, elements)
 
     def _cdf_error(self, quantity: Quantity) -> Array:
         # One value's chance is the difference of two values of the cdf.
-        return 2 * self._steps[quantity][1] + _ROUNDING
+        return 2 * self._summaries.steps(quantity)[1] + _ROUNDING
 
     def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
-        return self._steps[quantity][1][elements]
+        return self._summaries.steps(quantity)[1][elements]
+
+
+def _probability(q: Any) -> Array:
+    q = np.asarray(q, dtype=float)
+    return np.where((q >= 0) & (q <= 1), q, np.nan)
 
 
 def marginal(name: str, node: Node, summaries: Summaries) -> Marginal:

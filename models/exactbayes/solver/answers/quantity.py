@@ -62,15 +62,16 @@ class Linked:
         if natural is None or self.kinds[: len(natural)] != natural:
             return None
         (mean, variance), operands = self.law.moments(), iter(self.operands)
-        rest = self.kinds[len(natural) :]
+        # The sd is carried along, since a square may be lost in the units of some step.
+        sd, rest = np.sqrt(variance), self.kinds[len(natural) :]
         if not natural and rest[:1] == ("exp",):  # A log-Normal.
             mean = np.exp(mean + variance / 2)
-            variance, rest = mean**2 * np.expm1(variance), rest[1:]
+            sd, rest = mean * np.sqrt(np.expm1(variance)), rest[1:]
         if not set(rest) <= {"add", "mul"}:
             return None
         for kind, x in zip(rest, operands, strict=True):
-            mean, variance = (mean + x, variance) if kind == "add" else (mean * x, variance * x**2)
-        return mean, variance
+            mean, sd = (mean + x, sd) if kind == "add" else (mean * x, sd * x)
+        return mean, sd**2
 
     def by_any_route(self) -> tuple[Array, Array, Array | None]:
         """The mean and variance, and where a rule gave them, that rule's shortcomings.

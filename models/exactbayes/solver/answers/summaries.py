@@ -1,27 +1,68 @@
 """Works out each variable's moments and distribution when first asked, and keeps them."""
 
-from dataclasses import astuple
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, replace
+from functools import cache, cached_property
 
 import numpy as np
 
-from ..graph.node import Array, Node, Program, by_point
+from ..blocks.collapsed import Collapsed
+from ..graph.algebra import mul
+from ..graph.node import Array, Node, Program, by_point, constant
 from ..integration.quadrature import Lattices
 from ..integration.strategy import Integrated
 from . import distributions, moments
+from .formula import selected
 from .moments import Moments
 from .quantity import Quantity, quantities
 from .refined import refined
-from .sampling import Sample, weighted_draws
+from .sampling import Sample, draws_at_nodes, weighted_draws
 from .steepness import hidden_changes
 from .tables import Steps, Table
 
-#: Past this error, a second route is tried, and the better one is kept.
+#: Past this error in a cdf, a second route is tried, and the better one is kept.
 _POOR = 3e-3
 #: A mean or an sd with a larger error is integrated again, on a rule of its own.
 _AIM = 1e-4
 #: No claim is made below this, where the end of a lattice and plain rounding begin to tell.
 LEAST_ERROR = 1e-6
+#: The most elements that are worked on at once: with a known law, and with thousands of draws each.
+_LINKED_AT_ONCE, _DRAWN_AT_ONCE = 8000, 2000
+#: Beyond this size or below its inverse, a square may overflow or vanish.
+_EXTREME = 1e100
+
+
+class _Kept[T]:
+    """A function of a quantity that keeps its latest result, and others while there is room."""
+
+    def __init__(
+        self, function: Callable[[Quantity], T], size: Callable[[T], int], room: float
+    ) -> None:
+        self._function, self._size, self._room = function, size, room
+        self._kept: dict[Quantity, T] = {}
+        self._latest: dict[Quantity, T] = {}
+
+    def __call__(self, quantity: Quantity) -> T:
+        if quantity in self._kept:
+            return self._kept[quantity]
+        if quantity not in self._latest:
+            self._latest.clear()
+            found = self._latest[quantity] = self._function(quantity)
+            if self._size(found) <= self._room:
+                self._kept[quantity], self._room = found, self._room - self._size(found)
+        return self._latest[quantity]
+
+
+def _pieces(name: str, node: Node, density: Collapsed) -> Iterator[Quantity]:
+    """The variable's quantities, cut up so that memory does not grow with their size."""
+    for whole in quantities(name, node, density):
+        step = _LINKED_AT_ONCE if whole.link else _DRAWN_AT_ONCE
+        if whole.node.size <= step:
+            yield whole
+            continue
+        for at in np.array_split(np.arange(whole.node.size), -(-whole.node.size // step)):
+            for piece in quantities(name, selected(whole.node, at), density):
+                yield replace(piece, elements=whole.elements[at][piece.elements])
 
 
 class Summaries:
@@ -32,31 +73,28 @@ class Summaries:
         self.shared_error = solved.error - solved.integral.error
         self._free = {variable.name for variable in solved.density.graph.variables}
         self.quantities = {
-            name: quantities(name, node, solved.density) for name, node in nodes.items()
+            name: list(_pieces(name, node, solved.density)) for name, node in nodes.items()
         }
-        self._moments: dict[Quantity, Moments] = {}
-        self._changes: dict[Quantity, Array] = {}
-        self._samples: dict[Quantity, Sample] = {}
-        self._tables: dict[Quantity, Table] = {}
+        self._large = {name for name, node in nodes.items() if node.size > _LINKED_AT_ONCE}
+        self.moments, self.steps = cache(self._find_moments), cache(self._find_steps)
+        self._by_nodes, self._hidden = cache(self._find_by_nodes), cache(self._find_hidden)
+        self.table = _Kept(self._find_table, lambda table: table.curves.v.size, 2e6)
+        self._draws = _Kept(self._find_draws, lambda sample: sample.values.size, 4e6)
 
-    @cached_property
-    def _all(self) -> list[Quantity]:
-        return [quantity for each in self.quantities.values() for quantity in each]
+    def _group(self, large: str | None) -> list[Quantity]:
+        """Small variables share one pass over the nodes. A large one waits until it is asked."""
+        names = [large] if large else [name for name in self.quantities if name not in self._large]
+        return [quantity for name in names for quantity in self.quantities[name]]
 
-    @cached_property
-    def _by_nodes(self) -> dict[Quantity, Moments]:
-        return moments.by_nodes(
-            self._solved, [q for q in self._all if q.node.unknowns and not q.needs_draws]
-        )
+    def _find_by_nodes(self, large: str | None) -> dict[Quantity, Moments]:
+        known = [q for q in self._group(large) if q.node.unknowns and not q.needs_draws]
+        return moments.by_nodes(self._solved, known)
 
-    def _sample(self, quantity: Quantity) -> Sample:
-        """The same draws each time. Those of small quantities are kept."""
-        sample = self._samples.get(quantity) or weighted_draws(
-            self._solved, quantity.node, self._seed
-        )
-        if sample.values.size + sum(kept.values.size for kept in self._samples.values()) < 4e6:
-            self._samples[quantity] = sample
-        return sample
+    def _find_draws(self, quantity: Quantity) -> Sample:
+        """The same draws each time."""
+        if self._is_on_sobol_points(quantity):
+            return self._nodes_as_sample(quantity)
+        return weighted_draws(self._solved, quantity.node, self._seed)
 
     def _nodes_as_sample(self, quantity: Quantity) -> Sample:
         """Importance sampling's own points, or as many of each replicate's first as fit."""
@@ -75,43 +113,17 @@ class Summaries:
         integral, density = self._solved.integral, self._solved.density
         return integral.replicates > 2 and not quantity.blocks and not density.discrete
 
-    def _draws(self, quantity: Quantity) -> Sample:
-        on_sobol = self._is_on_sobol_points(quantity)
-        return self._nodes_as_sample(quantity) if on_sobol else self._sample(quantity)
-
-    def _hidden(self, quantity: Quantity) -> Array:
+    def _find_hidden(self, quantity: Quantity) -> Array:
         """How far each element may move between the nodes, or NaN if it is smooth."""
-        if quantity not in self._changes:
-            rng = np.random.default_rng(self._seed)
-            self._changes[quantity] = hidden_changes(self._solved, quantity.node, rng)
-        return self._changes[quantity]
-
-    def moments(self, quantity: Quantity) -> Moments:
-        if quantity not in self._moments:
-            self._moments[quantity] = self._find_moments(quantity)
-        return self._moments[quantity]
+        return hidden_changes(self._solved, quantity.node, np.random.default_rng(self._seed))
 
     def _find_moments(self, quantity: Quantity) -> Moments:
         if quantity.node.is_constant:
             none = np.zeros(quantity.node.size)
             return Moments(quantity.node.value.astype(float), none, none)
-        hidden = self._hidden(quantity)
-        is_steep, is_sampled = ~np.isnan(hidden), quantity.needs_draws
-        if is_sampled:
-            found = moments.by_sample(self._solved, quantity, self._sample(quantity))
-        else:
-            found = self._by_nodes[quantity]
-            if is_sampled := self._is_on_sobol_points(quantity):
-                sample = self._nodes_as_sample(quantity)
-                found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
-            elif is_steep.any():
-                # A fixed rule says little about a step or a kink: its halves may agree by luck.
-                drawn = found.with_values_of(
-                    moments.by_sample(self._solved, quantity, self._sample(quantity))
-                )
-                found, is_sampled = _either(is_steep, drawn, found), is_steep
-        if np.any(is_sampled):
-            found = _either(is_sampled, _with_rare(found, self._draws(quantity), hidden), found)
+        found = self._first_moments(quantity)
+        if (rescaled := self._in_other_units(quantity, found)) is not None:
+            return rescaled
         least = max(self._solved.error, LEAST_ERROR)
         is_poor = ~(found.error <= max(_AIM, 3 * least)) & np.isfinite(found.sd)
         if (at := np.flatnonzero(is_poor)).size:
@@ -121,15 +133,47 @@ class Summaries:
         error = np.where(np.isnan(found.error), unknown, found.error)
         return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 
-    def table(self, quantity: Quantity) -> Table:
-        if quantity not in self._tables:
-            self._tables[quantity] = self._find_table(quantity)
-        return self._tables[quantity]
+    def _first_moments(self, quantity: Quantity) -> Moments:
+        """From the nodes where those can show the quantity, and elsewhere from draws."""
+        hidden = self._hidden(quantity)
+        if quantity.needs_draws:
+            sample = self._draws(quantity)
+            return _with_rare(moments.by_sample(self._solved, quantity, sample), sample, hidden)
+        found = self._by_nodes(quantity.name if quantity.name in self._large else None)[quantity]
+        if self._is_on_sobol_points(quantity):
+            sample = self._draws(quantity)
+            found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
+            return _with_rare(found, sample, hidden)
+        if np.isnan(hidden).all():
+            return found
+        # A fixed rule says little about a step or a kink: its halves may agree by luck.
+        sample = self._draws(quantity)
+        drawn = found.with_values_of(moments.by_sample(self._solved, quantity, sample))
+        return _either(np.isnan(hidden), found, _with_rare(drawn, sample, hidden))
+
+    def _in_other_units(self, quantity: Quantity, found: Moments) -> Moments | None:
+        """The moments again, if the values are so large or small that their squares are lost."""
+        if not quantity.node.is_float or (np.abs(np.log(found.sd)) < np.log(_EXTREME)).all():
+            return None
+        (drawn,) = draws_at_nodes(self._solved, [quantity.node], 16, np.random.default_rng(0))
+        size = np.abs(drawn).max(axis=0)
+        is_extreme = (size >= np.finfo(float).tiny) & np.isfinite(size)
+        is_extreme &= np.abs(np.log(size)) > np.log(_EXTREME)
+        if not is_extreme.any():
+            return None
+        unit = np.where(is_extreme, 2 ** np.floor(np.log2(size)), 1)
+        scaled = Summaries(self._solved, {"": mul(quantity.node, constant(1 / unit))}, self._seed)
+        table = np.empty((3, len(unit)))
+        for piece in scaled.quantities[""]:
+            table[:, piece.elements] = astuple(scaled.moments(piece))
+        return Moments(table[0] * unit, table[1] * unit, table[2])
 
     @cached_property
     def _free_mixtures(self) -> dict[Quantity, Table]:
-        """The free variables share one pass over the blocks."""
-        chosen = [q for q in self._all if q.name in self._free and q.link and q.node.is_float]
+        """The small free variables share one pass over the blocks."""
+        chosen = [
+            q for q in self._group(None) if q.name in self._free and q.link and q.node.is_float
+        ]
         return dict(zip(chosen, distributions.of_links(self._solved, chosen), strict=True))
 
     def _find_table(self, quantity: Quantity) -> Table:
@@ -137,14 +181,14 @@ class Summaries:
         lattices = solved.integral.proposal
         is_continuous = all(unknown.is_float for unknown in quantity.node.unknowns)
         if quantity.link and quantity.link.base.is_float:
-            is_free = quantity.name in self._free
+            is_free = quantity.name in self._free - self._large
             table = (
                 self._free_mixtures[quantity]
                 if is_free
                 else distributions.of_links(solved, [quantity])[0]
             )
         elif self._is_on_sobol_points(quantity):
-            return distributions.of_sample(quantity, self._nodes_as_sample(quantity))
+            return distributions.of_sample(quantity, self._draws(quantity))
         elif isinstance(lattices, Lattices) and is_continuous and not quantity.blocks:
             affordable = quantity.node.size * len(solved.integral.points) < 4e6
             is_smooth = solved.integral.replicates == 2 and np.isnan(self._hidden(quantity)).all()
@@ -153,10 +197,10 @@ class Summaries:
         varies = self.moments(quantity).sd != 0
         if table and table.error.max(where=varies, initial=0) < max(_POOR, 2 * solved.error):
             return table
-        drawn = distributions.of_sample(quantity, self._sample(quantity))
+        drawn = distributions.of_sample(quantity, self._draws(quantity))
         return min(filter(None, [table, drawn]), key=lambda t: t.error.max(where=varies, initial=0))
 
-    def steps(self, quantity: Quantity) -> tuple[Steps, Array]:
+    def _find_steps(self, quantity: Quantity) -> tuple[Steps, Array]:
         """A discrete quantity's probabilities, and the error of each element's cdf."""
         node, elements = quantity.node, np.arange(quantity.node.size)
         if not quantity.needs_draws and not any(u.is_float for u in node.unknowns):
@@ -180,8 +224,8 @@ def _either(is_first: Array | bool, first: Moments, second: Moments) -> Moments:
 
 def _with_rare(found: Moments, sample: Sample, hidden: Array) -> Moments:
     """Replicates cannot measure what rests on a few draws, or on a region that none has met."""
-    scores = (sample.values - found.mean) / found.sd
-    few = 3 * np.nan_to_num((sample.weights[:, None] * scores**2).max(axis=0))
+    squares = sample.weights[:, None] * (sample.values - found.mean) ** 2
+    few = 3 * np.nan_to_num(squares.max(axis=0) / found.sd**2)
     change = np.where(np.isnan(hidden), 0, np.where(found.sd > 0, hidden / found.sd, np.inf))
     error = found.error + few + sample.unseen * (change + change**2 / 2)
     return Moments(found.mean, found.sd, np.where(np.isfinite(found.sd), error, found.error))
