@@ -35,7 +35,7 @@ class Accuracy:
     tolerance: float
     #: (groups, 3): the largest integrals so far.
     largest: Array
-    #: Evaluations that may still be spent. After that, cells are kept with the error they have.
+    #: Evaluations that may still be spent. A cell that needs more may hold anything.
     evaluations: float
 
 
@@ -69,8 +69,9 @@ def integrate(
         if len(searched):
             at, before, after = _changes(signs, line[searched], t[searched])
             is_open[searched[at]], left[searched[at]], right[searched[at]] = True, before, after
-        if turn == _HALVINGS - 1 or accuracy.evaluations < 2 * len(_SHARES) * is_open.sum():
-            is_open[:] = False
+        if accuracy.evaluations < 2 * len(_SHARES) * is_open.sum():
+            sums[is_open, 3:], is_open[:] = np.inf, False
+        is_open &= turn < _HALVINGS - 1
         totals += _by_line(line[~is_open], sums[~is_open], count)
         if not is_open.any():
             break

@@ -190,7 +190,7 @@ class Summaries:
         elif self._is_on_sobol_points(quantity):
             return distributions.of_sample(quantity, self._draws(quantity))
         elif isinstance(lattices, Lattices) and is_continuous and not quantity.blocks:
-            affordable = quantity.node.size * len(solved.integral.points) < 4e6
+            affordable = quantity.node.size * max(len(solved.integral.points), 2e4) < 4e6
             is_smooth = solved.integral.replicates == 2 and np.isnan(self._hidden(quantity)).all()
             if is_smooth and (affordable or quantity.name in self._free):
                 table = distributions.of_lattices(solved, lattices, quantity)
