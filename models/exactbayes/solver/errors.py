@@ -23,7 +23,7 @@ class NotSolvableError(ValueError):
 
 
 class ImproperError(NotSolvableError):
-    """There is no posterior, so no other method is worth trying."""
+    """There is no posterior, or may be none, so no other method may be tried."""
 
 
 def refusal(reason: str) -> NotSolvableError:
@@ -42,7 +42,7 @@ def improper(names: Iterable[str]) -> NotSolvableError:
 
 def perhaps_improper(names: Iterable[str]) -> NotSolvableError:
     """For a tail that has not been seen to end, nor shown to go on for ever."""
-    return NotSolvableError(
+    return ImproperError(
         f"The posterior may be improper: in the tails of {listed(names)}, its density has not "
         "died away where double precision can no longer compute it. Use a proper or tighter prior."
     )

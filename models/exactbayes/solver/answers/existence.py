@@ -6,7 +6,7 @@ where those have no formula. The rays within a block carry its plain values.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -30,6 +30,10 @@ _DRAWS = 4
 #: A block's tails are also read with each outer unknown moved this far, since their form may
 #: depend on it: a factor of 150 in a t distribution's degrees of freedom, for one.
 _ASIDE = 5
+#: Once one element of a block diverges, so many times the usual number are followed.
+_FURTHER = 25
+#: Past this, a count's log probability has no digits left.
+_LARGEST_COUNT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,34 +138,79 @@ def _of_draws(solved: Integrated, measure: Measure, batch: Batch) -> Array:
     if not blocks:
         return measure.of_values(batch.outer, (batch.count, 1))
     first = {b: batch.conditionals[b] for b in blocks if b in solved.density.blocks}
-    shares = _quantiles(blocks, batch.count, _DRAWS)
+    shares = _quantiles(list(first), batch.count, _DRAWS)
     values = completed(Batch(batch.rows, batch.count, batch.outer, first), shares)[0]
-    values = with_predicted(values, blocks[len(first) :], shares[..., sum(b.size for b in first) :])
-    return measure.of_values(values, (batch.count, _DRAWS))
+    values, is_lost = _with_children(solved, values, blocks[len(first) :], (batch.count, _DRAWS))
+    return np.where(is_lost[:, None], np.nan, measure.of_values(values, (batch.count, _DRAWS)))
+
+
+def _with_children(
+    solved: Integrated, values: Values, blocks: list[Block], shape: tuple[int, int]
+) -> tuple[Values, Array]:
+    """With the variables that nothing depends on, and the points where those are out of range."""
+    values = with_predicted(values, blocks, _quantiles(blocks, *shape))
+    is_lost = np.zeros(shape[0], dtype=bool)
+    for variable in (block.variables[0] for block in blocks):
+        count, factor = variable.unknown, solved.density.graph.factors[variable.name]
+        if count.is_float or np.isfinite(count.bounds.closure.upper) or factor.shape != count.shape:
+            continue
+        # A count is drawn from a window of fixed length. Its true spread is about 1 / probability.
+        far = values[count] + np.exp(-Program([factor])(values)[0])
+        is_lost |= ~(flat(far) < _LARGEST_COUNT).all(axis=(1, 2))
+        values = values | {count: np.fmin(far, _LARGEST_COUNT).astype(int)}
+    return values, is_lost
 
 
 def _within_blocks(
     solved: Integrated, measures: list[Measure]
 ) -> Iterator[tuple[Measure, Verdict]]:
     density, rays = solved.density, solved.rays
+    measures = [m for m in measures if m.quantity.blocks and not _has_formula(solved, m.quantity)]
+    blocks = dict.fromkeys(block for m in measures for block in m.quantity.blocks)
+    if not blocks:
+        return
     lines = Lines(density, rays.centre, rays.states[0])
-    open_ = [m for m in measures if m.quantity.blocks and not _has_formula(solved, m.quantity)]
-    blocks = dict.fromkeys(block for m in open_ for block in m.quantity.blocks)
     aside = list(_aside(solved)) if any(isinstance(b, LocalBlock) for b in blocks) else []
     for block in blocks:
-        mine = [m for m in open_ if block in m.quantity.blocks]
-        children = [b for b in blocks if b in density.predicted and b.parents & block.unknowns]
-        cost = sum(m.quantity.node.size for m in mine) * 100 + sum(b.cost for b in children)
-        for start in [lines, *(aside if isinstance(block, LocalBlock) else [])]:
-            # Away from the mode, one element of each variable shows whether the form has changed.
-            for ray, values in start.rays(block, cost if start is lines else np.inf):
-                steps = ray.telling_steps()
-                moved = {u: x[0, steps, None] if x.shape[1] > 1 else x for u, x in values.items()}
-                moved = with_predicted(moved, children, _quantiles(children, len(steps), 1))
-                for measure in mine:
-                    logs = measure.of_values(moved, (len(steps), 1))
-                    diverges, in_doubt = measure.judge(ray.only(steps), logs)
-                    yield measure, Verdict(diverges, in_doubt & (start is lines))
+        mine = [m for m in measures if block in m.quantity.blocks]
+        children = [b for b in density.predicted if b in blocks and b.parents & block.unknowns]
+        cost = sum(100 * m.quantity.node.size for m in mine) + sum(b.cost for b in children)
+        follow = partial(_on_lines, solved, block, children, mine)
+        yield from follow(lines, lines.affordable(block, cost))
+        # Away from the mode, one element shows whether the form of the tails has changed.
+        for start in aside if isinstance(block, LocalBlock) else ():
+            for measure, verdict in follow(start, 1):
+                has_changed = verdict.diverges.any(axis=1, keepdims=True)
+                yield measure, Verdict(verdict.diverges, verdict.in_doubt & has_changed)
+
+
+def _on_lines(
+    solved: Integrated,
+    block: Block,
+    children: list[Block],
+    measures: list[Measure],
+    lines: Lines,
+    count: int,
+) -> Iterator[tuple[Measure, Verdict]]:
+    """Along the ``count`` widest elements, and along more if any of those diverges."""
+    orders = {m: np.zeros((2, 1), dtype=bool) for m in measures}
+    has_moved = {m: np.zeros(len(m.origin), dtype=bool) for m in measures}
+    for ranks in (slice(count), slice(count, _FURTHER * count)):
+        for ray, values in lines.rays(block, ranks):
+            steps = ray.telling_steps()
+            moved = {u: x[0, steps, None] if x.shape[1] > 1 else x for u, x in values.items()}
+            moved, is_lost = _with_children(solved, moved, children, (len(steps), 1))
+            for measure in measures:
+                logs = measure.of_values(moved, (len(steps), 1))
+                verdict = measure.judge(ray.only(steps), np.where(is_lost[:, None], np.nan, logs))
+                orders[measure] |= verdict.diverges.any(axis=1, keepdims=True)
+                has_moved[measure] |= (logs[0] != logs[0, 0]).any(axis=0)
+                yield measure, verdict
+        if not any(each.any() for each in orders.values()):
+            return
+    for measure in measures if block.size > _FURTHER * count else ():
+        unvisited = orders[measure] & ~has_moved[measure]
+        yield measure, Verdict(np.zeros_like(unvisited), unvisited)
 
 
 def _has_formula(solved: Integrated, quantity: Quantity) -> bool:

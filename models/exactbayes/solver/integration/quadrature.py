@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..blocks.collapsed import Collapsed
-from ..errors import improper, listed, refusal
+from ..errors import listed, perhaps_improper, refusal
 from ..graph.node import Array
 from .integral import Gauge, Integral, Opinion
 from .lattice import BEND, Grid, Lattice, TooManyNodesError, fill
@@ -200,7 +200,7 @@ class _Refinement:
         if lost > 3e-3:
             names = self._density.names[directions > 0.5 * directions.max()]
             if not self._density.graph.is_generative:
-                raise improper(names)
+                raise perhaps_improper(names)
             raise refusal(
                 f"the posterior of {listed(names)} has mass so far out in a tail that double "
                 "precision cannot compute its density there"

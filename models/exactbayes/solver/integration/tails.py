@@ -128,7 +128,10 @@ def _log_prior(density: Collapsed, points: Array, states: Array) -> Array:
     graph, values = density.graph, density.outer(points, states)
     jacobians = [v.log_jacobian for v in density.continuous]
     terms = [*(graph.factors[v.name] for v in density.continuous + density.discrete), *jacobians]
-    outer = frozenset(values)
+    outer, sizes = frozenset(values), sum(node.size for node in values)
+    # A term with no array larger than the unknowns is a prior too, written as a Potential.
+    others = [node for node in graph.factors.values() if node not in terms]
+    terms += [node for node in others if node.unknowns <= outer and Program([node]).width <= sizes]
     prior = LogDensity([term for term in terms if term.unknowns <= outer], outer)
     logs, rounding = (by_point(x, len(points))[:, 0] for x in prior(values))
     slopes = np.hstack(
@@ -204,7 +207,8 @@ def _require_proper(density: Collapsed, mode: Mode | None, rays: Rays) -> None:
     verdicts = [(path.names, path.ray.of_mass()) for path in rays.paths]
     # A block's own quadrature stops far short of where a tail may level off.
     for block in (block for block in density.blocks if isinstance(block, LocalBlock)):
-        tails = Lines(density, rays.centre, rays.states[0]).rays(block)
+        lines = Lines(density, rays.centre, rays.states[0])
+        tails = lines.rays(block, slice(lines.affordable(block)))
         verdicts += [([block.variables[0].name], ray.of_mass()) for ray, _ in tails]
     for names, verdict in verdicts:
         if verdict.diverges:

@@ -24,6 +24,9 @@ _LEVEL = 1e-3
 #: A slope has settled if its last change is worth less than this over the ray's whole length.
 #: Lesser terms die away exponentially, so the next change is far smaller.
 SETTLED = 0.2
+#: A fall is steady if its rate changes by less than this share. One that is on its way to a limit
+#: speeds up and slows down many times faster.
+_STEADY = 0.02
 #: A likelihood that has risen by less than this since the mode is taken as bounded. Arbitrary.
 _BOUNDED = 10
 #: The square of the largest double is exp(1420). No tail is thin enough to bring an integrand of
@@ -82,7 +85,7 @@ class Ray:
     def telling_steps(self) -> Array:
         """The last steps, the last that have fine digits, and a few of those before."""
         count, fine = len(self.logs), int(np.cumprod(self.rounding < FINE).sum())
-        steps = np.r_[0:count:4, fine - 3 : fine, count - 3 : count]
+        steps = np.r_[0 : min(count, 8) : 2, 8:count:4, fine - 3 : fine, count - 3 : count]
         return np.unique(steps[steps >= 0])
 
     def of_mass(self) -> Verdict:
@@ -138,6 +141,6 @@ class Ray:
         # A fall that is slowing must outlast one more such change.
         falls = power + np.maximum(power - earlier, 0) + 2 * power_noise < -_LEVEL
         if self.ends_by_cancelling:
-            falls &= np.abs(power - earlier) < np.abs(power) / 2
+            falls &= (rate_drift < _STEADY * np.abs(rate)) | is_power
         falls |= is_exponential & (rate + rate_drift < -_LEVEL)
         return rises & (count >= 3), falls & ~rises & (count >= 3), at

@@ -1,6 +1,7 @@
 """Lines from one value of every unknown. The density along them is the joint one."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -46,19 +47,22 @@ class Lines:
         own = [graph.factors[variable.name], variable.log_jacobian]
         return LogDensity(own, frozenset(self.centre))
 
-    def rays(self, block: Block, cost: float = 0) -> Iterator[tuple[Ray, Values]]:
-        """Both ways along single elements of a block, with the unknowns at each ray's steps."""
+    def affordable(self, block: Block, cost: float = 0) -> int:
+        """How many elements to follow as a matter of course, given a further cost at each step."""
+        each = 2 * len(DISTANCES) * (self.log_density(block).program.cost + cost + _STEP_COST)
+        return int(_EFFORT / each) + 1
+
+    def rays(self, block: Block, ranks: slice) -> Iterator[tuple[Ray, Values]]:
+        """Both ways along some elements, ranked by width, with the unknowns at each ray's steps."""
         density = self.log_density(block)
         height = density(self.centre)[0].item()
-        count = int(_EFFORT / (2 * len(DISTANCES) * (density.program.cost + cost + _STEP_COST))) + 1
         for unknown, widths in self.widths(block).items() if np.isfinite(height) else ():
             sides = np.array([-1, 1])[np.isinf(unknown.bounds.closure)]
-            for element in np.argsort(-widths)[:count]:
-                for side in sides:
-                    values = self._moved(unknown, element, side * widths[element] * DISTANCES)
-                    logs, rounding = (np.resize(x, len(DISTANCES)) for x in density(values))
-                    if ray := _ray(logs - height, rounding):
-                        yield ray, values
+            for element, side in product(np.argsort(-widths)[ranks], sides):
+                values = self._moved(unknown, element, side * widths[element] * DISTANCES)
+                logs, rounding = (np.resize(x, len(DISTANCES)) for x in density(values))
+                if ray := _ray(logs - height, rounding):
+                    yield ray, values
 
     def _moved(self, unknown: Node, element: int, moves: Array) -> Values:
         """With a variation for each move."""
