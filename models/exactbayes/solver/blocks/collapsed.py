@@ -1,6 +1,6 @@
 """The log density of the outer unknowns, with every block integrated out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,6 +87,11 @@ class Collapsed:
         points, states = self.parted(rows)
         inside = np.clip(states, self.space.lower.astype(int), self.space.upper.astype(int))
         return np.where((inside == states).all(axis=1), self.at(points, inside)[0], -np.inf)
+
+    def may_be_improper(self, names: Iterable[str]) -> bool:
+        """Whether a failure to integrate over some variables could be the fault of their prior."""
+        flat = {v.name for v in self.graph.variables if not v.normalised}
+        return bool(flat & set(names)) if flat else not self.graph.is_generative
 
     def is_smooth(self, points: Array) -> bool:
         """Whether no step or kink of the density lies between some points."""

@@ -141,6 +141,7 @@ class Factor:
 
     def __init__(self, order: Elimination, entries: Array) -> None:
         self._order, diagonal = order, entries[order.diagonal_slots]
+        self.diagonal = diagonal
         self._pivots, self._multipliers = np.empty_like(diagonal), []
         for each in order.rounds:
             pivots, edges = entries[each.diagonal_slots], entries[each.edge_slots]

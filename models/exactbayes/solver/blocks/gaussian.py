@@ -11,10 +11,13 @@ from ..structure.plan import GaussianPart
 from .block import Block, Conditional
 from .elimination import Elimination, Factor, pairs_by_row, summing
 from .laws import Law, Normal
+from .orthogonal import Mended, Rows, is_affordable, mended
 from .slopes import Curvature, Slope
 
 #: The most unknowns in a block, and the most of them that may all be coupled to each other.
 MOST_UNKNOWNS, MOST_COUPLED = 20_000, 2_100
+#: A sum that is this share of its terms has seven digits left.
+_CANCELLED = 1e-9
 
 
 class GaussianBlock(Block):
@@ -53,6 +56,11 @@ class GaussianBlock(Block):
             for weight, left, right in part.products
         ]
         self._factors = {node: self.slope(node) for node in factors}
+        squares = {k: p for k, p in enumerate(part.products) if p.right is not None}
+        self._rows = {k: Rows(p.weight, self.slope(p.left)) for k, p in squares.items()}
+        is_sum_of_squares = all(p.right is p.left for p in squares.values())
+        if not (is_sum_of_squares and is_affordable(list(self._rows.values()), self.size)):
+            self._rows = {}
         self._weights, self._values = Program(p.weight for p in part.products), Program(factors)
         pieces: list[Elimination | Slope | Curvature] = [self.order, *self._slopes.values()]
         pieces += filter(None, self._curvatures)
@@ -94,7 +102,8 @@ class GaussianBlock(Block):
 
     def given(self, outer: Values, points: int) -> Conditional:
         precision, weights, slopes = self._precision(outer, points)
-        factor = Factor(self.order, precision)
+        terms = [(rows, weights[k], slopes[rows.slope.node]) for k, rows in self._rows.items()]
+        factor = mended(Factor(self.order, precision), self.order, terms)
         # One step of Newton's method lands on the mean. More recover the digits that it lost.
         mean = np.zeros((points, 1, self.size))
         for _ in range(4):
@@ -135,10 +144,14 @@ def _coupling(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_arr
 
 
 class _Gaussian(Conditional):
-    def __init__(self, block: GaussianBlock, outer: Values, factor: Factor, mean: Array) -> None:
+    def __init__(
+        self, block: GaussianBlock, outer: Values, factor: Factor | Mended, mean: Array
+    ) -> None:
         self._block, self._outer, self._factor, self._mean = block, outer, factor, mean
         self.centre = split(mean, block.nodes)
-        self.rounding = 4 * factor.rounding
+        # The mean is itself rounded, which puts it off the peak if the peak is narrow enough.
+        off_peak = np.vecdot((np.finfo(float).eps * mean[:, 0]) ** 2, factor.diagonal.T) / 8
+        self.rounding = 4 * factor.rounding + off_peak
         log_volume = (block.size * np.log(2 * np.pi) - factor.log_determinant) / 2
         self.log_volume = np.where(self.rounding < 0.03, log_volume, np.nan)
 
@@ -156,8 +169,11 @@ class _Gaussian(Conditional):
             slots = order.slots(slope.columns[first], slope.columns[second])
             if (slots >= 0).all():
                 terms = entries[first] * entries[second] * self._factor.covariances[slots]
-                variance = summing(slope.rows[first], node.size) @ terms
-                return Normal(mean, np.sqrt(np.maximum(variance, 0)).T)
+                by_row = summing(slope.rows[first], node.size)
+                variance = by_row @ terms
+                # That of a difference between nearly equal unknowns is lost in this sum.
+                if not (variance < _CANCELLED * (by_row @ np.abs(terms))).any():
+                    return Normal(mean, np.sqrt(variance).T)
         return Normal(mean, np.sqrt(self._variance_by_solving(slope, entries)).T)
 
     def _variance_by_solving(self, slope: Slope, entries: Array) -> Array:

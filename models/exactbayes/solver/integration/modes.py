@@ -153,7 +153,7 @@ def raise_for_no_density(density: Collapsed, points: Array) -> None:
                 names = [variable.name for variable in block.variables]
                 if np.isfinite(conditional.log_volume).all():
                     continue
-                if density.graph.is_generative:
+                if not density.may_be_improper(names):
                     raise refusal(
                         f"the posterior of {listed(names)} is too ill-conditioned to compute"
                     )

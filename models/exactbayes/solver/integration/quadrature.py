@@ -199,7 +199,7 @@ class _Refinement:
             )
         if lost > 3e-3:
             names = self._density.names[directions > 0.5 * directions.max()]
-            if not self._density.graph.is_generative:
+            if self._density.may_be_improper(names):
                 raise perhaps_improper(names)
             raise refusal(
                 f"the posterior of {listed(names)} has mass so far out in a tail that double "
