@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import sys
+import traceback
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
@@ -28,7 +29,12 @@ MOST_UNSOLVED = 0.05
 
 
 def record_of(seed: int, limit: float) -> dict:
-    return judge.run(seed, limit).record
+    try:
+        return judge.run(seed, limit).record
+    except Exception:
+        # A fault of the generator or the oracle. It fails the run, but the other seeds go on.
+        record = {"seed": seed, "family": judge.family_of(seed).__name__, "outcome": "broken"}
+        return record | {"message": traceback.format_exc(-3), "solve_seconds": 0, "oracle_seconds": 0}
 
 
 def run_all(seeds: range, workers: int, limit: float, out: Path) -> list[dict]:
@@ -40,8 +46,6 @@ def run_all(seeds: range, workers: int, limit: float, out: Path) -> list[dict]:
         jobs = {pool.submit(record_of, s, limit): s for s in seeds if s not in records}
         try:
             for job in as_completed(jobs):
-                if error := job.exception():
-                    raise RuntimeError(f"The benchmark failed at seed {jobs[job]}.") from error
                 records[jobs[job]] = job.result()
                 print(json.dumps(job.result()), file=file, flush=True)
         finally:
@@ -98,6 +102,8 @@ def report(records: list[dict]) -> bool:
     for label, members in sorted(seeds.items()):
         print(f"{label}: {' '.join(map(str, members))}")
     unsolved = total["refused"] + total["stopped"]
+    if "broken" in seeds:
+        return False
     return (
         not total["wrong"] and not total["exceptions"] and unsolved <= MOST_UNSOLVED * len(records)
     )

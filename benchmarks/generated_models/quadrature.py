@@ -4,6 +4,9 @@ Each continuous axis is cut into panels of Gauss–Lobatto nodes. A panel is hal
 Legendre coefficients of every integrand are negligible, and until no peak can hide between its
 nodes. The integral is then done again on Gauss–Legendre nodes, of which none is shared. The error
 is the difference between the two, plus the mass beyond the grid's ends.
+
+A spike that rises out of another component of a mixture shows at no node nearby. The generator
+knows where it puts those, and marks them on the axis.
 """
 
 from collections.abc import Callable, Sequence
@@ -174,9 +177,10 @@ class Grid:
         raise UnsettledError("no convergence")
 
     def beyond(self, factor: np.ndarray) -> tuple[float, float]:
-        """The integral of a positive factor beyond the grid, and the least slope of its tails.
+        """The integral of a positive factor beyond the grid, and its least rate of decay.
 
-        For a tail that does not fall, the first is the integrand's height at the end.
+        The rate is over the tails in which the factor grows. One that does not decay is taken to
+        decay at the rate ``FLAT``.
         """
         rest, least = 0.0, np.inf
         for k, axis in enumerate(self.axes):
@@ -192,7 +196,11 @@ class Grid:
                 outer, inner = np.logaddexp.reduce(logs) - np.log(self.weights[k][places])
                 if outer > -np.inf:
                     slope = (inner - outer) / abs(u[places[0]] - u[places[1]])
-                    rest, least = rest + np.exp(outer) / max(slope, FLAT), min(least, slope)
+                    rest += np.exp(outer) / max(slope, FLAT)
+                    masses = np.logaddexp.reduce(self.lines(k, self.log_mass.take(places, k)))
+                    masses -= np.log(self.weights[k][places])
+                    if outer - masses[0] > inner - masses[1] + 1:
+                        least = min(least, slope)
         return rest, least
 
     def cdf(self, row: int) -> Callable[[float], float]:
@@ -276,7 +284,7 @@ def _marginal(
         rest, slope = grid.beyond(squares ** (power / 2))
         rest = rest / unit ** (power - 1) if rest else 0.0
         error = SAFETY * abs(values[0] - values[1]) + rest + floor * unit
-        is_settled = error <= WORST_ERROR * (sds[1] if power == 2 else max(unit, sds[1]))
+        is_settled = error <= WORST_ERROR * unit
         if slope < FLAT:
             exists = Exists.BARELY if is_settled else Exists.NO
         elif is_settled:
@@ -295,4 +303,5 @@ def _marginal(
         one, other = (f(x) for f in cdfs())
         return one, SAFETY * abs(one - other) + floor + TOLERANCE[len(grid.panels)] / 100
 
-    return Marginal(moment(means, 1, spread), moment(sds, 2, sds[1]), cdf)
+    sd = moment(sds, 2, sds[1])
+    return Marginal(moment(means, 1, sd.value if sd.exists is Exists.YES else spread), sd, cdf)
