@@ -95,6 +95,8 @@ def test_a_broken_link_between_unknowns_fails_on_the_log_prior():
     assert calibrate(model, fit=fit).table["p_value"].min() > 1e-3 / 5
     table = calibrate(model, fit=partial(fit, order=-1)).table
     assert table.index[table["verdict"] == "fail"].tolist() == ["log_prior", "log_prior[t]"]
+    table = calibrate(model, fit=partial(fit, order=-1), var_names=["t"], simulations=2).table
+    assert table.index.tolist() == ["t", "log_likelihood"]
 
 
 @uncompiled

@@ -21,10 +21,11 @@ class LogDensities:
     a variable whose prior depends on other unknowns is also kept apart, since among many terms one
     broken link would be lost.
 
-    ``derived`` are other variables to evaluate at the same draws, such as Deterministics.
+    ``ranked`` are the unknowns and Deterministics that the user chose. The prior's terms in any
+    other unknown are left out with it: it may depend on how a mixture's components are numbered.
     """
 
-    def __init__(self, model: pm.Model, derived: Sequence[Any]) -> None:
+    def __init__(self, model: pm.Model, ranked: Sequence[str]) -> None:
         unknowns = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
         values = unknowns | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         terms = conditional_logp(values)
@@ -35,11 +36,15 @@ class LogDensities:
                 [np.float64(0), *(pt.as_tensor(x, allow_xtensor_conversion=True) for x in sums)]
             )
 
-        linked = [
-            rv for rv in unknowns if not unknowns.keys().isdisjoint(ancestors(rv.owner.inputs))
-        ]
-        densities = {LOG_PRIOR: total(model.free_RVs)}
-        densities |= {f"{LOG_PRIOR}[{rv.name}]": total([rv]) for rv in linked}
+        def parents(rv: Any) -> set[Any]:
+            known = [*unknowns, *model.observed_RVs]
+            return unknowns.keys() & ancestors(rv.owner.inputs, blockers=known)
+
+        chosen = {rv for rv in unknowns if rv.name in ranked}
+        kept = [rv for rv in unknowns if rv in chosen and parents(rv) <= chosen]
+        derived = [each for each in model.deterministics if each.name in ranked]
+        densities = {LOG_PRIOR: total(kept)} if kept else {}
+        densities |= {f"{LOG_PRIOR}[{rv.name}]": total([rv]) for rv in kept if parents(rv)}
         densities[LOG_LIKELIHOOD] = total(model.observed_RVs)
         self._densities, self._derived = list(densities), [each.name for each in derived]
         self._dtypes = {rv.name: rv.dtype for rv in model.free_RVs}

@@ -60,7 +60,6 @@ class ModelSimulation:
         self._ranked = self._free if var_names is None else list(dict.fromkeys(var_names))
         if unknown := [name for name in self._ranked if name not in [*self._free, *derived]]:
             raise ValueError(f"var_names has {unknown}, but the model {[*self._free, *derived]}.")
-        self._derived = [name for name in self._ranked if name in derived]
         self._labels = {
             name: [model.coords.get(dim) for dim in model.named_vars_to_dims.get(name, ())]
             for name in self._ranked
@@ -95,7 +94,7 @@ class ModelSimulation:
         return _Compiled(
             model,
             Simulator(model),
-            LogDensities(model, [model[name] for name in self._derived]),
+            LogDensities(model, self._ranked),
             None if self._fit else resampler_for(model, **self._nuts_options),
         )
 
@@ -119,7 +118,8 @@ class ModelSimulation:
         (true_densities, true_derived), (densities, derived) = map(
             compiled.log_densities, (truth, draws)
         )
-        if sum(values.size for values in truth.values()) == 1:  # its own rank says as much
+        if sum(truth[name].size for name in self._ranked if name in truth) == 1:
+            # Its own rank says as much as its prior's.
             densities = {LOG_LIKELIHOOD: densities[LOG_LIKELIHOOD]}
         truth, draws = truth | true_derived, draws | derived
         pairs = [
