@@ -65,7 +65,7 @@ def test_a_lattice_stops_at_its_budget():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_finds_each_hill_with_its_width_and_mass(three_hills, seed):
-    modes = modes_of(three_hills, seed)
+    modes = sorted(modes_of(three_hills, seed), key=lambda mode: -mode.log_mass)
     assert np.allclose([mode.centre for mode in modes], CENTRES, atol=0.02)
     assert np.allclose([mode.axes.diagonal() for mode in modes], SDS[:, None], rtol=0.05)
     assert np.allclose(special.softmax([mode.log_mass for mode in modes]), CHANCES, rtol=0.1)

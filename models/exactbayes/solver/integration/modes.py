@@ -195,6 +195,8 @@ def _peaks_of_summands(density: Collapsed, starts: Array) -> list[Array]:
 
 def _with_share(density: Collapsed, shares: Program, k: int, points: Array) -> Array:
     rows = points.reshape(-1, density.dimension)
+    if not len(rows):
+        return density(points)
     logs = by_point(shares(density.outer(rows, density.states[:1]))[0], len(rows))[:, k]
     return density(points) + logs.reshape(points.shape[:-1])
 
