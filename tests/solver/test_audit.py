@@ -10,6 +10,7 @@ import exactbayes as eb
 from exactbayes.solver.audit import Comparison
 from exactbayes.solver.graph import algebra, functions, model, transforms
 from exactbayes.solver.graph.model import ModelGraph
+from exactbayes.solver.graph.node import Program
 from exactbayes.solver.structure import terms
 from solver_cases import solved
 
@@ -75,6 +76,14 @@ def test_a_prediction_that_is_impossible_where_it_is_drawn_is_refused(monkeypatc
 def test_an_index_that_is_rarely_out_of_range_is_refused():
     with pytest.raises(eb.NotSolvableError, match=r"on culprit.*index in range"):
         solved(lambda: pm.Normal("y", pt.arange(7)[pm.Poisson("culprit", 1)], 9, observed=0))
+
+
+def test_a_reported_log_density_is_minus_infinity_where_pymcs_is():
+    with pm.Model() as reporting:
+        pm.Deterministic("d", pm.logp(pm.Normal.dist(0, pm.Normal("a")), 1.0))
+    graph = ModelGraph(reporting)
+    point = {graph.variables[0].unknown: np.full((1, 1), -1.0)}
+    assert Program(graph.deterministics.values())(point)[0] == -np.inf
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])

@@ -50,6 +50,11 @@ def test_a_variable_that_nothing_depends_on_keeps_its_zero_density(leaf):
     assert_within_error(solution, {"b": (2, np.std([1, 2, 3]))}, most=1e-3)
 
 
+def test_a_variable_that_is_always_valid_hides_no_structure():
+    graph = graph_of(lambda: pm.TruncatedNormal("z", pt.arctan(pm.Normal("b")), 1, lower=0))
+    assert graph.log_mass(graph.variables[1]) == []
+
+
 def spike(value, w):
     return pt.switch(pt.eq(value, 0), pt.log(w), pt.log1p(-w) + pm.logp(pm.Normal.dist(), value))
 

@@ -80,8 +80,10 @@ def join(parts: Sequence[Node]) -> Node:
         return parts[0]
 
     def function(*values: Array) -> Array:
-        batch = tuple(max(value.shape[axis] for value in values) for axis in (0, 1))
-        return np.concatenate([np.broadcast_to(flat(v), (*batch, v[0, 0].size)) for v in values], 2)
+        batch = np.broadcast_shapes(*(value.shape[:2] for value in values))
+        return np.concatenate(
+            [np.broadcast_to(v, (*batch, v.shape[2])) for v in map(flat, values)], 2
+        )
 
     starts = np.cumsum([0, *(part.size for part in parts)])
     return apply("join", function, parts, bounds.union(*(p.bounds for p in parts)), starts)

@@ -121,6 +121,9 @@ BOUNDS: dict[str, Callable[..., Bounds]] = {
     "gammaln": lambda x: REAL if x.positive else b.ANYTHING,
     "sin": lambda x: Bounds(-1, 1) if x.finite else b.ANYTHING,
     "cos": lambda x: Bounds(-1, 1) if x.finite else b.ANYTHING,
+    **dict.fromkeys(
+        ["arctan", "arcsinh", "sinh", "cosh", "erf"], lambda x: REAL if x.finite else b.ANYTHING
+    ),
     "maximum": _of_two(max),
     "minimum": _of_two(min),
     "switch": lambda _, x, y: b.union(x, y),

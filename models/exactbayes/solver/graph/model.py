@@ -58,6 +58,7 @@ class ModelGraph:
         known = self._translate.known
         self.variables: list[Variable] = []
         self._to_unconstrained: dict[Node, Any] = {}
+        self._draws: dict[str, Any] = {}
         #: PyTensor's own graph of the same model.
         self.source = Source(lowered=self._translate.lowered)
         #: Where a draw's own graph ends: the model's variables, and stand-ins for them.
@@ -84,7 +85,7 @@ class ModelGraph:
                     self._require_density(variable)
             for variable in model.deterministics:
                 with _reading(variable.name):
-                    self.deterministics[variable.name] = self._translate(variable)
+                    self.deterministics[variable.name] = self._translate.exactly(variable)
                 self.source.values[variable.name] = variable
             whole = [
                 rv for rv in model.basic_RVs if priors.is_normalised(self._draw(rv), self._parents)
@@ -114,7 +115,12 @@ class ModelGraph:
         """Terms that add up to the log integral of a variable's prior, if that is known."""
         if not variable.normalised:
             return None
-        return log_mass(self.factors[variable.name], variable.unknown, self._translate.checks)
+        step, parameters = self._draws[variable.name].owner, None
+        if priors.family(step.op) == "TruncatedNormal":
+            # A Normal has mass in every interval, which bounds on the formula cannot show.
+            parameters = [self._translate(x) for x in step.op.dist_params(step)]
+        factor = self.factors[variable.name]
+        return log_mass(factor, variable.unknown, self._translate.checks, parameters)
 
     def prior_draw(self, variable: Variable, rng: np.random.Generator) -> Node | None:
         """A draw of the unknown from its prior, given the earlier unknowns, if one can be made."""
@@ -158,7 +164,7 @@ class ModelGraph:
 
     def _read_variable(self, rv: Any) -> Variable:
         draw, start = self._draw(rv), self._start(rv)
-        normalised = priors.is_normalised(draw, self._parents)
+        self._draws[rv.name], normalised = draw, priors.is_normalised(draw, self._parents)
         if not rv.dtype.startswith("float"):
             limits = Bounds(-HUGE, HUGE) if self._as_reported else self._support(draw)
             node = unknown(rv.name, np.clip(np.nan_to_num(start), *limits).astype(int), limits)
@@ -181,6 +187,9 @@ class ModelGraph:
         self._to_unconstrained[node] = forward
         self._record(rv, node, transform)
         normalised = normalised and self._covers_support(rv, draw, node, value)
+        if priors.family(draw.owner.op) == "LKJCholeskyCov":
+            # It takes any distribution for its sds, and drops what lies below zero.
+            normalised = normalised and self._is_never_negative(draw.owner.inputs[-1])
         return Variable(rv.name, node, value, log_jacobian, normalised)
 
     def _record(self, rv: Any, node: Node, transform: Any) -> None:
@@ -211,11 +220,18 @@ class ModelGraph:
         ours, theirs = Program([value, usual])(given)
         return np.allclose(ours, theirs, rtol=1e-12, atol=0, equal_nan=True)
 
+    def _is_never_negative(self, draw: Any) -> bool:
+        while type(draw.owner.op).__name__ == "DimShuffle":
+            draw = draw.owner.inputs[0]
+        u = unknown("a scale", np.zeros(self._translate(draw).shape))
+        default = transforms._default_transform(draw.owner.op, draw)
+        return transformed(u, default, draw, self._translate)[0].bounds.lower >= 0
+
     def _require_density(self, variable: Variable) -> None:
         """A variable of floats is integrated, and an integral gives a point mass no weight."""
         if variable.is_discrete:
             return
-        draw = self._draw(self._model.named_vars[variable.name])
+        draw = self._draws[variable.name]
         if not priors.has_density(draw, self._parents) or (
             priors.is_stated_by_user(draw, self._parents)
             and singles_out_a_point(self.factors[variable.name], variable.value, variable.unknown)

@@ -7,6 +7,7 @@ does not change has length one, so work that is shared is done once.
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from itertools import count
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -194,7 +195,7 @@ def unreadable(what: str, error: Exception) -> NotSolvableError:
 
 def flat(value: Array) -> Array:
     """A value with the node's own axes merged into one."""
-    return value.reshape(*value.shape[:2], -1)
+    return value.reshape(*value.shape[:2], prod(value.shape[2:]))
 
 
 def by_point(value: Array, points: int) -> Array:

@@ -8,9 +8,7 @@ import inspect
 from collections.abc import Container, Iterator
 from typing import Any
 
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
-from pymc.logprob.transforms import LogTransform
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import walk
@@ -66,20 +64,10 @@ def family(op: Any) -> str:
 
 def is_normalised(draw: Any, parents: Container[Any]) -> bool:
     """Whether the total mass is known to be one, given valid parameters."""
-    return _has_positive_scales(draw) and all(
+    return all(
         family(op) in _CONTINUOUS | _WITH_POINT_MASSES or _is_from_a_factory(op)
         for op in _distributions(draw, parents)
     )
-
-
-def _has_positive_scales(draw: Any) -> bool:
-    """``LKJCholeskyCov`` takes any distribution for its sds, and drops what lies below zero."""
-    if family(draw.owner.op) != "LKJCholeskyCov":
-        return True
-    sd = draw.owner.inputs[-1]
-    while type(sd.owner.op).__name__ == "DimShuffle":
-        sd = sd.owner.inputs[0]
-    return isinstance(_default_transform(sd.owner.op, sd), LogTransform)
 
 
 def is_stated_by_user(draw: Any, parents: Container[Any]) -> bool:

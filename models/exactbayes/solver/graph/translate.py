@@ -55,6 +55,11 @@ class Translator:
     def __call__(self, variable: Any) -> Any:
         return self._translate([variable], self.known)[0]
 
+    def exactly(self, variable: Any) -> Any:
+        """For a value that is reported, in which a failed check must give −∞ and never a NaN."""
+        self._mixed.add(variable)
+        return self(variable)
+
     def inner(self, graph: Any, inputs: Sequence[Any]) -> list[Any]:
         """The outputs of an operation that holds a graph of its own."""
         known = dict(zip(graph.inner_inputs, inputs, strict=True))
@@ -293,14 +298,14 @@ def _elementwise(op: Any, inputs: list[Node], dtype: str) -> Node:
     return elementwise(f"{name} {id(op)}", *inputs, function=np.vectorize(op.impl, [dtype]))
 
 
-def _pointwise(function: Callable[..., Array]) -> Callable[..., Array]:
+def _pointwise(function: Callable[..., Array], shape: tuple[int, ...] = ()) -> Callable[..., Array]:
     """A function of single values, looped over the points and variations."""
 
     def looped(*values: Array) -> Array:
         batch = np.broadcast_shapes(*(value.shape[:2] for value in values))
         values = tuple(np.broadcast_to(value, batch + value.shape[2:]) for value in values)
         results = [function(*(value[at] for value in values)) for at in np.ndindex(batch)]
-        return constant(results).value.reshape(batch + results[0].shape)
+        return constant(results).value.reshape(batch + (results[0].shape if results else shape))
 
     return looped
 
@@ -341,7 +346,8 @@ def _opaque(step: Any, inputs: list[Any]) -> list[Any]:
 
         if not isinstance(_wrapped(examples[k]), Node):
             raise NotImplementedError(f"the operation {step.op}")
-        node = apply("opaque", _pointwise(function), [inputs[i] for i in varying], key=function)
+        looped = _pointwise(function, np.shape(examples[k]))
+        node = apply("opaque", looped, [inputs[i] for i in varying], key=function)
         node.cost += _PYTHON_CALL
         return node
 

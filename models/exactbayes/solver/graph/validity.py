@@ -14,11 +14,14 @@ _SPREADING_NAN = {"add", "sub", "mul", "neg", "sum", "matmul", "cumsum", "join",
 _JUMP = 1e-3
 
 
-def log_mass(factor: Node, u: Node, checks: Container[Node]) -> list[Node] | None:
+def log_mass(
+    factor: Node, u: Node, checks: Container[Node], parameters: list[Node] | None = None
+) -> list[Node] | None:
     """Terms that add up to the log integral of a normalised density over ``u``.
 
     The sum is 0 where the parameters are valid, and −∞ where they are not. None if it can be
-    anything else, as for a mixture in which only one component is invalid.
+    anything else, as for a mixture in which only one component is invalid. Give ``parameters``
+    only if any numbers that pass the checks are known to be valid.
     """
     nodes, summands = ancestors([factor]), _summands(factor)
     tests = [node for node in nodes if node in checks]
@@ -26,14 +29,16 @@ def log_mass(factor: Node, u: Node, checks: Container[Node]) -> list[Node] | Non
         return None
     if any(node.is_constant and not (node.value > -np.inf).all() for node in summands):
         return None
-    parameters = [x for node in nodes if u in node.unknowns for x in node.inputs]
-    doubtful = _sources_of_nan([x for x in parameters if u not in x.unknowns], tests)
-    undefined = [switch(elementwise("isnan", x), -np.inf, 0) for x in doubtful]
-    # A check may pass and leave nothing to normalise, as when a truncation cuts off all the mass.
-    sums = [x for x in nodes if x in summands and u in x.unknowns and x.kind in ("add", "sub")]
-    for x in (x for node in sums for x in node.inputs if u not in x.unknowns and x not in tests):
-        undefined.append(switch(elementwise("lt", elementwise("abs", x), np.inf), 0, -np.inf))
-    return tests + [node for node in undefined if not node.equals(0)]
+    flaws = []
+    if parameters is None:
+        uses = [(x, node) for node in nodes if u in node.unknowns for x in node.inputs]
+        uses = [(x, node) for x, node in uses if u not in x.unknowns and x not in tests]
+        parameters = [x for x, _ in uses]
+        # The checks may pass and leave nothing to normalise, as when a truncation keeps no mass.
+        normalisers = (x for x, node in uses if node in summands and node.kind in ("add", "sub"))
+        flaws = [elementwise("isinf", x) for x in normalisers]
+    flaws += [elementwise("isnan", x) for x in _sources_of_nan(parameters, tests)]
+    return tests + [switch(flaw, -np.inf, 0) for flaw in flaws if not flaw.equals(0)]
 
 
 def singles_out_a_point(factor: Node, value: Node, u: Node) -> bool:
