@@ -34,7 +34,11 @@ def record_of(seed: int, limit: float) -> dict:
     except Exception:
         # A fault of the generator or the oracle. It fails the run, but the other seeds go on.
         record = {"seed": seed, "family": judge.family_of(seed).__name__, "outcome": "broken"}
-        return record | {"message": traceback.format_exc(-3), "solve_seconds": 0, "oracle_seconds": 0}
+        return record | {
+            "message": traceback.format_exc(-3),
+            "solve_seconds": 0,
+            "oracle_seconds": 0,
+        }
 
 
 def run_all(seeds: range, workers: int, limit: float, out: Path) -> list[dict]:

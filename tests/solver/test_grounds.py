@@ -166,3 +166,18 @@ def test_a_narrow_term_of_a_sum_is_found_under_a_wide_one_among_five_unknowns():
     kept = 16 / (16 + sds**2)
     exact = Sum(stats.norm.logpdf(centres, 0, np.hypot(4, sds)).sum(axis=1))
     assert_within_error(solved(write), {"x": exact.moments(centres * kept, sds**2 * kept)}, 0.02)
+
+
+def test_a_step_in_the_density_does_not_stop_the_proof():
+    y = X + np.sin(9 * X) > -0.5
+
+    def write():
+        a = pm.Normal("a")
+        pm.Bernoulli("y", logit_p=X + pt.switch(a < 0.3, a, a + 0.5), observed=y)
+
+    a, _ = grid((-4.7, 5.3, 20_000))
+    chances = special.expit(X + np.where(a < 0.3, a, a + 0.5)[:, None])
+    exact = Sum(stats.norm.logpdf(a) + stats.bernoulli.logpmf(y, chances).sum(axis=1))
+    solution = solved(write)
+    assert solution.is_proved
+    assert_within_error(solution, {"a": exact.moments(a)}, most=1e-3)

@@ -34,6 +34,8 @@ _BUDGET, _SMALL_BUDGET = 1.5e10, 1.5e9
 _MOST_BOXES, _BOXES_ALONG_A_LINE = 2e5, 600
 #: The nodes along a side in the two rules, by the number of continuous sides.
 _ORDERS = ((), (8, 6), (5, 4))
+#: The most rounds of cutting, and the least relative width that rounding leaves a meaning.
+_MOST_ROUNDS, _RESOLUTION = 150, 1e-13
 #: A side is not cut while another is this many times as wide, so that every side is cut in time.
 _SLIVER = 64
 #: In log mass, the gain that is worth a cut across any side but the widest.
@@ -109,13 +111,13 @@ class _Search:
             heights = self._heights(middles)
             is_planar = (boxes.plane < heights + self._slack) & (boxes.highest < heights + _RISE)
             is_planar &= ~((boxes.lower < boxes.upper) & self._whole).any(axis=1)
-            is_planar |= (boxes.lower == boxes.upper).all(axis=1)
+            is_planar |= self._is_point(boxes.lower, boxes.upper).all(axis=1)
             found.append((middles[is_planar], (heights + self._log_volumes(boxes))[is_planar]))
             planar.append((boxes.lower[is_planar], boxes.upper[is_planar]))
             boxes, middles, heights = boxes[~is_planar], middles[~is_planar], heights[~is_planar]
             if not len(middles):
                 break
-            is_dear = self._evaluated + 2 * middles.size > self._most
+            is_dear = self._evaluated + 2 * middles.size > self._most or turn == _MOST_ROUNDS
             if is_dear or (turn % 8 == 0 and self._is_hopeless(boxes, middles, heights)):
                 # What is left may still point to mass, as much as a box of one sd would hold.
                 found.append((middles, heights + np.log(self._scale).sum()))
@@ -206,6 +208,10 @@ class _Search:
         ends = (self._density.parted(end)[1] for end in (boxes.lower, boxes.upper))
         return self._density.space.holds(*ends)
 
+    def _is_point(self, lower: Array, upper: Array) -> Array:
+        """For each side, whether it is too short to cut, as around a step in the density."""
+        return upper - lower <= np.where(self._whole, 0, _RESOLUTION * np.maximum(-lower, upper))
+
     def _middles(self, boxes: _Boxes) -> Array:
         middles = (boxes.lower + boxes.upper) / 2
         return np.where(self._whole, np.floor(middles), middles)
@@ -232,11 +238,12 @@ class _Search:
         masses = np.where(is_empty, -np.inf, parts.highest + self._log_volumes(parts))
         masses = np.logaddexp.reduce(masses.reshape(count, sides, pieces), axis=2)
         masses = np.nan_to_num(masses, nan=1e300, posinf=1e300)
-        widths = ends[1] - ends[0]
+        is_open = ~self._is_point(boxes.lower, boxes.upper)
+        widths = (ends[1] - ends[0]) * is_open
         is_wide = (widths * _SLIVER >= widths.max(axis=1, keepdims=True)) | self._whole
         # Where no cut gains much, as where every bound is infinite, the widest side is cut.
         masses = masses - (_GAIN + 1e-9 * np.abs(masses)) * (widths == widths.max(1, keepdims=True))
-        masses = np.where(is_wide & (boxes.lower < boxes.upper), np.fmax(masses, -1e301), np.inf)
+        masses = np.where(is_wide & is_open, np.fmax(masses, -1e301), np.inf)
         is_best = np.repeat(masses.argmin(axis=1)[:, None] == np.arange(sides), pieces)
         return parts[is_best & ~is_empty]
 
