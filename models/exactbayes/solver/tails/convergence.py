@@ -118,6 +118,7 @@ class Ray:
         diverges = is_open & rises & computed[-1]
         return Verdict(diverges, is_open & ~diverges & ~falls & (not self.is_tilted))
 
+    @np.errstate(all="ignore")
     def _trend(self, log_values: Array, usable: Array) -> tuple[Array, Array, Array]:
         """Whether each column's last three usable steps diverge, or converge; and those steps."""
         count = np.cumprod(usable, axis=0).sum(axis=0)
