@@ -201,14 +201,18 @@ def _timed(record: dict, name: str, limit: float) -> Iterator[None]:
         record[name] = round(record.get(name, 0) + time.process_time() - start, 3)
 
 
-def _uncompiled() -> object:
-    return pytensor.config.change_flags(cxx="", mode="FAST_COMPILE")
+@contextmanager
+def _as_oracle() -> Iterator[None]:
+    """No compiling, and no warnings: overflow is usual at the far ends of a grid."""
+    flags = pytensor.config.change_flags(cxx="", mode="FAST_COMPILE")
+    with flags, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
 
 
 def prepare(seed: int, limit: float) -> tuple[Trial, pm.Model]:
     """The seed's model, with the oracle's answer or the reason why it has none."""
     record = {"seed": seed}
-    with _uncompiled(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with _as_oracle():
         with _timed(record, "build_seconds", 0):
             trial = Trial(generate(seed), record)
             model = trial.case.build()
@@ -243,6 +247,6 @@ def run(seed: int, limit: float = 30.0) -> Trial:
         record |= {"outcome": "solved", "method": answer.method, "error": float(answer.error)}
         record["is_proved"] = bool(answer.is_proved)
         if trial.truth is not None:
-            with _timed(record, "oracle_seconds", 0), np.errstate(all="ignore"):
+            with _timed(record, "oracle_seconds", 0), _as_oracle():
                 record["faults"] = faults(answer, trial.truth, trial.case.has_evidence)
     return trial

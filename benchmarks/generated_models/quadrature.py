@@ -21,6 +21,8 @@ from .truth import Exists, Key, Marginal, Moment, Truth, UnsettledError
 
 #: By the number of continuous axes, the share of an integral that a panel's last terms may hold.
 TOLERANCE = {0: 0.0, 1: 1e-9, 2: 3e-6}
+#: What interpolation within a panel may add to a cdf's error, unseen by the two rules.
+CDF_FLOOR = {0: 0.0, 1: 3e-9, 2: 3e-8}
 #: A peak this many nats below the highest holds no mass that matters.
 DEPTH = 40.0
 #: The oracle gives no answer whose error is above this, in sds or in nats.
@@ -30,6 +32,8 @@ MOST_NODES, MOST_ROUNDS = 1_000_000, 60
 SAFETY = 2.0
 #: A tail whose log falls by less than these for each unit of u diverges, or converges slowly.
 FLAT, SLOW = 0.01, 0.75
+#: In mean absolute deviations, how far from x the two rules' cdfs are also compared.
+NEARBY = np.array([-0.03, 0.05])
 
 
 @dataclass(frozen=True)
@@ -214,8 +218,8 @@ class Grid:
                 moving.append(k)
         if not moving:
             return lambda x: mass[value <= x].sum()
-        # The other axes' sums are smoothest if this is the axis along which it moves the most.
-        k = max(moving, key=lambda k: np.nansum(mass * np.abs(value - _centres(mass, value, k))))
+        # The sum over the other axes has a kink wherever x leaves a line's range.
+        k = max(moving, key=lambda k: np.ptp(value, axis=k).min())
         mass, value = (self.lines(k, a).reshape(-1, self.rule.size) for a in (mass, value))
         matters = mass.sum(1) > 1e-16
         mass, value = mass[matters], value[matters]
@@ -235,10 +239,6 @@ class Grid:
         matters = self.mass > 1e-14
         given = self.mesh(self.panels)[matters], *self.values[[row, variance]][:, matters]
         return lambda x: self.mass[matters] @ law(*given, x)
-
-
-def _centres(mass: np.ndarray, value: np.ndarray, k: int) -> np.ndarray:
-    return np.nansum(mass * value, k, keepdims=True) / mass.sum(k, keepdims=True)
 
 
 def integrate(axes: Sequence[Axis], integrand: Integrand, quantities: list[Quantity]) -> Truth:
@@ -301,7 +301,11 @@ def _marginal(
 
     def cdf(x: float) -> tuple[float, float]:
         one, other = (f(x) for f in cdfs())
-        return one, SAFETY * abs(one - other) + floor + TOLERANCE[len(grid.panels)] / 100
+        # Where a kink is unresolved, the two rules can agree at one x by chance.
+        shifts = NEARBY * spread if len(grid.panels) > 1 and variance is None else ()
+        gaps = [abs(np.subtract(*(f(x + shift) for f in cdfs()))) for shift in shifts]
+        gap = max([abs(one - other), *gaps])
+        return one, SAFETY * gap + floor + CDF_FLOOR[len(grid.panels)]
 
     sd = moment(sds, 2, sds[1])
     return Marginal(moment(means, 1, sd.value if sd.exists is Exists.YES else spread), sd, cdf)
