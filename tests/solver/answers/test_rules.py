@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from exactbayes.solver.answers.adaptive import Accuracy, integrate
-from exactbayes.solver.answers.formula import selected
+from exactbayes.solver.answers.steep.adaptive import Accuracy, integrate
+from exactbayes.solver.answers.steep.formula import selected
 from exactbayes.solver.answers.tables import Scale, Steps, Table, tabulate
 from exactbayes.solver.blocks.laws import LogGamma, LogitBeta
 from exactbayes.solver.graph import arrays

@@ -21,7 +21,7 @@ def _random(rng: np.random.Generator, *shape: int) -> Array:
     return np.maximum(rng.random(shape), 1e-300)
 
 
-def _proposed(solved: Integrated, shares: Array) -> tuple[Array, Array, Array]:
+def proposed(solved: Integrated, shares: Array) -> tuple[Array, Array, Array]:
     """Points, states and their log weights, from one more uniform than the proposal takes."""
     density, proposal, nodes = solved.density, solved.integral.proposal, solved.nodes
     if proposal is None:
@@ -37,7 +37,7 @@ def _proposed(solved: Integrated, shares: Array) -> tuple[Array, Array, Array]:
     return points, density.states[chosen], np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
 
 
-def _outer_size(solved: Integrated) -> int:
+def outer_size(solved: Integrated) -> int:
     proposal = solved.integral.proposal
     return proposal.size + 1 if proposal else 1
 
@@ -123,10 +123,10 @@ def independent_draws(
     solved: Integrated, nodes: list[Node], count: int, rng: np.random.Generator
 ) -> list[Array]:
     """Rejection sampling, with a bound that all but a ten-thousandth of the mass lies under."""
-    size, parts = _outer_size(solved), []
+    size, parts = outer_size(solved), []
     wanted = count if solved.integral.proposal is None else max(3 * count // 2, 2000)
     while True:
-        parts.append((*_proposed(solved, _random(rng, wanted, size)), _random(rng, wanted)))
+        parts.append((*proposed(solved, _random(rng, wanted, size)), _random(rng, wanted)))
         points, states, logs, shares = map(np.concatenate, zip(*parts, strict=True))
         weights = np.exp(logs - logs.max())
         ranked = np.sort(weights)[::-1]
@@ -167,7 +167,7 @@ class Sample:
 def weighted_draws(solved: Integrated, node: Node, seed: int) -> Sample:
     """As many draws on Sobol points as a second or two and a little memory allow."""
     density, rng = solved.density, np.random.default_rng(seed)
-    blocks, outer = density.blocks_for(node.unknowns), _outer_size(solved)
+    blocks, outer = density.blocks_for(node.unknowns), outer_size(solved)
     size = sum(block.size for block in blocks)
     cost = Program([node]).cost + 30 * node.size + sum(60 * b.size * b.element_cost for b in blocks)
     cost += sum(block.cost for block in blocks if block in density.predicted)
@@ -181,7 +181,7 @@ def weighted_draws(solved: Integrated, node: Node, seed: int) -> Sample:
         for_points = (
             shares[:, :outer] if each == 1 else rng.permutation(shares[: count // each, :outer])
         )
-        points, states, logs = _proposed(solved, for_points)
+        points, states, logs = proposed(solved, for_points)
         kept = np.isfinite(logs)
         for_blocks = _Shares(shares[np.repeat(kept, each), outer:], rng)
         (values,) = _evaluated(solved, points[kept], states[kept], [node], for_blocks, each)

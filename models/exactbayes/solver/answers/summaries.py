@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -10,14 +10,15 @@ from ..blocks.collapsed import Collapsed
 from ..graph.algebra import mul
 from ..graph.node import Array, Node, Program, by_point, constant
 from ..integration.quadrature import Lattices
-from ..integration.strategy import Integrated
+from ..integration.strategy import WORST_ERROR, Integrated
 from . import distributions, moments
-from .formula import selected
 from .moments import Moments
 from .quantity import Quantity, quantities
-from .refined import refined
 from .sampling import Sample, draws_at_nodes, weighted_draws
-from .steepness import hidden_changes
+from .steep.formula import selected
+from .steep.line_sampling import by_lines
+from .steep.refined import refined
+from .steep.steepness import sudden_operations
 from .tables import Steps, Table
 
 #: Past this error in a cdf, a second route is tried, and the better one is kept.
@@ -115,7 +116,7 @@ class Summaries:
 
     def _find_hidden(self, quantity: Quantity) -> Array:
         """How far each element may move between the nodes, or NaN if it is smooth."""
-        return hidden_changes(self._solved, quantity.node, np.random.default_rng(self._seed))
+        return sudden_operations(self._solved, quantity.node, np.random.default_rng(self._seed))[1]
 
     def _find_moments(self, quantity: Quantity) -> Moments:
         if quantity.node.is_constant:
@@ -125,9 +126,10 @@ class Summaries:
         if (rescaled := self._in_other_units(quantity, found)) is not None:
             return rescaled
         least = max(self._solved.error, LEAST_ERROR)
-        is_poor = ~(found.error <= max(_AIM, 3 * least)) & np.isfinite(found.sd)
-        if (at := np.flatnonzero(is_poor)).size:
-            found = _improved(found, at, refined(self._solved, quantity.node, at, found.mean[at]))
+        sampled = partial(by_lines, rng=np.random.default_rng(self._seed))
+        for route, aim in ((refined, max(_AIM, 3 * least)), (sampled, WORST_ERROR)):
+            if (at := np.flatnonzero(~(found.error <= aim) & np.isfinite(found.sd))).size:
+                found = _improved(found, at, route(self._solved, quantity.node, at, found.mean[at]))
         # A moment that is known not to exist has no error, and one that is not known has no bound.
         unknown = np.where(np.isfinite(found.sd), np.inf, 0)
         error = np.where(np.isnan(found.error), unknown, found.error)

@@ -7,49 +7,34 @@ outer unknowns are summed at the solution's nodes, once the line has smoothed th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
-from ..blocks.laws import Finite, Gridded, Law, LogBeta, Normal
-from ..graph import arrays
-from ..graph.algebra import add, div
-from ..graph.node import Array, Node, Program, by_point, constant
-from ..integration.integral import spread
-from ..integration.strategy import Integrated
+from ...blocks.laws import Gridded, Law, Normal
+from ...graph import arrays
+from ...graph.algebra import add, div
+from ...graph.node import Array, Node, constant
+from ...integration.integral import spread
+from ...integration.strategy import Integrated
+from ..moments import Moments
 from .adaptive import Accuracy, integrate
 from .formula import Formula, formula_of, selected
-from .moments import Moments
+from .integrand import BUDGET, Integrand, Lines, chunks, stretched
 
 #: A coordinate t stands for 3 sinh(t / 3) sds, so these cells reach 30,000 sds from the centre. A
 #: Normal density is below the least double from t = 10.
 _EDGES = np.array([-30, -20, -14, -10, -8, -6, -4, -2, 0, 2, 4, 6, 8, 10, 14, 20, 30.0]) + 0.013
 #: By the number of coordinates: a cell's tolerance, and roughly the evaluations of one integral.
 _TOLERANCE, _EVALUATIONS = {1: 3e-8, 2: 1e-6}, {1: 400, 2: 1e5}
-#: Operations on one number: what a variable may cost, and what the rule spends on one evaluation.
-_BUDGET, _OVERHEAD = 4e9, 200
 #: Lines that are integrated together, which bounds the memory.
 _LINES_AT_ONCE = 1000
-
-
-def _stretched(t: Array) -> tuple[Array, Array]:
-    """The distance from the centre in sds, and its slope."""
-    return 3 * np.sinh(t / 3), np.cosh(t / 3)
-
-
-@dataclass(frozen=True)
-class _Lines:
-    """Functions of a line's number and a place on it: the formula's leaves, and the density."""
-
-    leaves: Callable[[Array, Array], list[Array]]
-    density: Callable[[Array, Array], Array]
 
 
 def refined(solved: Integrated, node: Node, elements: Array, origin: Array) -> Moments | None:
     """None if it takes too many coordinates or operations. ``origin`` is a guess at the mean."""
     node = selected(node, elements)
-    formula = formula_of(node, solved.density)
+    formula = formula_of(node, solved)
     if formula is None or len(formula.random) > 2:
         return None
     rule = _Rule(solved, formula, node.size)
@@ -59,14 +44,14 @@ def refined(solved: Integrated, node: Node, elements: Array, origin: Array) -> M
         sums = rule.sums(origin)
         if sums is None:
             return None
-        found = _moments(sums, origin)
+        found = moments_of(sums, origin)
         if not (np.abs(found.mean - origin) > 3 * found.sd).any():
             break
         origin = found.mean
     return Moments(found.mean, found.sd, found.error + rule.law_error * (found.sd > 0))
 
 
-def _moments(sums: Array, origin: Array) -> Moments:
+def moments_of(sums: Array, origin: Array) -> Moments:
     """From each replicate's sums and their errors. The mass of all of them should be one."""
     (shift, sd), (shifts, sds) = (
         (
@@ -89,25 +74,29 @@ class _Rule:
     def __init__(self, solved: Integrated, formula: Formula, size: int) -> None:
         self._solved, self._density, self._formula = solved, solved.density, formula
         self._size, self._random = size, formula.random
-        self._known = [leaf for leaf in formula.leaves if not leaf.block]
-        self._program = Program(leaf.node for leaf in self._known)
+        self._integrand = Integrand(solved.density, formula)
         #: What interpolating a tabulated law may add.
         self.law_error = 0.0
 
     def sums(self, origin: Array) -> Array | None:
         """(replicates, elements, 6), as ``integrate`` gives them."""
         density, nodes, count = self._density, self._solved.nodes, len(self._random)
-        cost = _OVERHEAD + 5 * len(self._formula.steps)
+        cost = self._integrand.cost
         if not count:
-            is_continuous = all(u.is_float for leaf in self._known for u in leaf.node.unknowns)
-            if density.dimension not in (1, 2) or not is_continuous:
+            if density.dimension not in (1, 2) or not self._integrand.is_continuous:
                 return None
-            (first, *others), cost = self._edges(), cost + density.cost + 3 * self._program.cost
+            (first, *others), cost = (
+                self._edges(),
+                cost + density.cost + 3 * self._integrand.program.cost,
+            )
             across = first if others else None
             return self._integral(self._of_outer, across, [first, *others][-1], origin, cost)
         top = [np.argmax(nodes.weights)]
-        laws = self._laws(nodes.points[top], nodes.states[top])
-        if not self._are_usable(laws) or (count == 2 and len(nodes.weights) > 1):
+        laws = self._integrand.laws(nodes.points[top], nodes.states[top])
+        is_usable = all(isinstance(law, Normal) for law in laws) or self._integrand.are_independent(
+            laws
+        )
+        if not is_usable or (count == 2 and len(nodes.weights) > 1):
             return None
         self.law_error = 3 * sum(law.cdf_error for law in laws)
         edges = _EDGES[3:-3] if all(isinstance(law, Normal) for law in laws) else _EDGES
@@ -123,58 +112,45 @@ class _Rule:
 
     def _integral(
         self,
-        lines_at: Callable[[Array, Array], _Lines],
+        lines_at: Callable[[Array, Array], Lines],
         across: Array | None,
         along: Array,
         origin: Array,
         cost: float,
     ) -> Array | None:
         dimension, elements = 1 if across is None else 2, np.arange(self._size)
-        if self._size * _EVALUATIONS[dimension] * cost > _BUDGET:
+        if self._size * _EVALUATIONS[dimension] * cost > BUDGET:
             return None
-        inner = Accuracy(_TOLERANCE[dimension], np.zeros((self._size, 3)), 3 * _BUDGET / cost)
+        inner = Accuracy(_TOLERANCE[dimension], np.zeros((self._size, 3)), 3 * BUDGET / cost)
 
         def on_lines(elements: Array, s: Array) -> Array:
             parts = [
-                self._along(lines_at(elements[at], s[at]), elements[at], along, origin, inner)
-                for at in _chunks(len(s), _LINES_AT_ONCE)
+                self._integrand.along(
+                    lines_at(elements[at], s[at]), elements[at], along, origin, inner
+                )
+                for at in chunks(len(s), _LINES_AT_ONCE)
             ]
             # The lines' evaluations are the cost of both levels.
             outer.evaluations = inner.evaluations / _EVALUATIONS[1]
             return np.vstack(parts)
 
         def signs(elements: Array, s: Array) -> Array:
-            leaves = lines_at(elements, s).leaves(np.arange(len(s)), np.zeros(len(s)))
-            return self._formula.signs(leaves)
+            centres = np.arange(len(s)), np.zeros(len(s))
+            return self._formula.signs(lambda s: lines_at(elements, s).leaves(*centres), s)
 
         outer = Accuracy(inner.tolerance, np.zeros((self._size, 3)), np.inf)
         if across is None:
             return on_lines(elements, np.zeros(self._size))[None]
         return integrate(on_lines, signs, elements, across, outer)[None]
 
-    def _along(
-        self, lines: _Lines, elements: Array, edges: Array, origin: Array, accuracy: Accuracy
-    ) -> Array:
-        def function(line: Array, t: Array) -> Array:
-            weight = np.nan_to_num(lines.density(line, t))
-            offset = self._formula(lines.leaves(line, t)) - origin[elements[line]]
-            # A pole, or an overflow far out in a tail, is a point without mass.
-            first = np.where(np.isfinite(offset * offset), offset, 0)
-            return np.column_stack([weight * ~np.isnan(offset), weight * first, weight * first**2])
-
-        def signs(line: Array, t: Array) -> Array:
-            return self._formula.signs(lines.leaves(line, t))
-
-        return integrate(function, signs, elements, edges, accuracy)
-
     def _at_nodes(self, edges: Array, origin: Array, cost: float) -> Array | None:
         nodes, size = self._solved.nodes, self._size
         work = len(nodes.weights) * (size * _EVALUATIONS[1] * cost + self._density.cost)
-        if work > _BUDGET:
+        if work > BUDGET:
             return None
-        accuracy = Accuracy(_TOLERANCE[1], np.zeros((size, 3)), 3 * _BUDGET / cost)
+        accuracy = Accuracy(_TOLERANCE[1], np.zeros((size, 3)), 3 * BUDGET / cost)
         sums = np.zeros((nodes.replicate.max() + 1, size, 6))
-        for at in _chunks(len(nodes.weights) * size, _LINES_AT_ONCE):
+        for at in chunks(len(nodes.weights) * size, _LINES_AT_ONCE):
             rows, elements = np.divmod(np.arange(at.start, at.stop), size)
             used, which = np.unique(rows, return_inverse=True)
             lines = self._of_law(
@@ -184,7 +160,7 @@ class _Rule:
                 elements,
                 lambda: nodes.weights[rows],  # noqa: B023
             )
-            found = self._along(lines, elements, edges, origin, accuracy)
+            found = self._integrand.along(lines, elements, edges, origin, accuracy)
             np.add.at(sums, (nodes.replicate[rows], elements), found)
         return sums
 
@@ -215,61 +191,22 @@ class _Rule:
         return [np.unique(np.r_[_EDGES[:4], _EDGES[-4:], each]) for each in more.T]
 
     def _points(self, *t: Array) -> Array:
-        points = self._centre + self._width * _stretched(np.column_stack(t))[0]
+        points = self._centre + self._width * stretched(np.column_stack(t))[0]
         points[:, 1:] += self._slope * points[:, :1]
         return points
 
     def _posterior(self, *t: Array) -> Array:
-        slopes = (self._width * _stretched(np.column_stack(t))[1]).prod(axis=1)
+        slopes = (self._width * stretched(np.column_stack(t))[1]).prod(axis=1)
         return np.exp(self._density(self._points(*t)) - self._solved.integral.log_evidence) * slopes
 
-    def _given(self, points: Array, states: Array, rows: Array, elements: Array) -> list[Array]:
-        """The leaves that the outer unknowns decide, for some points' elements."""
-        return [
-            leaf.node.value.ravel()[leaf.index[elements]]
-            if leaf.node.is_constant
-            else by_point(value, len(points))[rows, leaf.index[elements]]
-            for leaf, value in zip(
-                self._known, self._program(self._density.outer(points, states)), strict=True
-            )
-        ]
-
-    def _merged(self, known: list[Array], random: list[Array]) -> list[Array]:
-        sources = iter(known), iter(random)
-        return [next(sources[leaf.block is not None]) for leaf in self._formula.leaves]
-
-    def _of_outer(self, elements: Array, s: Array) -> _Lines:
+    def _of_outer(self, elements: Array, s: Array) -> Lines:
         def place(line: Array, t: Array) -> list[Array]:
             return [s[line], t][-self._density.dimension :]
 
         def leaves(line: Array, t: Array) -> list[Array]:
-            points, state = self._points(*place(line, t)), self._density.states[:1]
-            parts = [
-                self._given(points[at], state, np.arange(at.stop - at.start), elements[line[at]])
-                for at in _chunks(len(t), 2**20 // self._program.width + 1)
-            ]
-            return [np.concatenate(each) for each in zip(*parts, strict=True)]
+            return self._integrand.of_points(self._points(*place(line, t)), elements[line])
 
-        return _Lines(leaves, lambda line, t: self._posterior(*place(line, t)))
-
-    def _laws(self, points: Array, states: Array, node: Node | None = None) -> list[Law]:
-        """Of the random leaves, or of another node in the first one's block."""
-        wanted = [(leaf.block, node or leaf.node) for leaf in self._random if leaf.block]
-        blocks = list(dict.fromkeys(block for block, _ in wanted))
-        parts = [
-            [batch.conditionals[block].law(each) for block, each in wanted]
-            for batch in self._density.batches(points, states, blocks)
-        ]
-        return [first.followed_by(others) for first, *others in zip(*parts, strict=True)]
-
-    def _are_usable(self, laws: list[Law]) -> bool:
-        """Whether they are continuous, and two of one block are jointly Normal or independent."""
-        if any(isinstance(law, Finite) for law in laws):
-            return False
-        first, last = self._random[0], self._random[-1]
-        if first is last or first.block is not last.block or isinstance(laws[0], Normal):
-            return True
-        return not isinstance(laws[0], LogBeta) and bool((first.index != last.index).all())
+        return Lines(leaves, lambda line, t: self._posterior(*place(line, t)))
 
     def _of_law(
         self,
@@ -278,48 +215,48 @@ class _Rule:
         rows: Array,
         elements: Array,
         heights: Callable[[], Array],
-    ) -> _Lines:
-        (law,), index = self._laws(points, states), self._random[0].index[elements]
-        known, heights = self._given(points, states, rows, elements), cache(heights)
+    ) -> Lines:
+        (law,), index = self._integrand.laws(points, states), self._random[0].index[elements]
+        known, heights = self._integrand.given(points, states, rows, elements), cache(heights)
 
         def leaves(line: Array, t: Array) -> list[Array]:
-            x = law.value_at(rows[line], index[line], _stretched(t)[0])
-            return self._merged([each[line] for each in known], [x])
+            x = law.value_at(rows[line], index[line], stretched(t)[0])
+            return self._integrand.merged([each[line] for each in known], [x])
 
         def density(line: Array, t: Array) -> Array:
-            z, slope = _stretched(t)
+            z, slope = stretched(t)
             return heights()[line] * law.density_at(rows[line], index[line], z) * slope
 
-        return _Lines(leaves, density)
+        return Lines(leaves, density)
 
-    def _of_law_and_outer(self, elements: Array, s: Array) -> _Lines:
+    def _of_law_and_outer(self, elements: Array, s: Array) -> Lines:
         s, rows = np.unique(s, return_inverse=True)
         states = np.repeat(self._density.states, len(s), axis=0)
         return self._of_law(
             self._points(s), states, rows, elements, lambda: self._posterior(s)[rows]
         )
 
-    def _of_two_laws(self, laws: list[Law]) -> Callable[[Array, Array], _Lines]:
+    def _of_two_laws(self, laws: list[Law]) -> Callable[[Array, Array], Lines]:
         nodes, (first, second) = self._solved.nodes, self._random
         correlation = self._correlation(laws)
 
-        def lines_at(elements: Array, s: Array) -> _Lines:
-            rows, (across, slope) = np.zeros(len(s), dtype=int), _stretched(s)
-            known = self._given(nodes.points, nodes.states, rows, elements)
+        def lines_at(elements: Array, s: Array) -> Lines:
+            rows, (across, slope) = np.zeros(len(s), dtype=int), stretched(s)
+            known = self._integrand.given(nodes.points, nodes.states, rows, elements)
             x = laws[0].value_at(rows, first.index[elements], across)
             heights = laws[0].density_at(rows, first.index[elements], across) * slope
             index, rho = second.index[elements], correlation[elements]
 
             def leaves(line: Array, t: Array) -> list[Array]:
-                z = rho[line] * across[line] + np.sqrt(1 - rho[line] ** 2) * _stretched(t)[0]
+                z = rho[line] * across[line] + np.sqrt(1 - rho[line] ** 2) * stretched(t)[0]
                 y = laws[1].value_at(rows[line], index[line], z)
-                return self._merged([each[line] for each in known], [x[line], y])
+                return self._integrand.merged([each[line] for each in known], [x[line], y])
 
             def density(line: Array, t: Array) -> Array:
-                z, slope = _stretched(t)
+                z, slope = stretched(t)
                 return heights[line] * laws[1].density_at(rows[line], index[line], z) * slope
 
-            return _Lines(leaves, density)
+            return Lines(leaves, density)
 
         return lines_at
 
@@ -333,9 +270,5 @@ class _Rule:
             div(arrays.take(leaf.node, leaf.index), constant(np.where(sd > 0, sd, 1)[leaf.index]))
             for leaf, sd in zip(self._random, sds, strict=True)
         ]
-        variance = self._laws(nodes.points, nodes.states, add(*terms))[0].moments()[1][0]
+        variance = self._integrand.laws(nodes.points, nodes.states, add(*terms))[0].moments()[1][0]
         return np.clip(variance / 2 - 1, -1, 1)
-
-
-def _chunks(count: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..graph.node import Array
+from ...graph.node import Array
 
 #: Takes the number of a line and a place on it, for each of many points.
 type OnLines = Callable[[Array, Array], Array]

@@ -6,11 +6,11 @@ bends. The graph says where those are, and a few draws say how far each input ra
 
 import numpy as np
 
-from ..graph.bounds import TINY
-from ..graph.node import Array, Node, Values, ancestors
-from ..integration.strategy import Integrated
-from ..structure.smoothness import branches
-from .sampling import draws_at_nodes
+from ...graph.bounds import TINY
+from ...graph.node import Array, Node, Values, ancestors
+from ...integration.strategy import Integrated
+from ...structure.smoothness import branches
+from ..sampling import draws_at_nodes
 
 _DRAWS = 128
 #: These have no bend of their own.
@@ -26,10 +26,12 @@ _FOLDS = {"sqr", "abs", "pow"}
 _WIDEST = 3.0
 
 
-def hidden_changes(solved: Integrated, node: Node, rng: np.random.Generator) -> Array:
-    """For each element, how far it may move in a region that no point has met. NaN if it cannot.
+def sudden_operations(
+    solved: Integrated, node: Node, rng: np.random.Generator
+) -> tuple[set[Node], Array]:
+    """Those operations, and how far each element may move where no point has been, or else NaN.
 
-    Each sudden operation is given a value from its other side, to see what that does downstream.
+    Each of them is given a value from its other side, to see what that does downstream.
     """
     free = {variable.value for variable in solved.density.graph.variables}
     sources = {x for x in ancestors([node], free) if x in free or not x.inputs}
@@ -40,11 +42,11 @@ def hidden_changes(solved: Integrated, node: Node, rng: np.random.Generator) -> 
         if step.kind not in _POLYNOMIAL and any(unknown.is_float for unknown in step.unknowns)
     }
     if not bent:
-        return np.full(node.size, np.nan)
+        return set(), np.full(node.size, np.nan)
     usual, varying = {x: x.example for x in sources}, [x for x in sources if x.unknowns]
     for x, drawn in zip(varying, draws_at_nodes(solved, varying, _DRAWS, rng), strict=True):
         usual[x] = drawn.reshape(_DRAWS, 1, *x.shape)
-    moved, is_sudden = dict(usual), False
+    moved, sudden = dict(usual), set()
     for step in steps:
         assert step.function
         usual[step], moved[step] = (
@@ -53,10 +55,12 @@ def hidden_changes(solved: Integrated, node: Node, rng: np.random.Generator) -> 
         if step in bent and (found := _other_side(step, usual, free)) and found[0].any():
             # Where many are added up, a rare region is on the other side of only a few.
             chosen = rng.random(usual[step].shape) < min(node.size / step.size, 0.5)
-            moved[step], is_sudden = np.where(found[0] & chosen, found[1], moved[step]), True
+            moved[step] = np.where(found[0] & chosen, found[1], moved[step])
+            sudden.add(step)
     before, after = (values[node].reshape(_DRAWS, -1).astype(float) for values in (usual, moved))
     change = np.nan_to_num(np.abs(after - before), posinf=np.inf).max(axis=0)
-    return np.where((change > 0) | (is_sudden & (before == before[0]).all(axis=0)), change, np.nan)
+    may_move = (change > 0) | (bool(sudden) & (before == before[0]).all(axis=0))
+    return sudden, np.where(may_move, change, np.nan)
 
 
 def _other_side(step: Node, values: Values, free: set[Node]) -> tuple[Array, Array] | None:

@@ -1,18 +1,23 @@
 """Some elements of a node by themselves, so that each costs no more than its own share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..blocks.block import Block
-from ..blocks.collapsed import Collapsed
-from ..graph import arrays
-from ..graph.algebra import is_elementwise, sub
-from ..graph.node import Array, Node, apply, constant
+from ...blocks.block import Block
+from ...blocks.collapsed import Collapsed
+from ...graph import arrays
+from ...graph.algebra import is_elementwise, sub
+from ...graph.node import Array, Node, ancestors, apply, constant
+from ...integration.strategy import Integrated
+from .steepness import sudden_operations
 
 #: Operations that are followed back. A longer chain, as from a ``scan``, is taken whole.
 _DEEPEST = 60
-COMPARISONS = ("lt", "le", "maximum", "minimum")
+_COMPARISONS = ("lt", "le", "maximum", "minimum")
+#: A step along a line that is far above rounding, and far below an sd.
+_AHEAD = 1e-7
 #: Operations that do nothing sudden where an input passes zero.
 _LINEAR = ("add", "sub", "neg", "float")
 
@@ -89,6 +94,8 @@ class Leaf:
 class Formula:
     """A vector as elementwise operations on some leaves, for any element at any point."""
 
+    #: The operations that may step, or bend sharply.
+    sudden: set[Node]
     #: In order, a leaf, or an operation with the places of its inputs in this list.
     steps: list[Leaf | tuple[Node, list[int]]] = field(default_factory=list)
 
@@ -113,32 +120,48 @@ class Formula:
     def __call__(self, leaves: list[Array]) -> Array:
         return self._values(leaves)[-1].astype(float)
 
-    def signs(self, leaves: list[Array]) -> Array:
-        """A whole number that changes wherever the input of a nonlinear operation passes zero."""
-        values = self._values(leaves)
-        code = np.zeros(len(values[-1]), dtype=np.int64)
+    def bends(self, leaves: list[Array]) -> list[tuple[Node, Array]]:
+        """In order, each nonlinear operation with an input at whose zero it may bend."""
+        values, found = self._values(leaves), []
         for step in self.steps:
             if isinstance(step, Leaf) or step[0].kind in _LINEAR:
                 continue
             node, inputs = step[0], [values[k] for k in step[1]]
-            if node.kind in COMPARISONS:
-                code = 3 * code + (inputs[0] < inputs[1])
+            if node.kind in _COMPARISONS:
+                found.append((node, np.subtract(*inputs, dtype=float)))
             elif node.kind != "mul" or all(x.unknowns for x in node.inputs):
-                for source, value in zip(node.inputs, inputs, strict=True):
-                    if source.unknowns and source.bounds.lower < 0:
-                        code = 3 * code + (value < 0)
+                pairs = zip(node.inputs, inputs, strict=True)
+                found += [(node, value) for x, value in pairs if x.unknowns and x.is_float]
+        return found
+
+    def signs(self, leaves: Callable[[Array], list[Array]], t: Array) -> Array:
+        """A whole number that changes wherever a bend passes zero, or turns and so may touch it."""
+        code = np.zeros(len(t), dtype=np.int64)
+        here, ahead = self.bends(leaves(t)), self.bends(leaves(t + _AHEAD))
+        for (node, bend), (_, later) in zip(here, ahead, strict=True):
+            code = 5 * code + (bend < 0) + 2 * (later < bend) * (node in self.sudden)
         return code
 
 
-def formula_of(node: Node, density: Collapsed) -> Formula | None:
-    """With as few random leaves as can be. None if some leaf has no law that a block knows."""
-    found = [_formula(node, density, whole=whole) for whole in (False, True)]
-    return min(filter(None, found), key=lambda formula: len(formula.random), default=None)
+def formula_of(node: Node, solved: Integrated) -> Formula | None:
+    """With as few random leaves as can be.
+
+    None if some leaf has no law that a block knows, or hides a sudden operation.
+    """
+    sudden = sudden_operations(solved, node, np.random.default_rng(0))[0]
+    found = [
+        _formula(node, solved.density, Formula(sudden), whole=whole) for whole in (False, True)
+    ]
+    usable = [
+        formula
+        for formula in found
+        if formula and sudden.isdisjoint(ancestors(leaf.node for leaf in formula.leaves))
+    ]
+    return min(usable, key=lambda formula: len(formula.random), default=None)
 
 
-def _formula(root: Node, density: Collapsed, *, whole: bool) -> Formula | None:
+def _formula(root: Node, density: Collapsed, formula: Formula, *, whole: bool) -> Formula | None:
     """With ``whole``, a sum of Gaussian unknowns is one leaf. Otherwise each unknown is."""
-    formula = Formula()
     places: dict[tuple[Node, bytes], int | None] = {}
 
     def owner(node: Node) -> Block | None:

@@ -1,0 +1,154 @@
+"""Line sampling (Koutsourelakis, Pradlwarter and Schuëller 2004), for more than two coordinates.
+
+Each draw is replaced by the whole line through it, in the direction that crosses the step. Every
+line then meets a rare event, and its integral changes little from one draw to the next. The
+coordinates are those of the random leaves or, if there is none, the outer unknowns.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special, stats
+
+from ...blocks.laws import Law
+from ...graph.node import Array, Node
+from ...integration.importance import REPLICATES, sobol, uniforms
+from ...integration.strategy import Integrated
+from ..moments import Moments
+from ..sampling import outer_size, proposed
+from .adaptive import Accuracy
+from .formula import Formula, formula_of, selected
+from .integrand import BUDGET, Integrand, Lines, stretched
+from .refined import moments_of
+
+#: Cells on either side of the draw, out to 160 sds.
+_EDGES = np.array([-14, -9, -6, -4, -2, 0, 2, 4, 6, 9, 14.0])
+_TOLERANCE, _EVALUATIONS = 1e-5, 250
+#: The fewest and the most lines in a replicate.
+_LINES = 16, 256
+#: The least share of a bend's variance that must be linear in the coordinates.
+_LINEAR_SHARE = 0.7
+#: Sorted by one quantity, a function of it moves in rank by about the number of times it turns.
+_MOST_TURNS = 5
+#: A leaf's coordinate is drawn with heavier tails than any law gives it.
+_LEAF = stats.t(5)
+
+#: Takes the draw that each of some points belongs to, and the points' coordinates.
+type _AtPoints[T] = Callable[[Array, Array], T]
+
+
+def by_lines(
+    solved: Integrated, node: Node, elements: Array, origin: Array, rng: np.random.Generator
+) -> Moments | None:
+    """None if it takes too many operations. ``origin`` is a guess at the mean."""
+    rows = []
+    for element, guess in zip(elements[:, None], np.nan_to_num(origin)[:, None], strict=True):
+        formula = formula_of(selected(node, element), solved)
+        found = formula and _Sampler(solved, formula, BUDGET / len(elements)).moments(guess, rng)
+        if not found:
+            return None
+        rows.append([found.mean, found.sd, found.error])
+    return Moments(*np.hstack(rows))
+
+
+class _Sampler:
+    def __init__(self, solved: Integrated, formula: Formula, budget: float) -> None:
+        self._solved, self._formula, self._budget = solved, formula, budget
+        self._integrand = Integrand(solved.density, formula)
+
+    def moments(self, origin: Array, rng: np.random.Generator) -> Moments | None:
+        density, integrand, random = self._solved.density, self._integrand, self._formula.random
+        each = integrand.cost + (200 * len(random) or density.cost + 3 * integrand.program.cost)
+        affordable = self._budget / REPLICATES / (_EVALUATIONS * each + 3 * density.cost)
+        if affordable < _LINES[0] or not (
+            random or (integrand.is_continuous and density.dimension)
+        ):
+            return None
+        count, outer = 2 ** int(np.log2(min(affordable, _LINES[1]))), outer_size(self._solved)
+        shares = [uniforms(sobol(outer + len(random), rng), count) for _ in range(REPLICATES)]
+        points, states, logs = proposed(self._solved, np.vstack(shares)[:, :outer])
+        kept = np.flatnonzero(np.isfinite(logs))
+        points, states, logs, law_error = points[kept], states[kept], logs[kept], 0.0
+        if random:
+            laws = integrand.laws(points, states)
+            if not integrand.are_independent(laws):
+                return None
+            law_error = 3 * sum(law.cdf_error for law in laws)
+            starts = _LEAF.ppf(np.vstack(shares)[kept, outer:])
+            leaves, log_density = self._of_leaves(points, states, laws)
+            logs += log_density(np.arange(len(kept)), starts) - _LEAF.logpdf(starts).sum(axis=1)
+        else:
+            starts, (leaves, log_density) = points, self._of_outer()
+        rows, weights = np.arange(len(kept)), special.softmax(logs)
+        direction = _direction(starts, weights, self._formula, leaves(rows, starts))
+        if direction is None:
+            return None
+        # A draw that has no weight may have no density either.
+        rows = np.flatnonzero(weights > 1e-15)
+        peaks = log_density(rows, starts[rows])
+
+        def place(line: Array, t: Array) -> tuple[Array, Array]:
+            return rows[line], starts[rows[line]] + np.outer(stretched(t)[0], direction)
+
+        lines = Lines(
+            lambda line, t: leaves(*place(line, t)),
+            lambda line, t: np.exp(log_density(*place(line, t)) - peaks[line]) * stretched(t)[1],
+        )
+        accuracy = Accuracy(_TOLERANCE, np.zeros((len(rows), 3)), 3 * self._budget / each)
+        sums = integrand.along(
+            lines, np.arange(len(rows)), _EDGES, origin.repeat(len(rows)), accuracy
+        )
+        sums *= (weights[rows] / sums[:, 0])[:, None]
+        totals = np.zeros((REPLICATES, 1, 6))
+        np.add.at(totals[:, 0], kept[rows] // count, sums)
+        found = moments_of(totals, origin)
+        # Replicates cannot measure what rests on a few lines, and lines may all pass a region by.
+        few = np.where(found.sd > 0, 3 * sums[:, 2].max() / found.sd**2, np.inf)
+        return Moments(found.mean, found.sd, found.error + few + law_error)
+
+    def _of_leaves(
+        self, points: Array, states: Array, laws: list[Law]
+    ) -> tuple[_AtPoints[list[Array]], _AtPoints[Array]]:
+        everywhere = np.arange(len(points))
+        known = self._integrand.given(points, states, everywhere, 0 * everywhere)
+        pairs = [(law, leaf.index) for law, leaf in zip(laws, self._formula.random, strict=True)]
+
+        def leaves(rows: Array, z: Array) -> list[Array]:
+            drawn = [law.value_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)]
+            return self._integrand.merged([each[rows] for each in known], drawn)
+
+        def log_density(rows: Array, z: Array) -> Array:
+            heights = [law.density_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)]
+            return np.log(heights).sum(axis=0)
+
+        return leaves, log_density
+
+    def _of_outer(self) -> tuple[_AtPoints[list[Array]], _AtPoints[Array]]:
+        return (
+            lambda rows, points: self._integrand.of_points(points, 0 * rows),
+            lambda _, points: self._solved.density(points),
+        )
+
+
+def _direction(
+    starts: Array, weights: Array, formula: Formula, leaves: list[Array]
+) -> Array | None:
+    """How the coordinates move with one sd of a bend that is mostly linear in them.
+
+    Every sudden operation must be a function of that bend, or the lines could pass one by.
+    """
+    x, bends = np.sqrt(weights)[:, None] * (starts - weights @ starts), formula.bends(leaves)
+    basis = np.linalg.qr(x).Q
+    for _, bend in bends[::-1]:
+        y = np.sqrt(weights) * (bend - weights @ bend)
+        y = np.nan_to_num(y / np.abs(y).max())
+        fitted, order = basis @ (basis.T @ y), np.argsort(bend)
+        ranks = [
+            other[order].argsort(kind="stable").argsort()
+            for node, other in bends
+            if node in formula.sudden
+        ]
+        is_enough = all(np.abs(np.diff(each)).mean() < _MOST_TURNS for each in ranks)
+        if is_enough and fitted @ fitted > _LINEAR_SHARE * (y @ y):
+            return x.T @ fitted / np.linalg.norm(fitted)
+    return None
