@@ -175,9 +175,7 @@ def by_sample(solved: Integrated, quantity: Quantity, sample: Sample) -> Moments
     sums = _Sums(quantity, np.median(values[:1001], axis=0), sample.replicate[-1] + 1)
     sums.add(weights, sample.replicate, values, 0.0)
     sums.typical = weights @ np.abs(values - sums.origin)
-    return without_heavy_tails(
-        quantity, _finished(solved, {quantity: sums})[quantity], values, weights
-    )
+    return _finished(solved, {quantity: sums})[quantity]
 
 
 def without_heavy_tails(

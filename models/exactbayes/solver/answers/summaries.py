@@ -122,36 +122,39 @@ class Summaries:
         if quantity.node.is_constant:
             none = np.zeros(quantity.node.size)
             return Moments(quantity.node.value.astype(float), none, none)
-        found = self._first_moments(quantity)
+        found, is_drawn = self._first_moments(quantity)
         if (rescaled := self._in_other_units(quantity, found)) is not None:
             return rescaled
+        shown, is_smooth = found, np.isnan(self._hidden(quantity))
+        if is_drawn.any():
+            sample = self._draws(quantity)
+            drawn = _with_rare(found, sample, self._hidden(quantity))
+            drawn = moments.without_heavy_tails(quantity, drawn, sample.values, sample.weights)
+            shown = _either(is_drawn, drawn, found)
+        # To draws, a rare jump looks like a heavy tail. A rule of its own can tell them apart.
+        found = _either(is_smooth, shown, replace(found, error=shown.error))
         least = max(self._solved.error, LEAST_ERROR)
         sampled = partial(by_lines, rng=np.random.default_rng(self._seed))
         for route, aim in ((refined, max(_AIM, 3 * least)), (sampled, WORST_ERROR)):
             if (at := np.flatnonzero(~(found.error <= aim) & np.isfinite(found.sd))).size:
                 found = _improved(found, at, route(self._solved, quantity.node, at, found.mean[at]))
+        found = _either(np.isnan(shown.sd) & ~(found.error <= WORST_ERROR), shown, found)
         # A moment that is known not to exist has no error, and one that is not known has no bound.
         unknown = np.where(np.isfinite(found.sd), np.inf, 0)
         error = np.where(np.isnan(found.error), unknown, found.error)
         return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 
-    def _first_moments(self, quantity: Quantity) -> Moments:
-        """From the nodes where those can show the quantity, and elsewhere from draws."""
-        hidden = self._hidden(quantity)
+    def _first_moments(self, quantity: Quantity) -> tuple[Moments, Array]:
+        """From the nodes where those can show it, or else from draws. Says which rest on draws."""
         if quantity.needs_draws:
-            sample = self._draws(quantity)
-            return _with_rare(moments.by_sample(self._solved, quantity, sample), sample, hidden)
+            return moments.by_sample(self._solved, quantity, self._draws(quantity)), np.array(True)
         found = self._by_nodes(quantity.name if quantity.name in self._large else None)[quantity]
-        if self._is_on_sobol_points(quantity):
-            sample = self._draws(quantity)
-            found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
-            return _with_rare(found, sample, hidden)
-        if np.isnan(hidden).all():
-            return found
+        is_steep = ~np.isnan(self._hidden(quantity))
+        if self._is_on_sobol_points(quantity) or not is_steep.any():
+            return found, np.array(self._is_on_sobol_points(quantity))
         # A fixed rule says little about a step or a kink: its halves may agree by luck.
-        sample = self._draws(quantity)
-        drawn = found.with_values_of(moments.by_sample(self._solved, quantity, sample))
-        return _either(np.isnan(hidden), found, _with_rare(drawn, sample, hidden))
+        drawn = moments.by_sample(self._solved, quantity, self._draws(quantity))
+        return _either(is_steep, found.with_values_of(drawn), found), is_steep
 
     def _in_other_units(self, quantity: Quantity, found: Moments) -> Moments | None:
         """The moments again, if the values are so large or small that their squares are lost."""

@@ -72,6 +72,9 @@ def integrate(
         if accuracy.evaluations < 2 * len(_SHARES) * is_open.sum():
             sums[is_open, 3:], is_open[:] = np.inf, False
         is_open &= turn < _HALVINGS - 1
+        # What lies beyond the ends is taken to be no more than the outermost cells hold.
+        is_far = (high <= edges[1]) | (low >= edges[-2])
+        sums[is_far, 3:] += np.abs(sums[is_far, :3])
         totals += _by_line(line[~is_open], sums[~is_open], count)
         if not is_open.any():
             break

@@ -99,7 +99,7 @@ class _Rule:
         if not is_usable or (count == 2 and len(nodes.weights) > 1):
             return None
         self.law_error = 3 * sum(law.cdf_error for law in laws)
-        edges = _EDGES[3:-3] if all(isinstance(law, Normal) for law in laws) else _EDGES
+        edges = _EDGES[2:-2] if all(isinstance(law, Normal) for law in laws) else _EDGES
         cost += 200 * sum(isinstance(law, Gridded) for law in laws)
         if count == 2:
             return self._integral(self._of_two_laws(laws), edges, edges, origin, cost)
