@@ -125,3 +125,29 @@ def test_the_error_covers_an_interval_that_comes_from_draws():
     assert true_error(total, exact.mean(), exact.std()) <= total.error < missed <= solution.error
     assert solution.error < 0.05
     assert solution.summary(prob=1 - 1e-7).loc["total", "error"] > 1
+
+
+def test_a_rare_event_in_three_unknowns_is_integrated_along_lines():
+    def write():
+        a, b, c = (pm.Gamma(name, 4, 1) for name in "abc")
+        for rate in (a, b, c):
+            pm.Poisson(f"y_{rate.name}", rate, observed=3)
+        pm.Deterministic("rare", a + b + c > 28)
+        pm.Deterministic("either", (a > 15) | (b + c > 22))
+
+    marginals, chance = solved(write).marginals(), stats.gamma.sf(28, 21, scale=0.5)
+    rare, either = marginals["rare"], marginals["either"]
+    assert true_error(rare, chance, np.sqrt(chance)) <= rare.error < 0.01
+    # No one direction crosses both of these.
+    assert either.error > 1
+
+
+def test_a_rare_count_is_summed_or_else_marked():
+    def write():
+        count = pm.Poisson("count", 3)
+        pm.Deterministic("many", count > 15)
+        pm.Deterministic("loss", pm.Normal("usual") + 1e6 * pm.Bernoulli("ruin", 1e-9))
+
+    solution, chance = solved(write), stats.poisson.sf(15, 3)
+    assert_within_error(solution, {"many": (chance, np.sqrt(chance))})
+    assert solution.marginals()["loss"].error > 1

@@ -13,8 +13,8 @@ from .quantity import Quantity
 from .summaries import Summaries
 from .tables import Steps, binomial_sd
 
-#: What a sum over a count may leave out of its tails, or lose by rounding.
-_ROUNDING = 1e-8
+#: The chance that a sum or a rule may leave out of the far tails.
+_LEFT_OUT = 1e-8
 #: Takes a quantity, some arguments, and the element of the quantity that each is for.
 type Elementwise = Callable[[Quantity, Array, Array], Array]
 
@@ -84,9 +84,7 @@ class Marginal(ABC):
     @property
     def cdf_error(self) -> Any:
         """A bound on the error of each element's ``cdf`` and ``pmf``, in probability."""
-        return np.where((self.std() == 0) & (self.error == 0), 0, self._gathered(self._cdf_error))[
-            ()
-        ]
+        return self._gathered(self._cdf_error)
 
     def ppf_error(self, q: Any) -> Any:
         """A bound on the error of each element's ``ppf``, in the variable's own units."""
@@ -212,9 +210,10 @@ class ContinuousMarginal(Marginal):
         return self._or_point_mass(quantity, elements, varying, lambda at: at)
 
     def _cdf_error(self, quantity: Quantity) -> Array:
-        if quantity.node.is_constant:
-            return np.zeros(quantity.node.size)
-        return self._summaries.table(quantity).error + self._summaries.integration_error / 2
+        moments = self._summaries.moments(quantity)
+        is_fixed = (moments.sd == 0) & (moments.error < np.inf)
+        error = 0 if is_fixed.all() else self._summaries.table(quantity).error
+        return np.where(is_fixed, _LEFT_OUT, error + self._summaries.integration_error / 2)
 
     def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
         def varying() -> Array:
@@ -243,7 +242,7 @@ class DiscreteMarginal(Marginal):
 
     def _cdf_error(self, quantity: Quantity) -> Array:
         # One value's chance is the difference of two values of the cdf.
-        return 2 * self._summaries.steps(quantity)[1] + _ROUNDING
+        return 2 * self._summaries.steps(quantity)[1] + _LEFT_OUT
 
     def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
         return self._summaries.steps(quantity)[1][elements]

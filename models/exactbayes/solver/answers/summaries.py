@@ -29,6 +29,8 @@ _AIM = 1e-4
 LEAST_ERROR = 1e-6
 #: The most elements that are worked on at once: with a known law, and with thousands of draws each.
 _LINKED_AT_ONCE, _DRAWN_AT_ONCE = 8000, 2000
+#: The mass of the states that have no node at a point.
+_DROPPED = 2e-15
 #: Beyond this size or below its inverse, a square may overflow or vanish.
 _EXTREME = 1e100
 
@@ -125,10 +127,12 @@ class Summaries:
         found, is_drawn = self._first_moments(quantity)
         if (rescaled := self._in_other_units(quantity, found)) is not None:
             return rescaled
-        shown, is_smooth = found, np.isnan(self._hidden(quantity))
+        shown, is_smooth = found, np.array(True)
         if is_drawn.any():
             sample = self._draws(quantity)
-            drawn = _with_rare(found, sample, self._hidden(quantity))
+            rng = np.random.default_rng(self._seed)
+            hidden = sudden_operations(self._solved, quantity.node, rng, is_drawn=True)[1]
+            drawn, is_smooth = _with_rare(found, sample, hidden), np.isnan(hidden)
             drawn = moments.without_heavy_tails(quantity, drawn, sample.values, sample.weights)
             shown = _either(is_drawn, drawn, found)
         # To draws, a rare jump looks like a heavy tail. A rule of its own can tell them apart.
@@ -142,6 +146,10 @@ class Summaries:
         # A moment that is known not to exist has no error, and one that is not known has no bound.
         unknown = np.where(np.isfinite(found.sd), np.inf, 0)
         error = np.where(np.isnan(found.error), unknown, found.error)
+        if quantity.node.unknowns & {v.unknown for v in self._solved.density.discrete}:
+            # The nodes leave out the least likely states, on which a tiny sd of a count rests.
+            lost = _DROPPED * len(self._solved.integral.points) * (not quantity.node.is_float)
+            error = error + np.where(found.sd > 0, lost / found.sd**2, 0)
         return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 
     def _first_moments(self, quantity: Quantity) -> tuple[Moments, Array]:

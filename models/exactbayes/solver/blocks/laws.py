@@ -69,6 +69,10 @@ class Law:
         """The density of that coordinate."""
         return np.exp(self._log_height(points, elements, z) - self._log_total[points, elements])
 
+    def error_at(self, points: Array, elements: Array, z: Array) -> Array:
+        """The relative error of that density."""
+        return np.zeros(len(z))
+
     def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
         """The log density of the coordinate, up to a constant."""
         raise NotImplementedError
@@ -243,18 +247,26 @@ class Gridded(Law):
         return self.centre[points, elements] + self.scale[points, elements] * z
 
     def density_at(self, points: Array, elements: Array, z: Array) -> Array:
-        """By the polynomial through the log density at the six nearest nodes."""
-        offsets, count = self.stretch.offsets, self.stretch.count
-        first = np.clip(np.searchsorted(offsets, z) - 3, 0, count - 6)
+        inside = np.abs(z) <= self.stretch.offsets[-1]
+        return np.where(inside, np.exp(self._interpolated(points, elements, z)[0]), 0)
+
+    def error_at(self, points: Array, elements: Array, z: Array) -> Array:
+        """What lies past the last node is taken to be no more than its own cell holds."""
+        change = np.expm1(np.fmin(self._interpolated(points, elements, z)[1], 10))
+        return change + (np.abs(z) > self.stretch.offsets[-2])
+
+    def _interpolated(self, points: Array, elements: Array, z: Array) -> tuple[Array, Array]:
+        """The log density through the six nearest nodes, and how far the last of them moved it."""
+        first = np.clip(np.searchsorted(self.stretch.offsets, z) - 3, 0, self.stretch.count - 6)
         near = first + np.arange(6)[:, None]
-        logs = np.log(self.chances[points, elements, near] / self.stretch.widths[near])
-        nodes = offsets[near]
-        for order in range(1, 6):  # Neville's scheme
-            left, right = nodes[:-order], nodes[order:]
-            logs = (logs[:-1] * (right - z) + logs[1:] * (z - left)) / (right - left)
+        chances = np.maximum(self.chances[points, elements, near], np.finfo(float).tiny)
+        logs, nodes = np.log(chances / self.stretch.widths[near]), self.stretch.offsets[near]
         # Where the nodes are far apart, the polynomial may swing far above all of them.
-        most = 2 * (self.chances[points, elements, near] / self.stretch.widths[near]).max(axis=0)
-        return np.where(np.abs(z) <= offsets[-1], np.minimum(np.exp(logs[0]), most), 0)
+        most = logs.max(axis=0) + 1
+        for order in range(1, 6):  # Neville's scheme
+            left, right, before = nodes[:-order], nodes[order:], logs
+            logs = (logs[:-1] * (right - z) + logs[1:] * (z - left)) / (right - left)
+        return np.minimum(logs[0], most), np.abs(before - logs).max(axis=0)
 
     @cached_property
     def _below(self) -> Array:

@@ -28,6 +28,8 @@ class Lines:
 
     leaves: Callable[[Array, Array], list[Array]]
     density: Callable[[Array, Array], Array]
+    #: The density's relative error.
+    error: Callable[[Array, Array], Array] = lambda _, t: np.zeros(len(t))
 
 
 def chunks(count: int, step: int) -> list[slice]:
@@ -85,7 +87,8 @@ class Integrand:
             offset = self._formula(lines.leaves(line, t)) - origin[elements[line]]
             # A pole, or an overflow far out in a tail, is a point without mass.
             first = np.where(np.isfinite(offset * offset), offset, 0)
-            return np.column_stack([weight * ~np.isnan(offset), weight * first, weight * first**2])
+            terms = weight[:, None] * np.column_stack([~np.isnan(offset), first, first**2])
+            return np.hstack([terms, np.abs(terms) * lines.error(line, t)[:, None]])
 
         def signs(line: Array, t: Array) -> Array:
             return self._formula.signs(partial(lines.leaves, line), t)

@@ -35,6 +35,8 @@ _LEAF = stats.t(5)
 
 #: Takes the draw that each of some points belongs to, and the points' coordinates.
 type _AtPoints[T] = Callable[[Array, Array], T]
+#: The formula's leaves, the log density, and that density's relative error.
+type _Functions = tuple[_AtPoints[list[Array]], _AtPoints[Array], _AtPoints[Array]]
 
 
 def by_lines(
@@ -61,24 +63,23 @@ class _Sampler:
         each = integrand.cost + (200 * len(random) or density.cost + 3 * integrand.program.cost)
         affordable = self._budget / REPLICATES / (_EVALUATIONS * each + 3 * density.cost)
         if affordable < _LINES[0] or not (
-            random or (integrand.is_continuous and density.dimension)
+            integrand.is_continuous and (random or density.dimension)
         ):
             return None
         count, outer = 2 ** int(np.log2(min(affordable, _LINES[1]))), outer_size(self._solved)
         shares = [uniforms(sobol(outer + len(random), rng), count) for _ in range(REPLICATES)]
         points, states, logs = proposed(self._solved, np.vstack(shares)[:, :outer])
         kept = np.flatnonzero(np.isfinite(logs))
-        points, states, logs, law_error = points[kept], states[kept], logs[kept], 0.0
+        points, states, logs = points[kept], states[kept], logs[kept]
         if random:
             laws = integrand.laws(points, states)
             if not integrand.are_independent(laws):
                 return None
-            law_error = 3 * sum(law.cdf_error for law in laws)
             starts = _LEAF.ppf(np.vstack(shares)[kept, outer:])
-            leaves, log_density = self._of_leaves(points, states, laws)
+            leaves, log_density, error = self._of_leaves(points, states, laws)
             logs += log_density(np.arange(len(kept)), starts) - _LEAF.logpdf(starts).sum(axis=1)
         else:
-            starts, (leaves, log_density) = points, self._of_outer()
+            starts, (leaves, log_density, error) = points, self._of_outer()
         rows, weights = np.arange(len(kept)), special.softmax(logs)
         direction = _direction(starts, weights, self._formula, leaves(rows, starts))
         if direction is None:
@@ -93,6 +94,7 @@ class _Sampler:
         lines = Lines(
             lambda line, t: leaves(*place(line, t)),
             lambda line, t: np.exp(log_density(*place(line, t)) - peaks[line]) * stretched(t)[1],
+            lambda line, t: error(*place(line, t)),
         )
         accuracy = Accuracy(_TOLERANCE, np.zeros((len(rows), 3)), 3 * self._budget / each)
         sums = integrand.along(
@@ -104,11 +106,9 @@ class _Sampler:
         found = moments_of(totals, origin)
         # Replicates cannot measure what rests on a few lines, and lines may all pass a region by.
         few = np.where(found.sd > 0, 3 * sums[:, 2].max() / found.sd**2, np.inf)
-        return Moments(found.mean, found.sd, found.error + few + law_error)
+        return Moments(found.mean, found.sd, found.error + few)
 
-    def _of_leaves(
-        self, points: Array, states: Array, laws: list[Law]
-    ) -> tuple[_AtPoints[list[Array]], _AtPoints[Array]]:
+    def _of_leaves(self, points: Array, states: Array, laws: list[Law]) -> _Functions:
         everywhere = np.arange(len(points))
         known = self._integrand.given(points, states, everywhere, 0 * everywhere)
         pairs = [(law, leaf.index) for law, leaf in zip(laws, self._formula.random, strict=True)]
@@ -121,12 +121,16 @@ class _Sampler:
             heights = [law.density_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)]
             return np.log(heights).sum(axis=0)
 
-        return leaves, log_density
+        def error(rows: Array, z: Array) -> Array:
+            return np.sum([law.error_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)], 0)
 
-    def _of_outer(self) -> tuple[_AtPoints[list[Array]], _AtPoints[Array]]:
+        return leaves, log_density, error
+
+    def _of_outer(self) -> _Functions:
         return (
             lambda rows, points: self._integrand.of_points(points, 0 * rows),
             lambda _, points: self._solved.density(points),
+            lambda rows, _: np.zeros(len(rows)),
         )
 
 

@@ -11,7 +11,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from ...blocks.laws import Gridded, Law, Normal
+from ...blocks.laws import Finite, Gridded, Law, Normal
 from ...graph import arrays
 from ...graph.algebra import add, div
 from ...graph.node import Array, Node, constant
@@ -48,7 +48,7 @@ def refined(solved: Integrated, node: Node, elements: Array, origin: Array) -> M
         if not (np.abs(found.mean - origin) > 3 * found.sd).any():
             break
         origin = found.mean
-    return Moments(found.mean, found.sd, found.error + rule.law_error * (found.sd > 0))
+    return found
 
 
 def moments_of(sums: Array, origin: Array) -> Moments:
@@ -75,8 +75,6 @@ class _Rule:
         self._solved, self._density, self._formula = solved, solved.density, formula
         self._size, self._random = size, formula.random
         self._integrand = Integrand(solved.density, formula)
-        #: What interpolating a tabulated law may add.
-        self.law_error = 0.0
 
     def sums(self, origin: Array) -> Array | None:
         """(replicates, elements, 6), as ``integrate`` gives them."""
@@ -93,12 +91,13 @@ class _Rule:
             return self._integral(self._of_outer, across, [first, *others][-1], origin, cost)
         top = [np.argmax(nodes.weights)]
         laws = self._integrand.laws(nodes.points[top], nodes.states[top])
+        if count == 1 and isinstance(laws[0], Finite):
+            return self._summed(laws[0].chances.shape[-1], origin, cost)
         is_usable = all(isinstance(law, Normal) for law in laws) or self._integrand.are_independent(
             laws
         )
         if not is_usable or (count == 2 and len(nodes.weights) > 1):
             return None
-        self.law_error = 3 * sum(law.cdf_error for law in laws)
         edges = _EDGES[2:-2] if all(isinstance(law, Normal) for law in laws) else _EDGES
         cost += 200 * sum(isinstance(law, Gridded) for law in laws)
         if count == 2:
@@ -164,6 +163,27 @@ class _Rule:
             np.add.at(sums, (nodes.replicate[rows], elements), found)
         return sums
 
+    def _summed(self, values: int, origin: Array, cost: float) -> Array | None:
+        """Over the values of one count, where no step lies in an outer unknown."""
+        nodes, size, (leaf,) = self._solved.nodes, self._size, self._random
+        work = len(nodes.weights) * (size * values * cost / 4 + self._density.cost)
+        if work > BUDGET or self._formula.sudden:
+            return None
+        sums = np.zeros((nodes.replicate.max() + 1, size, 6))
+        for at in chunks(len(nodes.weights), 2**18 // (size * values) + 1):
+            (law,) = self._integrand.laws(nodes.points[at], nodes.states[at])
+            x, chances = law.select(leaf.index).rule()
+            rows, elements, _ = np.indices(x.shape).reshape(3, -1)
+            known = self._integrand.given(nodes.points[at], nodes.states[at], rows, elements)
+            found = self._formula(self._integrand.merged(known, [x.ravel()])).reshape(x.shape)
+            terms = chances[..., None] * (found - origin[:, None])[..., None] ** np.arange(3)
+            # What lies past the values that are summed is taken as ten times the last term.
+            is_cut = (x[..., [0, -1]] != leaf.node.bounds)[..., None]
+            ends = (np.abs(terms[:, :, [0, -1]]) * is_cut).sum(axis=2)
+            each = np.concatenate([terms.sum(axis=2), 10 * ends], axis=-1)
+            np.add.at(sums, nodes.replicate[at], nodes.weights[at, None, None] * each)
+        return sums
+
     def _frame(self) -> tuple[Array, Array, float]:
         """The outer unknowns' centres and widths, after the second's slope on the first is out."""
         nodes, slope = self._solved.nodes, 0.0
@@ -227,7 +247,9 @@ class _Rule:
             z, slope = stretched(t)
             return heights()[line] * law.density_at(rows[line], index[line], z) * slope
 
-        return Lines(leaves, density)
+        return Lines(
+            leaves, density, lambda line, t: law.error_at(rows[line], index[line], stretched(t)[0])
+        )
 
     def _of_law_and_outer(self, elements: Array, s: Array) -> Lines:
         s, rows = np.unique(s, return_inverse=True)
@@ -245,6 +267,7 @@ class _Rule:
             known = self._integrand.given(nodes.points, nodes.states, rows, elements)
             x = laws[0].value_at(rows, first.index[elements], across)
             heights = laws[0].density_at(rows, first.index[elements], across) * slope
+            errors = laws[0].error_at(rows, first.index[elements], across)
             index, rho = second.index[elements], correlation[elements]
 
             def leaves(line: Array, t: Array) -> list[Array]:
@@ -256,7 +279,10 @@ class _Rule:
                 z, slope = stretched(t)
                 return heights[line] * laws[1].density_at(rows[line], index[line], z) * slope
 
-            return Lines(leaves, density)
+            def error(line: Array, t: Array) -> Array:
+                return errors[line] + laws[1].error_at(rows[line], index[line], stretched(t)[0])
+
+            return Lines(leaves, density, error)
 
         return lines_at
 

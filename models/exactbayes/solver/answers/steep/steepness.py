@@ -27,11 +27,12 @@ _WIDEST = 3.0
 
 
 def sudden_operations(
-    solved: Integrated, node: Node, rng: np.random.Generator
+    solved: Integrated, node: Node, rng: np.random.Generator, *, is_drawn: bool = False
 ) -> tuple[set[Node], Array]:
     """Those operations, and how far each element may move where no point has been, or else NaN.
 
     Each of them is given a value from its other side, to see what that does downstream.
+    Discrete unknowns count only if they are drawn, since a sum meets all their values.
     """
     free = {variable.value for variable in solved.density.graph.variables}
     sources = {x for x in ancestors([node], free) if x in free or not x.inputs}
@@ -39,23 +40,34 @@ def sudden_operations(
     bent = {
         step
         for step in steps
-        if step.kind not in _POLYNOMIAL and any(unknown.is_float for unknown in step.unknowns)
+        if step.kind not in _POLYNOMIAL and any(is_drawn or u.is_float for u in step.unknowns)
     }
-    if not bent:
+    counts = [
+        x
+        for x in ancestors([node], free)
+        if x in sources and is_drawn and x.unknowns and not x.is_float
+    ]
+    if not bent and not counts:
         return set(), np.full(node.size, np.nan)
     usual, varying = {x: x.example for x in sources}, [x for x in sources if x.unknowns]
     for x, drawn in zip(varying, draws_at_nodes(solved, varying, _DRAWS, rng), strict=True):
         usual[x] = drawn.reshape(_DRAWS, 1, *x.shape)
-    moved, sudden = dict(usual), set()
+    moved, sudden = dict(usual), set(counts)
+
+    def some(step: Node) -> Array:
+        """Where many are added up, a rare region is on the other side of only a few."""
+        return rng.random(usual[step].shape) < min(node.size / step.size, 0.5)
+
+    for x in counts:
+        beside = np.where(usual[x] < x.bounds.upper, usual[x] + 1, usual[x] - 1)
+        moved[x] = np.where(some(x), beside, usual[x]).astype(usual[x].dtype)
     for step in steps:
         assert step.function
         usual[step], moved[step] = (
             step.function(*(values[x] for x in step.inputs)) for values in (usual, moved)
         )
         if step in bent and (found := _other_side(step, usual, free)) and found[0].any():
-            # Where many are added up, a rare region is on the other side of only a few.
-            chosen = rng.random(usual[step].shape) < min(node.size / step.size, 0.5)
-            moved[step] = np.where(found[0] & chosen, found[1], moved[step])
+            moved[step] = np.where(found[0] & some(step), found[1], moved[step])
             sudden.add(step)
     before, after = (values[node].reshape(_DRAWS, -1).astype(float) for values in (usual, moved))
     change = np.nan_to_num(np.abs(after - before), posinf=np.inf).max(axis=0)
@@ -79,7 +91,7 @@ def _other_side(step: Node, values: Values, free: set[Node]) -> tuple[Array, Arr
         return size.max(axis=0) > np.exp(_WIDEST) * least, step.function(*inputs)
     ranges = [x.astype(float).std(axis=0).reshape(-1) for x in inputs]
     widest = sum(x.reshape(value.shape[1:]) if x.size == step.size else x.max() for x in ranges)
-    if step.kind in _KINKS or step in branches([step]):
+    if step.kind in _KINKS or not step.is_float or step in branches([step]):
         other = ~value if value.dtype == bool else value + (widest if step.kind in _KINKS else 1)
         return np.array(True), other.astype(value.dtype)
     at_bend = [
