@@ -49,6 +49,17 @@ def test_exact_draws_of_every_family_pass(case):
     assert report.table.index[-1] == "log_likelihood"
 
 
+@pytest.mark.parametrize("df", [4, eb.Gamma(shape=4, rate=0.5)], ids=["known", "unknown"])
+def test_a_student_ts_log_prior_passes_draws_of_the_prior_and_its_likelihood_does_not(df):
+    def from_the_prior(y, random_seed):
+        drawn = BOTH.draw(30, 2, random_seed)["posterior"].to_dataset()
+        return {**drawn, "df": np.random.default_rng([random_seed, 1]).gamma(4, 2, (2, 30))}
+
+    report = calibrate(eb.StudentT(df=df, base=BOTH), 10, from_the_prior, simulations=20)
+    assert report.table["p_value"]["log_prior"] > 1e-3
+    assert report.table["verdict"]["log_likelihood"] == "fail"
+
+
 @pytest.mark.slow
 def test_labels_and_cells_pass_even_where_a_chance_is_tiny_or_zero():
     named = eb.DirichletCategorical(concentration={"a/b": 1e-3, "$c$": 2, "never": 0, "d": 1})

@@ -9,10 +9,9 @@ import numpy as np
 
 from ..._core.observations import Observations
 from ..._core.types import Data, Floats, Unknowns
-from ..._numerics.special import gamma_logpdf
 from ...families.conjugate import Conjugate
 from ...families.contract import Family, family_of
-from ...families.gamma import Gamma
+from ...families.gamma import Gamma, gamma
 from ...families.student_t import StudentT
 from ...families.student_t.joint import t_log_likelihood
 from ...mixture.fit import MixtureFit
@@ -140,7 +139,7 @@ class _StudentT(Experiment):
 
     def _log_prior(self, unknowns: Unknowns) -> Floats:
         df = self.prior.df
-        of_df = gamma_logpdf(unknowns["df"], df.shape, df.rate) if isinstance(df, Gamma) else 0
+        of_df = gamma(df.shape, df.rate).logpdf(unknowns["df"]) if isinstance(df, Gamma) else 0
         return super()._log_prior(unknowns) + of_df
 
     def _of_each_row(self, unknowns: Unknowns, data: Observations) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .quantity import Variables
 
 #: The names of a variable's own axes, each with its labels if it has any.
-type Axes = dict[str, Sequence[Hashable] | None]
+type Axes = Mapping[str, Sequence[Hashable] | None]
 
 
 def is_model(value: Any) -> bool:

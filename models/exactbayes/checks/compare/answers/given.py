@@ -56,7 +56,7 @@ class GivenDistributions(Answer):
 
     def _has_twins(self) -> bool:
         """As in a posterior's ``marginals()``. The names alone do not show it."""
-        sigma, precision = (self._marginals.get(name) for name in ("sigma", "precision"))
+        sigma, precision = (self._marginals.get(name, 0) for name in ("sigma", "precision"))
         if not (hasattr(sigma, "ppf") and hasattr(precision, "ppf")):
             return False
         return self.shape("sigma") == self.shape("precision") and all(
