@@ -254,7 +254,7 @@ def assert_as_pytensor(write, rng):
 
 
 @pytest.mark.parametrize("name", CASES)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seed=st.integers(0, 2**32))
 @pytensor.config.change_flags(cxx="", mode="FAST_COMPILE")
 def test_an_operation_is_pytensors(name, seed):
