@@ -17,7 +17,7 @@ from .grounds.examination import (
     peaks_of_counts,
     with_blocks,
 )
-from .integral import Integral, Opinion
+from .integral import Gauge, Integral, Opinion
 from .modes import MOST_MODES, Mode, find_modes, left_out, raise_for_no_density, with_modes_at
 from .prior import Prior
 from .tails import Rays, proper_rays
@@ -27,6 +27,8 @@ from .tails import Rays, proper_rays
 BUDGET, LIMIT = 8e9, 6e11
 #: In posterior sds. A model that cannot be solved to this is refused.
 WORST_ERROR = 0.02
+#: In sds. Without a limit, a tail that has no variance would take all the points.
+_FARTHEST_TELLING = 30
 #: How often an integral is begun again to take in mass that it missed, and from how many points.
 _MOST_ROUNDS, _MOST_LEADS = 6, 24
 #: Missed mass is only added to the error if it is below this, or below the integral's own error.
@@ -124,9 +126,17 @@ def _settled(
         if density.space.is_open.any() and density.space.follow(_chances(density, integral, rng)):
             _require_affordable(density)
             continue
-        changed, error = _refined(density, rng.choice(integral.points, 16, p=integral.weights), rng)
+        changed, error = _refined(density, _telling_points(density, integral, rng), rng)
         if not changed:
             return replace(integral, error=integral.error + left_out(modes)), error
+
+
+def _telling_points(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
+    """Points by their share of the mass and of the variances, which lean on the tails."""
+    points, weights = integral.points, integral.weights
+    scores = Gauge(density, points, weights).standardised(points)
+    leverage = np.clip(np.abs(scores).max(axis=1), 1, _FARTHEST_TELLING) ** 2
+    return rng.choice(points, 16, p=weights * leverage / (weights @ leverage))
 
 
 def _chances(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
