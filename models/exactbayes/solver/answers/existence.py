@@ -7,6 +7,7 @@ where those have no formula. The rays within a block carry its plain values.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -176,7 +177,7 @@ def _within_blocks(
         children = [b for b in density.predicted if b in blocks and b.parents & block.unknowns]
         cost = sum(100 * m.quantity.node.size for m in mine) + sum(b.cost for b in children)
         follow = partial(_on_lines, solved, block, children, mine)
-        yield from follow(lines, lines.affordable(block, cost))
+        yield from follow(lines, lines.affordable(block, cost), is_at_mode=True)
         # Away from the mode, one element shows whether the form of the tails has changed.
         for start in aside if isinstance(block, LocalBlock) else ():
             for measure, verdict in follow(start, 1):
@@ -191,12 +192,15 @@ def _on_lines(
     measures: list[Measure],
     lines: Lines,
     count: int,
+    *,
+    is_at_mode: bool = False,
 ) -> Iterator[tuple[Measure, Verdict]]:
     """Along the ``count`` widest elements, and along more if any of those diverges."""
     orders = {m: np.zeros((2, 1), dtype=bool) for m in measures}
     has_moved = {m: np.zeros(len(m.origin), dtype=bool) for m in measures}
-    for ranks in (slice(count), slice(count, _FURTHER * count)):
-        for ray, values in lines.rays(block, ranks):
+    first = chain(lines.rays(block, slice(count)), lines.diagonals(block) if is_at_mode else ())
+    for rays in (first, lines.rays(block, slice(count, _FURTHER * count))):
+        for ray, values in rays:
             steps = ray.telling_steps()
             moved = {u: x[0, steps, None] if x.shape[1] > 1 else x for u, x in values.items()}
             moved, is_lost = _with_children(solved, moved, children, (len(steps), 1))
@@ -204,7 +208,7 @@ def _on_lines(
                 logs = measure.of_values(moved, (len(steps), 1))
                 verdict = measure.judge(ray.only(steps), np.where(is_lost[:, None], np.nan, logs))
                 orders[measure] |= verdict.diverges.any(axis=1, keepdims=True)
-                has_moved[measure] |= (logs[0] != logs[0, 0]).any(axis=0)
+                has_moved[measure] |= (logs[0] != logs[0, 0]).any(axis=0) & (not ray.is_tilted)
                 yield measure, verdict
         if not any(each.any() for each in orders.values()):
             return

@@ -49,6 +49,7 @@ class _Sums:
 
     def __init__(self, quantity: Quantity, origin: Array, replicates: int) -> None:
         self._quantity, self.origin = quantity, np.where(np.isfinite(origin), origin, 0.0)
+        self._is_defined = ~np.isnan(origin)
         self._sums = np.zeros((3, replicates, len(origin)))
         #: E|x − x₀|, roughly.
         self.typical = np.zeros(len(origin))
@@ -95,6 +96,8 @@ class _Sums:
         is_exact |= not any(unknown.is_float for unknown in quantity.node.unknowns)
         overflows = np.isinf(totals[1:]) | np.isinf(self.typical)
         diverges = (tails.diverges | (overflows & is_exact)) & ~is_fixed
+        # As of ∞ / ∞, far out. An element that is undefined throughout is plain NaN.
+        overflows |= np.isnan(totals[1:]) & self._is_defined
         in_doubt = (tails.in_doubt | overflows | (edges > _MOST_AT_EDGE)) & ~is_fixed
         found = _in_doubt(found, in_doubt)
         no_mean, no_sd = diverges[0], diverges.any(axis=0)
@@ -172,10 +175,16 @@ def by_nodes(solved: Integrated, quantities: list[Quantity]) -> dict[Quantity, M
 
 def by_sample(solved: Integrated, quantity: Quantity, sample: Sample) -> Moments:
     values, weights = sample.values, sample.weights
-    sums = _Sums(quantity, np.median(values[:1001], axis=0), sample.replicate[-1] + 1)
+    sums = _Sums(quantity, _middle(values), sample.replicate[-1] + 1)
     sums.add(weights, sample.replicate, values, 0.0)
     sums.typical = weights @ np.abs(values - sums.origin)
     return _finished(solved, {quantity: sums})[quantity]
+
+
+def _middle(values: Array) -> Array:
+    """The median of the first draws, with any NaN among them counted as the greatest."""
+    first = np.sort(values[:1001], axis=0)
+    return first[len(first) // 2]
 
 
 def without_heavy_tails(
@@ -184,7 +193,7 @@ def without_heavy_tails(
     """Draws cannot show a moment whose largest terms fall off too slowly."""
     if not quantity.node.is_float or quantity.is_bounded:
         return found
-    offsets = np.abs(values - np.median(values[:1001], axis=0))
+    offsets = np.abs(values - _middle(values))
     shapes = np.array([pareto_shape(weights[:, None] * offsets**k) for k in (1, 2)])
     is_shown = np.isfinite([found.mean, found.sd])
     return _in_doubt(found, (shapes > _HEAVIEST) & is_shown & (found.sd > 0))

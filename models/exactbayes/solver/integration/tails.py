@@ -55,7 +55,7 @@ def proper_rays(density: Collapsed, mode: Mode | None) -> Rays:
 
 def _cast(density: Collapsed, mode: Mode | None) -> Rays:
     """Both ways along each coordinate, all the scales together, the mode's axes and each count."""
-    centre = mode.centre if mode else np.zeros(0)
+    centre = _beside(density, mode) if mode else np.zeros(0)
     heights = np.nan_to_num(density.by_state(centre[None])[0], nan=-np.inf, neginf=-np.inf)
     ranked = np.argsort(-heights)[: np.isfinite(heights).sum()]
     # A tail may be heavy in one state only, as where a variable is switched out of the model.
@@ -82,6 +82,12 @@ def _cast(density: Collapsed, mode: Mode | None) -> Rays:
         for k, ray in _followed(density, centre, states[0], points, stepped, is_tilted)
     ]
     return Rays(paths, centre, states)
+
+
+def _beside(density: Collapsed, mode: Mode) -> Array:
+    """A point near the mode, which itself is often zero and so hides whatever it multiplies."""
+    point = mode.centre + np.random.default_rng(0).uniform(-0.2, 0.2, len(mode.axes)) @ mode.axes
+    return point if density(point[None])[0] > mode.height - len(point) else mode.centre
 
 
 def _followed(

@@ -1,13 +1,14 @@
 """Lines from one value of every unknown. The density along them is the joint one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from ..blocks.block import Block
 from ..blocks.collapsed import Collapsed
-from ..graph.node import Array, Node, Values, flat
+from ..graph.node import Array, Values, flat
 from ..structure.terms import LogDensity
 from .convergence import DISTANCES, Ray, is_lost, tail_length
 
@@ -19,14 +20,20 @@ _STEP_COST = 1e4
 
 
 class Lines:
-    """They start from a point and state of the outer unknowns, with each block at its centre."""
+    """They start from a point and state of the outer unknowns, and a draw of each block there.
+
+    A block's centre would not do: it is often zero, and so hides whatever it multiplies.
+    """
 
     def __init__(self, density: Collapsed, point: Array, state: Array) -> None:
         (batch,) = density.batches(point[None], state[None])
-        given, self._conditionals = batch.at_centre, batch.conditionals
-        self._conditionals |= {block: block.given(given, 1) for block in density.predicted}
-        self.centre = {v.unknown: batch.at_centre[v.unknown] for v in density.graph.variables}
-        self._density = density
+        self._density, self._conditionals, values = density, batch.conditionals, dict(batch.outer)
+        rng = np.random.default_rng(0)
+        for block in density.blocks + density.predicted:
+            if block in density.predicted:
+                self._conditionals[block] = block.given(values, 1)
+            values |= self._conditionals[block].draw(rng.uniform(0.3, 0.7, (1, 1, block.size)))[0]
+        self.start = {v.unknown: values[v.unknown] for v in density.graph.variables}
 
     def widths(self, block: Block) -> Values:
         """For each of a block's unknowns, about an sd of each element."""
@@ -42,10 +49,10 @@ class Lines:
         if block in density.blocks or not density.predicted:
             return density.joint
         if block is None:
-            return LogDensity(graph.terms, frozenset(self.centre))
+            return LogDensity(graph.terms, frozenset(self.start))
         (variable,) = block.variables
         own = [graph.factors[variable.name], variable.log_jacobian]
-        return LogDensity(own, frozenset(self.centre))
+        return LogDensity(own, frozenset(self.start))
 
     def affordable(self, block: Block, cost: float = 0) -> int:
         """How many elements to follow as a matter of course, given a further cost at each step."""
@@ -54,21 +61,42 @@ class Lines:
 
     def rays(self, block: Block, ranks: slice) -> Iterator[tuple[Ray, Values]]:
         """Both ways along some elements, ranked by width, with the unknowns at each ray's steps."""
-        density = self.log_density(block)
-        height = density(self.centre)[0].item()
-        for unknown, widths in self.widths(block).items() if np.isfinite(height) else ():
+        for unknown, width in self.widths(block).items():
             sides = np.array([-1, 1])[np.isinf(unknown.bounds.closure)]
-            for element, side in product(np.argsort(-widths)[ranks], sides):
-                values = self._moved(unknown, element, side * widths[element] * DISTANCES)
-                logs, rounding = (np.resize(x, len(DISTANCES)) for x in density(values))
-                if ray := _ray(logs - height, rounding):
-                    yield ray, values
+            ways = (
+                {unknown: side * width * (np.arange(len(width)) == element)}
+                for element, side in product(np.argsort(-width)[ranks], sides)
+            )
+            yield from self._along(block, ways, is_tilted=False)
 
-    def _moved(self, unknown: Node, element: int, moves: Array) -> Values:
-        """With a variation for each move."""
-        values = np.tile(self.centre[unknown].ravel(), (len(moves), 1))
-        values[:, element] += moves if unknown.is_float else moves.round().astype(int)
-        return self.centre | {unknown: values.reshape(1, len(moves), *unknown.shape)}
+    def diagonals(self, block: Block) -> Iterator[tuple[Ray, Values]]:
+        """With all the elements moving at once, since a product can outgrow each of its factors."""
+        widths, rng = self.widths(block), np.random.default_rng(0)
+        mixed = {u: width * rng.choice([-1, 1], len(width)) for u, width in widths.items()}
+        ways = [
+            {u: side * x for u, x in way.items()} for way in (widths, mixed) for side in (1, -1)
+        ]
+        has_any = block.size > 1 and all(unknown.is_float for unknown in widths)
+        return self._along(block, ways if has_any else [], is_tilted=True)
+
+    def _along(
+        self, block: Block, ways: Iterable[Values], *, is_tilted: bool
+    ) -> Iterator[tuple[Ray, Values]]:
+        density = self.log_density(block)
+        height = density(self.start)[0].item()
+        for way in ways if np.isfinite(height) else ():
+            values = self.moved(way, DISTANCES)
+            logs, rounding = (np.resize(x, len(DISTANCES)) for x in density(values))
+            if ray := _ray(logs - height, rounding):
+                yield replace(ray, is_tilted=is_tilted), values
+
+    def moved(self, way: Values, distances: Array) -> Values:
+        """The unknowns, with a variation for each distance along a direction."""
+        values = dict(self.start)
+        for unknown, step in way.items():
+            moves = np.multiply.outer(distances, step.reshape(unknown.shape))
+            values[unknown] = values[unknown] + (moves if unknown.is_float else moves.astype(int))
+        return values
 
 
 def _ray(logs: Array, rounding: Array) -> Ray | None:

@@ -107,12 +107,8 @@ class _Search:
             yield way
             yield {u: -move for u, move in way.items()}
 
-    def _moved(self, way: Values, distances: Array) -> Values:
-        centre = self._lines.centre
-        return centre | {u: centre[u] + np.multiply.outer(distances, x) for u, x in way.items()}
-
     def _at(self, node: Node, way: Values, distances: Array) -> Array:
-        (values,) = self._programs[node](self._moved(way, distances))
+        (values,) = self._programs[node](self._lines.moved(way, distances))
         return np.broadcast_to(flat(values)[0], (len(distances), node.size)).astype(float)
 
     def _each_at(self, way: Values, elements: Array, distances: Array) -> Array:
@@ -143,7 +139,7 @@ class _Search:
         """The verdict from some zeros, the means that it implies, and which zeros have mass."""
         at = zeros + np.multiply.outer(np.outer(_NEARER, [-1, 1]), scales)
         values = self._at(self._node, way, at.ravel()).reshape(*at.shape, -1)
-        logs = self._density(self._moved(way, at[-2:].ravel()))[0]
+        logs = self._density(self._lines.moved(way, at[-2:].ravel()))[0]
         logs = np.resize(logs, at[-2:].shape)
         is_open = np.isfinite(logs).all(axis=0) & np.isfinite(zeros)
         # The mean of the two sides is free of the density's own slope.
