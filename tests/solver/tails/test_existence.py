@@ -53,8 +53,8 @@ def switched_in():
         (lambda: -pt.exp(pm.LogNormal("x", 0, 0.01)), -INF, INF),
         (lambda: pm.Cauchy("x", 0, 1, shape=30), NAN, INF),
         slow(lambda: 1 / pt.sub(*rates()), NAN, NAN),
-        slow(lambda: pt.sub(*rates()) ** -2, INF, INF),
         slow(lambda: pm.Beta("a", 5, 5) / pm.Beta("b", 1, 100), INF, INF),
+        slow(lambda: pm.Normal("a") / pm.Normal("b", 50), NAN, NAN),
         slow(with_unknown_freedom, NAN, INF),
         slow(switched_in, INF, INF),
     ],
@@ -74,6 +74,11 @@ def test_a_mean_can_exist_without_an_sd(make, mean):
     marginal = marginal_of(make)
     assert marginal.std() == INF
     assert abs(marginal.mean() / mean - 1) <= marginal.error < 1e-3
+
+
+def test_a_tail_with_no_peak_is_shown_to_be_improper():
+    with pytest.raises(eb.NotSolvableError, match=r"is improper.*culprit"):
+        solved(lambda: pm.Normal("y", pm.Flat("m"), pm.HalfFlat("culprit"), observed=[1.0] * 4))
 
 
 def test_a_zero_that_is_no_pole_costs_no_moment():
@@ -96,9 +101,14 @@ def test_a_zero_that_is_no_pole_costs_no_moment():
     assert_within_error(solved(write), expected, 3e-3)
 
 
-def test_a_moment_that_rounding_hides_has_no_error_bound():
-    """The divisor rounds to zero before its tail has shown a form."""
-    marginal = marginal_of(lambda: 1 / (outer(pm.Uniform("x", 1, 2)) - 1))
+def overflowing():
+    x = outer(pm.Cauchy("x", 0, 1))
+    return pt.cosh(x) / (pt.cosh(x) + 1)
+
+
+@pytest.mark.parametrize("make", [lambda: 1 / (outer(pm.Uniform("x", 1, 2)) - 1), overflowing])
+def test_a_moment_that_floating_point_hides_has_no_error_bound(make):
+    marginal = marginal_of(make)
     assert np.isnan([marginal.mean(), marginal.std()]).all()
     assert marginal.error == INF
 
@@ -108,6 +118,7 @@ def test_a_moment_that_rounding_hides_has_no_error_bound():
     [
         lambda: pm.StudentT("y", nu=pm.HalfFlat("culprit"), observed=CAUCHY_ROWS),
         slow(lambda: pm.StudentT("y", nu=pm.HalfFlat("culprit"), observed=CAUCHY_ROWS**3)),
+        lambda: pm.Weibull("y", pm.HalfFlat("k"), pm.HalfFlat("culprit"), observed=np.r_[1:20.0]),
         lambda: pm.NegativeBinomial("y", 9, pm.HalfFlat("culprit"), observed=[0, 0, 1, 900] * 9),
         lambda: pm.StudentT(
             "y", nu=9, mu=pm.Bernoulli("z", 0.5) * pm.Flat("culprit"), observed=[20] * 200

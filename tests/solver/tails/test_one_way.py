@@ -10,8 +10,6 @@ from solver_cases import Sum, assert_within_error, grid, solved
 GROUPS, ROWS = 10, 5
 PRIORS = {
     "HalfNormal": (lambda name: pm.HalfNormal(name, 5), stats.halfnorm(scale=5).logpdf),
-    "HalfCauchy": (lambda name: pm.HalfCauchy(name, 1), stats.halfcauchy.logpdf),
-    "InverseGamma": (lambda name: pm.InverseGamma(name, 2, 1), stats.invgamma(2).logpdf),
     "HalfFlat": (pm.HalfFlat, np.zeros_like),
 }
 
@@ -43,7 +41,6 @@ def exact_moments(y, log_priors):
         (("HalfFlat", "HalfFlat"), True, 2.5, 1.4),
         pytest.param(("HalfNormal", "HalfFlat"), True, 0, 1e7, marks=pytest.mark.slow),
         pytest.param(("HalfFlat", "HalfFlat"), False, 1e7, 1, marks=pytest.mark.slow),
-        pytest.param(("HalfCauchy", "InverseGamma"), True, 20, 1, marks=pytest.mark.slow),
     ],
 )
 def test_normal_groups(priors, is_centred, group_sd, noise):

@@ -1,7 +1,7 @@
 """Rays from the main mode, and the refusal of a posterior whose mass along one is not finite."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from ..blocks.local import LocalBlock
 from ..errors import improper, perhaps_improper
 from ..graph.node import Array, Program, by_point
 from ..structure.terms import LogDensity
-from ..tails.convergence import DISTANCES, FINE, SETTLED, Ray, is_lost, tail_length
+from ..tails.convergence import DISTANCES, FINE, SETTLED, Ray, Verdict, is_lost, tail_length
 from ..tails.lines import Lines
 from .climbing import climb
 from .modes import Mode
@@ -22,6 +22,8 @@ from .modes import Mode
 _STRIDE = 9
 #: The log of the largest scale whose square and products do not overflow.
 _WIDEST = np.log(1e100)
+#: Moves of one coordinate before a ray along another, and the most pairs that are tried. Arbitrary.
+_ASIDE, _MOST_CORNERS = (-5, -2.5, 2.5, 5), 30
 
 
 class Path(NamedTuple):
@@ -209,6 +211,54 @@ def _require_ridge_to_end(density: Collapsed, mode: Mode) -> None:
         raise perhaps_improper(names)
 
 
+def _flat_scales(density: Collapsed) -> Array:
+    """The coordinates that are logs of variables with improper priors."""
+    names = [v.name for v in density.continuous if v.value.kind == "exp" and not v.normalised]
+    return np.flatnonzero(np.isin(density.names, names))
+
+
+def _along_scales(
+    density: Collapsed, rays: Rays, starts: Array, ways: Array
+) -> Iterator[tuple[list[str], Ray]]:
+    """Rays from other points than the mode, in steps that suit a log scale."""
+    points = starts[:, None] + ways[:, None] * DISTANCES[:, None]
+    states = np.broadcast_to(rays.states[0], (*points.shape[:2], rays.states.shape[1]))
+    is_tilted = np.zeros(len(ways), dtype=bool)
+    for k, ray in _followed(density, rays.centre, rays.states[0], points, states, is_tilted):
+        yield list(density.names[ways[k] != 0]), ray
+
+
+def _unseen(density: Collapsed, mode: Mode, rays: Rays) -> list[tuple[list[str], Verdict]]:
+    """On a tail that never falls, a climb ends where the digits do, and no ray can start there."""
+    ways = np.eye(density.dimension)[_flat_scales(density)]
+    ways = np.vstack([ways, -ways])
+    reach = DISTANCES[2] * np.linalg.norm(mode.axes, axis=0)
+    ways = ways[np.isnan(density(rays.centre + reach * ways))]
+    if not len(ways):
+        return []
+    start = np.concatenate([v.unknown.value.ravel() for v in density.continuous])
+    found = _along_scales(density, replace(rays, centre=start), start + 0 * ways, ways)
+    return [(names, ray.of_mass()) for names, ray in found]
+
+
+def _in_corners(density: Collapsed, rays: Rays) -> list[tuple[list[str], Verdict]]:
+    """A tail's power may depend on another unknown, as a Weibull scale's does on the shape.
+
+    So each flat scale is followed again with each other coordinate moved aside.
+    """
+    axes = np.eye(density.dimension)
+    pairs = [(i, j) for i in _flat_scales(density) for j in range(len(axes)) if i != j]
+    if not 0 < len(pairs) <= _MOST_CORNERS:
+        return []
+    aims = [(rays.centre + move * axes[j], axes[i]) for i, j in pairs for move in _ASIDE]
+    starts, ways = map(np.array, zip(*aims, strict=True))
+    return [
+        (names, Verdict(np.False_, np.True_))
+        for names, ray in _along_scales(density, rays, starts, ways)
+        if ray.logs[-1] - ray.rounding[-1] > max(ray.logs[-2], 0)
+    ]
+
+
 def _require_proper(density: Collapsed, mode: Mode | None, rays: Rays) -> None:
     verdicts = [(path.names, path.ray.of_mass()) for path in rays.paths]
     # A block's own quadrature stops far short of where a tail may level off.
@@ -216,6 +266,8 @@ def _require_proper(density: Collapsed, mode: Mode | None, rays: Rays) -> None:
         lines = Lines(density, rays.centre, rays.states[0])
         tails = lines.rays(block, slice(lines.affordable(block)))
         verdicts += [([block.variables[0].name], ray.of_mass()) for ray, _ in tails]
+    if mode:
+        verdicts += _unseen(density, mode, rays) + _in_corners(density, rays)
     for names, verdict in verdicts:
         if verdict.diverges:
             raise improper(names)
