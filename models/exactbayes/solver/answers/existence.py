@@ -85,10 +85,10 @@ class Measure:
         assert self.quantity.link is not None
         linked = self.quantity.link.at(batch)
         logs = self._logs(self.sizes(*linked.by_any_route()[:2]), linked.log_growth)
-        is_inverse_gamma = isinstance(linked.law, LogGamma) and linked.law.sign < 0
-        if not is_inverse_gamma or linked.moments() is None:
-            return logs, np.zeros(logs.shape, dtype=bool)
-        return logs, linked.law.shape < _ORDERS
+        law = linked.law
+        if isinstance(law, LogGamma) and law.sign < 0 and linked.moments() is not None:
+            return logs, law.shape < _ORDERS
+        return logs, np.zeros(logs.shape, dtype=bool)
 
     def judge(self, ray: Ray, logs: Array) -> Verdict:
         units = (_ORDERS * np.log(self.usual)).ravel()
@@ -174,7 +174,9 @@ def _within_blocks(
     aside = list(_aside(solved)) if any(isinstance(b, LocalBlock) for b in blocks) else []
     for block in blocks:
         mine = [m for m in measures if block in m.quantity.blocks]
-        children = [b for b in density.predicted if b in blocks and b.parents & block.unknowns]
+        children: list[Block] = [
+            b for b in density.predicted if b in blocks and b.parents & block.unknowns
+        ]
         cost = sum(100 * m.quantity.node.size for m in mine) + sum(b.cost for b in children)
         follow = partial(_on_lines, solved, block, children, mine)
         yield from follow(lines, lines.affordable(block, cost), is_at_mode=True)

@@ -116,7 +116,10 @@ def _followed(
         rates = (np.diff(prior[k]) / np.diff(DISTANCES))[count - 2 :] * DISTANCES[count - 1]
         is_walled = np.isneginf(logs[k, beyond]).any()
         ray = Ray(
-            *(x[kept] for x in (DISTANCES, logs[k], rounding[k], prior[k])),
+            DISTANCES[kept],
+            logs[k, kept],
+            rounding[k, kept],
+            prior[k, kept],
             is_cut_off=bool(is_walled or (rates < rates[0] - SETTLED).any()),
             ends_by_cancelling=_cancels(density, points[k, beyond], states[k, beyond]),
             is_tilted=is_tilted[k],
@@ -253,7 +256,7 @@ def _in_corners(density: Collapsed, rays: Rays) -> list[tuple[list[str], Verdict
     aims = [(rays.centre + move * axes[j], axes[i]) for i, j in pairs for move in _ASIDE]
     starts, ways = map(np.array, zip(*aims, strict=True))
     return [
-        (names, Verdict(np.False_, np.True_))
+        (names, Verdict(diverges=np.array(False), in_doubt=np.array(True)))
         for names, ray in _along_scales(density, rays, starts, ways)
         if ray.logs[-1] - ray.rounding[-1] > max(ray.logs[-2], 0)
     ]

@@ -106,7 +106,10 @@ def _ray(logs: Array, rounding: Array) -> Ray | None:
         return None
     beyond = slice(count, count + 1)
     return Ray(
-        *(x[:count] for x in (DISTANCES, logs, rounding, np.zeros(count))),
+        DISTANCES[:count],
+        logs[:count],
+        rounding[:count],
+        prior=np.zeros(count),
         is_cut_off=bool(np.isneginf(logs[beyond]).any()),
         ends_by_cancelling=bool(cancels[beyond].any()),
     )
