@@ -208,7 +208,9 @@ class _Rule:
         # The root of the weights gives a small mode its share of the edges.
         shares = np.linspace(0.001, 0.999, 40 if t.shape[1] == 1 else 10)
         more = np.quantile(t, shares, axis=0, weights=nodes.weights**0.25, method="inverted_cdf")
-        return [np.unique(np.r_[_EDGES[:4], _EDGES[-4:], each]) for each in more.T]
+        # The outermost cells lie well past all of those.
+        far = np.outer([-1, 1], np.abs(more).max() + np.array([10, 20])).ravel()
+        return [np.unique(np.r_[far, _EDGES[:4], _EDGES[-4:], each]) for each in more.T]
 
     def _points(self, *t: Array) -> Array:
         points = self._centre + self._width * stretched(np.column_stack(t))[0]
