@@ -41,7 +41,7 @@ class Scale:
     upper: Array
     centre: Array
     width: Array
-    #: The bounds of the support. One that is too far off to shape the distribution is not used.
+    #: The bounds of the support, which are not used if they are too far off to shape the bulk.
     support: tuple[float, float]
 
     @classmethod
@@ -55,11 +55,10 @@ class Scale:
 
         centre, width = middle(draws)
         reach = np.where(width > 0, _FARTHEST_BOUND * width, np.inf)
-        near = (
-            np.where(centre - lower <= reach, lower, -np.inf),
-            np.where(upper - centre <= reach, upper, np.inf),
-        )
-        scale = cls(*near, centre, width, (lower, upper))
+        # A logit keeps the digits at both bounds, and a saturated quantity has mass at both.
+        is_near = (centre - lower <= reach) | (upper - centre <= reach)
+        used = np.where(is_near, lower, -np.inf), np.where(is_near, upper, np.inf)
+        scale = cls(*used, centre, width, (lower, upper))
         centre, width = middle(scale._unbounded(draws, np.arange(len(centre)))[0])
         least = np.maximum(np.abs(centre) * 1e-9, np.finfo(float).tiny)
         return replace(scale, centre=centre, width=np.where(width > 0, width, least))
