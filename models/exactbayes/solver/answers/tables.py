@@ -83,14 +83,13 @@ class Scale:
     def value(self, v: Array, elements: Array) -> Array:
         lower, upper = self.lower[elements], self.upper[elements]
         y = self.centre[elements] + self.width[elements] * np.sinh(v)
+        is_free, has_both = np.isinf(lower) & np.isinf(upper), np.isfinite(upper - lower)
+        is_low = np.where(has_both, y < 0, np.isinf(upper))
+        of_logit = np.log(upper - lower) + special.log_expit(-np.abs(y))
+        gap = np.exp(np.where(has_both, of_logit, np.where(is_low, y, -y)))
         # A value on a bound was taken to lie the least double away from it.
-        y = np.where((np.isfinite(lower) | np.isfinite(upper)) & (np.abs(y) > 740), y * np.inf, y)
-        return np.select(
-            [np.isinf(lower) & np.isinf(upper), np.isinf(upper), np.isinf(lower)],
-            [y, lower + np.exp(y), upper - np.exp(-y)],
-            np.where(np.signbit(y), lower, upper)
-            - np.copysign(upper - lower, y) * special.expit(-abs(y)),
-        )
+        gap = np.where(gap < 1e-320, 0, gap)
+        return np.where(is_free, y, np.where(is_low, lower + gap, upper - gap))
 
 
 @dataclass(frozen=True)
