@@ -192,11 +192,11 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
                 for start, end, masses, error in segments(lattice, axis, function, log_total, most):
                     extra[axes == axis] += error
                     for element in np.flatnonzero(axes == axis):
-                        v = (
+                        ends = (
                             np.nan_to_num(scale.coordinate(x[:, element], np.array(element)))
                             for x in (start, end)
                         )
-                        found[element][number].append((*v, masses))
+                        found[element][number].append((*ends, masses))
     least = np.maximum(4 * extra, _TOLERANCE[0])
     curves, errors = zip(*map(_of_segments, found, least), strict=True)
     elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])

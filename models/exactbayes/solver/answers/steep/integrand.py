@@ -41,7 +41,7 @@ class Integrand:
         self._density, self._formula, self._random = density, formula, formula.random
         self._known = [leaf for leaf in formula.leaves if not leaf.block]
         self.program = Program(leaf.node for leaf in self._known)
-        self.cost = _OVERHEAD + 5 * len(formula.steps)
+        self.cost: float = _OVERHEAD + 5 * len(formula.steps)
         self.is_continuous = all(u.is_float for leaf in self._known for u in leaf.node.unknowns)
 
     def given(self, points: Array, states: Array, rows: Array, elements: Array) -> list[Array]:
