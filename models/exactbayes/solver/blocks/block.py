@@ -50,6 +50,6 @@ class Block(ABC):
     @abstractmethod
     def has_law(self, node: Node) -> bool: ...
 
-    def refine(self, outer: Values, points: int) -> float:
-        """Make the block's own quadrature fine enough for these points, and return its error."""
+    def refine(self, outer: Values, weights: Array) -> float:
+        """Make the block's own quadrature fine enough for weighted points, and return its error."""
         return 0.0

@@ -91,7 +91,7 @@ class Collapsed:
     def may_be_improper(self, names: Iterable[str]) -> bool:
         """Whether a failure to integrate over some variables could be the fault of their prior."""
         flat = {v.name for v in self.graph.variables if not v.normalised}
-        return bool(flat & set(names)) if flat else not self.graph.is_generative
+        return not self.graph.is_generative and bool(flat & set(names) or not flat)
 
     def is_smooth(self, points: Array) -> bool:
         """Whether no step or kink of the density lies between some points."""

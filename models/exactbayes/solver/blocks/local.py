@@ -25,6 +25,8 @@ _TOLERANCE = 2e-5
 #: The search for each element's peaks looks along this rule and at so many draws from the prior,
 #: and climbs from so many of the local maxima there.
 _SCAN, _PRIOR_DRAWS, _MOST_PEAKS = _RULES[-2], 128, 6
+#: Operations to spend on that search, and the most points at which it is made.
+_REFINING, _MOST_SCANNED = 5e7, 8
 #: A peak with less than this share of an element's mass cannot become the centre of its rule.
 _WEIGHTLESS = 1e-9
 _NARROWEST = 100 * np.finfo(float).eps
@@ -165,25 +167,42 @@ class LocalBlock(Block):
                 break
         return np.where(found, centre, np.nan), step
 
-    def refine(self, outer: Values, points: int) -> float:
+    def refine(self, outer: Values, weights: Array) -> float:
+        """Compare the rule with one that is two levels finer. The points are in random order."""
         if self._values:
             return 0.0
-        count = int(np.clip(2e8 / (self._program.cost * _RULES[-1].count), min(points, 3), points))
-        each = [{node: value[[i]] for node, value in outer.items()} for i in range(count)]
+        count = int(np.clip(_REFINING / (self._program.cost * _SCAN.count), 3, _MOST_SCANNED))
+        each = [_rows(outer, slice(i, i + 1)) for i in range(min(count, len(weights)))]
         peaks = [] if self._is_unimodal else [self._peaks(given) for given in each]
         if not self._is_placed:
             self._place(*peaks[0])
-        best = np.array([self._given(given, 1, _RULES[-1]).summary() for given in each])
         while True:
-            found = np.array([self.given(given, 1).summary() for given in each])
-            gaps = np.where(np.isnan(best), 0, np.nan_to_num(found - best, nan=1.0))
-            moments = np.abs(gaps[:, 1:]).max(axis=1) / np.fmax(best[:, 2], 0.1)
-            error = 2 * float(moments.mean(axis=0).max() + np.abs(gaps[:, 0].sum(axis=1)).mean())
+            error = self._gap(outer, weights)
             error += max([0, *(self._unresolved(x, *p) for x, p in zip(each, peaks, strict=False))])
             error += max(map(self._shortfall, each)) if self._is_normalised else 0
             if error < _TOLERANCE or self._level == len(_RULES) - 2:
                 return error
             self._set_level(self._level + 1)
+
+    def _gap(self, outer: Values, weights: Array) -> float:
+        rules = _RULES[self._level], _RULES[min(self._level + 2, len(_RULES) - 1)]
+        count = int(max(4 * _REFINING / (self._program.cost * rules[1].count), 8))
+        weights = weights[:count] * weights.sum() / weights[:count].sum()
+        step = max(2**22 // (self._program.width * rules[1].count), 1)
+        pieces = [slice(i, min(i + step, len(weights))) for i in range(0, len(weights), step)]
+        found, best = (
+            np.hstack(
+                [self._given(_rows(outer, at), at.stop - at.start, rule).summary() for at in pieces]
+            )
+            for rule in rules
+        )
+        gaps = np.nan_to_num(found - best, nan=1.0)
+        _, means, sds = np.nan_to_num(best)
+        # Where a count is far out or widely spread, it matters more to the variance.
+        squares = sds**2 + (means - weights @ means / weights.sum()) ** 2 + 0.01
+        leverage = np.sqrt(squares / (weights @ squares)) if not self._unknown.is_float else 1
+        moments = np.abs(gaps[1:]).max(axis=0) / np.fmax(sds, 0.1) * np.fmax(leverage, 1) ** 2
+        return 2 * float((weights @ moments).max() + weights @ np.abs(gaps[0].sum(axis=1)))
 
     @cached_property
     def _prior(self) -> Node | None:
@@ -256,6 +275,10 @@ class LocalBlock(Block):
         return float(np.nan_to_num(np.abs(height + conditional.log_volume[0]), nan=1.0)) / self.size
 
 
+def _rows(values: Values, rows: slice) -> Values:
+    return {node: value[rows] for node, value in values.items()}
+
+
 def _next_unlike(x: Array, logs: Array) -> Array:
     """For sorted columns, the height at the next point that is greater."""
     rows = np.arange(1, len(x) + 1)[:, None]
@@ -304,10 +327,10 @@ class _Local(Conditional):
         return self._law
 
     def summary(self) -> Array:
-        """At the first point, each element's log integral, and a mean and sd that always exist."""
-        values, chances = (array[0] for array in self._law.rule())
+        """Each element's log integral, and a mean and sd that always exist, at each point."""
+        values, chances = self._law.rule()
         if isinstance(self._law, Gridded):
             values = np.clip(self._law.stretch.offsets, -300, 300)
         mean = np.vecdot(chances, values)
-        sd = np.sqrt(np.vecdot(chances, (values - mean[:, None]) ** 2))
-        return np.stack([self._peak[0, 0] + self._log_volumes[0], mean, sd])
+        sd = np.sqrt(np.vecdot(chances, (values - mean[..., None]) ** 2))
+        return np.stack([self._peak[:, 0] + self._log_volumes, mean, sd])

@@ -90,7 +90,6 @@ class ModelGraph:
             whole = [
                 rv for rv in model.basic_RVs if priors.is_normalised(self._draw(rv), self._parents)
             ]
-        is_simulated = set(model.observed_RVs) <= set(whole)
         #: The factors that are logarithms of chances, and so never above zero.
         self.log_chances = {self.factors[rv.name] for rv in whole if "float" not in rv.dtype}
         self.chance = self._translate.chance
@@ -99,10 +98,9 @@ class ModelGraph:
                 raise refusal(f"the density of {name} is itself random")
         #: The log density of the unknowns is the sum of these.
         self.terms = self.terms_without([])
-        #: Whether the posterior must be proper, because the joint distribution is.
-        self.is_generative = (
-            is_simulated and not model.potentials and all(v.normalised for v in self.variables)
-        )
+        #: Whether the posterior must be proper, because the joint distribution is. An ordering or a
+        #: bound only takes mass away.
+        self.is_generative = len(whole) == len(model.basic_RVs) and not model.potentials
 
     def terms_without(self, variables: Iterable[Variable]) -> list[Node]:
         """The terms, with some variables' own priors and Jacobians integrated over them."""

@@ -1,5 +1,6 @@
 """Quadrature over a few unknowns: two interleaved lattices a mode, refined until they agree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -24,6 +25,11 @@ _SECOND_SHIFT = np.array([0.5, 0.38, 0.58, 0.44, 0.66, 0.32])
 _MOST_NODES = 1.5e6
 #: Operations that are spent without a thought, to go beyond the target.
 _CHEAP = 1e8
+#: The nodes that each of two frames may try, as a multiple of the first lattices around a Normal.
+_TRIAL = 20
+
+#: From a mode's axes to a lattice's.
+type _Turn = Callable[[Array], Array]
 
 
 def first_size(dimension: int) -> float:
@@ -103,14 +109,28 @@ def integrate(
 
     None if even the first lattices are too large.
     """
-    return _Refinement(density, modes, is_smooth).run(budget, limit, opinion)
+    chosen = _Refinement(density, modes, is_smooth, _upright)
+    is_sheared = any(np.triu(_upright(mode.axes), 1).any() for mode in modes)
+    if not (is_sheared and is_smooth and density.dimension <= 3):
+        return chosen.run(budget, limit, opinion)
+    # A heavy tail runs along a coordinate, and a sheared lattice cannot follow it. So try both.
+    trial = _TRIAL * first_size(density.dimension) * len(modes) * node_cost(density)
+    trial, trials = min(max(trial, _CHEAP), budget), []
+    for each in chosen, _Refinement(density, modes, is_smooth, _unsheared):
+        integral = each.run(trial, trial, opinion)
+        if integral and integral.error < TARGET:
+            return integral
+        trials.append((integral.error if integral else np.inf, each))
+    return min(trials, key=lambda pair: pair[0])[1].run(budget, limit, opinion)
 
 
 class _Refinement:
-    def __init__(self, density: Collapsed, modes: list[Mode], is_smooth: bool) -> None:
-        self._is_smooth = is_smooth
+    def __init__(
+        self, density: Collapsed, modes: list[Mode], is_smooth: bool, turned: _Turn
+    ) -> None:
+        self._is_smooth, self._turned = is_smooth, turned
         self._density, self._modes, d = density, modes, density.dimension
-        self._frames = [replace(mode, axes=_upright(mode.axes)) for mode in modes]
+        self._frames = [replace(mode, axes=turned(mode.axes)) for mode in modes]
         self._step = np.full(d, _FIRST_STEP[d - 1])
         self._peak = max(mode.log_mass for mode in modes)
         cloud = np.random.default_rng(0).standard_normal((8 * 3**d, d))
@@ -148,7 +168,7 @@ class _Refinement:
         for _ in range(5):
             lattices = self._fill(0, most)
             self._require_tails_in_reach(lattices)
-            frames = [_refitted(lattice, self._peak) for lattice in lattices]
+            frames = [_refitted(lattice, self._peak, self._turned) for lattice in lattices]
             if all(new is old for new, old in zip(frames, self._frames, strict=True)):
                 break
             self._frames = frames
@@ -253,11 +273,16 @@ def _nodes(lattice: Lattice) -> tuple[Array, Array, Array, Array]:
 def _upright(axes: Array) -> Array:
     """Tails and funnels run along the coordinates, so keep to those unless they are correlated."""
     axes = triangular(axes)
-    given_others = 1 / np.linalg.norm(np.linalg.inv(axes), axis=1)
-    return np.diag(given_others) if np.prod(given_others / axes.diagonal()) > 0.85 else axes
+    plain = _unsheared(axes)
+    return plain if np.prod(plain.diagonal() / axes.diagonal()) > 0.85 else axes
 
 
-def _refitted(lattice: Lattice, peak: float) -> Mode:
+def _unsheared(axes: Array) -> Array:
+    """Each coordinate's sd given the others."""
+    return np.diag(1 / np.linalg.norm(np.linalg.inv(axes), axis=1))
+
+
+def _refitted(lattice: Lattice, peak: float, turned: _Turn) -> Mode:
     """A frame from the moments of the steps t, if this one is far from them."""
     grid, frame = lattice.grid, lattice.grid.frame
     index, _, log_masses, _ = _nodes(lattice)
@@ -270,4 +295,4 @@ def _refitted(lattice: Lattice, peak: float) -> Mode:
     if np.abs(mean).max() < 1.5 and sds[0] > 0.6 and sds[-1] < 2.5:
         return frame
     axes = np.linalg.cholesky(covariance).T * np.cosh(mean / BEND) @ frame.axes
-    return replace(frame, centre=grid.points(mean / grid.step - grid.shift), axes=_upright(axes))
+    return replace(frame, centre=grid.points(mean / grid.step - grid.shift), axes=turned(axes))

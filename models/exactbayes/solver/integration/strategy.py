@@ -29,6 +29,8 @@ BUDGET, LIMIT = 8e9, 6e11
 WORST_ERROR = 0.02
 #: In sds. Without a limit, a tail that has no variance would take all the points.
 _FARTHEST_TELLING = 30
+#: The points at which blocks are tested, and the power of the weights by which they are drawn.
+_TELLING, _FLATTENING = 64, 0.3
 #: How often an integral is begun again to take in mass that it missed, and from how many points.
 _MOST_ROUNDS, _MOST_LEADS = 6, 24
 #: Missed mass is only added to the error if it is below this, or below the integral's own error.
@@ -112,7 +114,7 @@ def _settled_modes(
     """The modes, once the sums and blocks are fine enough around them."""
     while density.dimension:
         modes = find_modes(density, prior, rng, is_unimodal=is_unimodal)
-        if not _refined(density, _around(modes, rng), rng)[0]:
+        if not _refined(density, _around(modes, rng), np.full(8, 1 / 8), rng)[0]:
             return modes
     return []
 
@@ -126,26 +128,37 @@ def _settled(
         if density.space.is_open.any() and density.space.follow(_chances(density, integral, rng)):
             _require_affordable(density)
             continue
-        changed, error = _refined(density, _telling_points(density, integral, rng), rng)
+        changed, error = _refined(density, *_telling_points(density, integral, rng), rng)
         if not changed:
             return replace(integral, error=integral.error + left_out(modes)), error
 
 
-def _telling_points(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
-    """Points by their share of the mass and of the variances, which lean on the tails."""
+def _telling_points(
+    density: Collapsed, integral: Integral, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Points that reach well into the tails, with their shares of the mass and of the variances."""
     points, weights = integral.points, integral.weights
     scores = Gauge(density, points, weights).standardised(points)
-    leverage = np.clip(np.abs(scores).max(axis=1), 1, _FARTHEST_TELLING) ** 2
-    return rng.choice(points, 16, p=weights * leverage / (weights @ leverage))
+    weights = weights * np.clip(np.abs(scores).max(axis=1), 1, _FARTHEST_TELLING) ** 2
+    rows, weights = _spread_out(weights, _TELLING, rng)
+    return points[rows], weights
+
+
+def _spread_out(weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows drawn more evenly than by their weights, and weights that make up for it."""
+    shares = weights**_FLATTENING / np.sum(weights**_FLATTENING)
+    rows = np.searchsorted(shares.cumsum()[:-1], (np.arange(count) + rng.random()) / count, "right")
+    # A draw by the weights comes first, since blocks place their rules by it.
+    rows = np.r_[rng.choice(len(weights), p=weights / weights.sum()), rng.permutation(rows)]
+    ratios = weights[rows] ** (1 - _FLATTENING)
+    return rows, ratios * weights.sum() / ratios.sum()
 
 
 def _chances(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
     """Of each state, from points that reach far into the tails, where the counts do too."""
-    weights = integral.weights
-    shares = weights**0.2 / np.sum(weights**0.2)
-    rows = rng.choice(len(weights), int(np.clip(2**21 / len(density.states), 16, 512)), p=shares)
-    table = special.softmax(density.by_state(integral.points[rows]), axis=1)
-    return (weights / np.maximum(shares, 1e-300))[rows] @ table / len(rows)
+    count = int(np.clip(2**21 / len(density.states), 16, 512))
+    rows, weights = _spread_out(integral.weights, count, rng)
+    return weights @ special.softmax(density.by_state(integral.points[rows]), axis=1)
 
 
 def _require_affordable(density: Collapsed) -> None:
@@ -168,8 +181,8 @@ def _require_affordable(density: Collapsed) -> None:
 
 def _sum(density: Collapsed, rng: np.random.Generator) -> tuple[Integral, float]:
     """With no continuous unknown left, there is one point."""
-    point = np.zeros((1, 0))
-    while (refined := _refined(density, np.zeros((8, 0)), rng))[0]:
+    point, count = np.zeros((1, 0)), min(len(density.states), _TELLING)
+    while (refined := _refined(density, np.zeros((count, 0)), np.full(count, 1 / count), rng))[0]:
         pass
     if not np.isfinite(log_mass := density(point)).all():
         raise_for_no_density(density, point)
@@ -184,10 +197,16 @@ def _around(modes: list[Mode], rng: np.random.Generator, count: int = 8, scale: 
     )
 
 
-def _refined(density: Collapsed, points: Array, rng: np.random.Generator) -> tuple[bool, float]:
+def _refined(
+    density: Collapsed, points: Array, weights: Array, rng: np.random.Generator
+) -> tuple[bool, float]:
     """Make the sums and blocks fine enough at typical points: any change, and the error."""
     logs = density.by_state(points)
-    usable = np.isfinite(special.logsumexp(logs, axis=1))
+    # A density that could not be computed may be waiting for a finer rule.
+    usable = ~np.isneginf(logs).all(axis=1)
+    logs = np.where(
+        np.isnan(logs).any(axis=1, keepdims=True), np.where(np.isnan(logs), 0, -np.inf), logs
+    )
     points, logs, cost = points[usable], logs[usable], density.cost
     if not len(points):
         return False, 0.0
@@ -197,7 +216,7 @@ def _refined(density: Collapsed, points: Array, rng: np.random.Generator) -> tup
     outer = density.outer(
         points, density.states[np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)]
     )
-    error = sum(block.refine(outer, len(points)) for block in density.blocks)
+    error = sum(block.refine(outer, weights[usable]) for block in density.blocks)
     _require_affordable(density)
     return density.cost != cost, error
 
@@ -250,7 +269,7 @@ def _finished(
     nodes = _with_states(density, integral)
     typical = rng.choice(len(nodes.weights), 32, p=nodes.weights)
     rounding = density.at(nodes.points[typical], nodes.states[typical])[1]
-    inner_error += _refine_predicted(density, nodes.points[typical[:8]], nodes.states[typical[:8]])
+    inner_error += _refine_predicted(density, nodes, rng)
     error = integral.error + inner_error + (len(nodes.weights) > 1) * float(rounding.mean())
     if not error <= WORST_ERROR:
         names = listed(variable.name for variable in density.graph.variables)
@@ -258,12 +277,22 @@ def _finished(
     return Integrated(density, integral, nodes, rays, error, with_blocks(density, grounds))
 
 
-def _refine_predicted(density: Collapsed, points: Array, states: Array) -> float:
+def _refine_predicted(density: Collapsed, nodes: Nodes, rng: np.random.Generator) -> float:
+    """At values of all the other unknowns that reach well into their tails."""
     if not density.predicted:
         return 0.0
-    given = [batch.at_centre for batch in density.batches(points, states)]
+    rows, weights = _spread_out(nodes.weights, _TELLING, rng)
+    # Each element of a block lies the same Normal score from its centre, to one side or the other.
+    scores = rng.normal(0, _FLATTENING**-0.5, len(rows)).clip(-6, 6) * (np.arange(len(rows)) > 0)
+    weights = weights * np.exp((_FLATTENING - 1) * scores**2 / 2 * bool(density.blocks))
+    given = []
+    for batch in density.batches(nodes.points[rows], nodes.states[rows]):
+        given.append(dict(batch.outer))
+        for block, conditional in batch.conditionals.items():
+            sides = rng.choice([-1, 1], (batch.count, 1, block.size))
+            given[-1] |= conditional.draw(special.ndtr(sides * scores[batch.rows, None, None]))[0]
     values = {node: np.concatenate([each[node] for each in given]) for node in given[0]}
-    return sum(block.refine(values, len(points)) for block in density.predicted)
+    return sum(block.refine(values, weights / weights.sum()) for block in density.predicted)
 
 
 def _with_states(density: Collapsed, integral: Integral) -> Nodes:

@@ -16,7 +16,7 @@ from ...blocks.collapsed import Collapsed
 from ...graph.node import Array, Values, by_point
 from ..integral import Gauge, Integral
 from ..modes import MOST_LEVERAGE
-from .ceilings import Ceiling, ceiling_for
+from .ceilings import Ceiling, GaussianCeiling, ceiling_for
 from .coverage import Witnesses
 
 #: A box is dropped if it holds less than this share of the mass, and of each variance.
@@ -29,9 +29,9 @@ _CUTS = np.array([0, 2, 4, 8, 32, 1e3, 1e6])
 #: The boxes reach this factor beyond the scales of the posterior and of the starting point.
 _REACH = 1e15
 #: Operations to spend at most where a proof is to be expected, and where it is only hoped for.
-_BUDGET, _SMALL_BUDGET = 1.5e10, 1.5e9
-#: The most boxes, and the number that a single side may have whatever they cost.
-_MOST_BOXES, _BOXES_ALONG_A_LINE = 2e5, 600
+_BUDGET, _SMALL_BUDGET = 1.5e10, 1e9
+#: The most boxes, and the fewest that a proof takes. A single side gets those at any cost.
+_MOST_BOXES, _FEWEST_BOXES = 2e5, 600
 #: The nodes along a side in the two rules, by the number of continuous sides.
 _ORDERS = ((), (8, 6), (5, 4))
 #: The most rounds of cutting, and the least relative width that rounding leaves a meaning.
@@ -59,7 +59,8 @@ def survey(density: Collapsed, integral: Integral, typical: Values) -> Survey | 
     ceiling = ceiling_for(density, {node: value[:1] for node, value in typical.items()})
     if ceiling is None:
         return None
-    return _Search(density, ceiling, integral, typical).run()
+    search = _Search(density, ceiling, integral, typical)
+    return search.run() if search.most >= _FEWEST_BOXES else None
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,11 @@ class _Search:
         self._limits = self._domain()
         # Along a wall, no box is planar, and a great many hold some mass.
         sides, points = len(self._whole), density.parted(draws)[0]
-        is_expected = sides == 1 or (sides == 2 and density.is_smooth(points))
+        is_plain = not isinstance(ceiling, GaussianCeiling)
+        is_expected = sides == 1 or (sides == 2 and is_plain and density.is_smooth(points))
         share = 1 if is_expected else _SMALL_BUDGET / _BUDGET
-        self._most = share * min(_BUDGET / ceiling.cost, _MOST_BOXES)
-        self._most = max(self._most, _BOXES_ALONG_A_LINE if sides == 1 else 0)
+        self.most = share * min(_BUDGET / ceiling.cost, _MOST_BOXES)
+        self.most = max(self.most, _FEWEST_BOXES if sides == 1 else 0)
 
     def run(self) -> Survey:
         boxes = self._bounded(*self._first_boxes())
@@ -117,7 +119,7 @@ class _Search:
             boxes, middles, heights = boxes[~is_planar], middles[~is_planar], heights[~is_planar]
             if not len(middles):
                 break
-            is_dear = self._evaluated + 2 * middles.size > self._most or turn == _MOST_ROUNDS
+            is_dear = self._evaluated + 2 * middles.size > self.most or turn == _MOST_ROUNDS
             if is_dear or (turn % 8 == 0 and self._is_hopeless(boxes, middles, heights)):
                 # What is left may still point to mass, as much as a box of one sd would hold.
                 found.append((middles, heights + np.log(self._scale).sum()))
