@@ -6,8 +6,7 @@ bends. The graph says where those are, and a few draws say how far each input ra
 
 import numpy as np
 
-from ...graph.bounds import TINY
-from ...graph.node import Array, Node, Values, ancestors
+from ...graph.node import Array, Node, Program, Values, ancestors
 from ...integration.strategy import Integrated
 from ...structure.smoothness import branches
 from ..sampling import draws_at_nodes
@@ -81,19 +80,31 @@ def _other_side(step: Node, values: Values, free: set[Node]) -> tuple[Array, Arr
     value, inputs = values[step], [values[x] for x in step.inputs]
     if step.kind in _SINGULAR:
         source = step.inputs[_SINGULAR[step.kind]]
+        earlier = ancestors([source], free)
+        folds = [
+            x
+            for x in earlier
+            if x.kind in _FOLDS and x not in free and x.inputs[0].bounds.lower < 0
+        ]
         # A positive unknown is integrated on its log scale, where its powers are smooth.
-        folded = [x.inputs[0] for x in ancestors([source], free) if x.kind in _FOLDS]
-        if not any(x.unknowns and x.bounds.lower < 0 for x in [source, *folded]):
+        if not source.unknowns or not (folds or source.bounds.lower < 0):
             return None
-        size = np.abs(values[source])
-        least = source.bounds.lower if source.bounds.lower > TINY else size.min(axis=0)
-        inputs[_SINGULAR[step.kind]] = np.broadcast_to(least, size.shape)
-        return size.max(axis=0) > np.exp(_WIDEST) * least, step.function(*inputs)
+        given = {x: values[x] for x in earlier if x in free or not x.inputs}
+        floor = Program([source])(given | {x: 0 * values[x] for x in folds if x.unknowns})[0]
+        size, has_floor = np.abs(values[source]), (floor > 0) & (source.bounds.lower >= 0)
+        least = inputs[_SINGULAR[step.kind]] = np.where(has_floor, floor, size.min(axis=0))
+        ratio = np.median(np.where(has_floor, size, size.max(axis=0)) / least, axis=0)
+        return ratio > np.exp(_WIDEST), step.function(*inputs)
     ranges = [x.astype(float).std(axis=0).reshape(-1) for x in inputs]
     widest = sum(x.reshape(value.shape[1:]) if x.size == step.size else x.max() for x in ranges)
     if step.kind in _KINKS or not step.is_float or step in branches([step]):
         other = ~value if value.dtype == bool else value + (widest if step.kind in _KINKS else 1)
         return np.array(True), other.astype(value.dtype)
+    source = step.inputs[0]
+    while source.kind in ("neg", "take"):
+        source = source.inputs[0]
+    if source.kind == "unknown" and source not in free and len(inputs) == 1:
+        return None  # A variable's own transform, as in 1 - p.
     at_bend = [
         x * 0 if source.unknowns else x for x, source in zip(inputs, step.inputs, strict=True)
     ]
