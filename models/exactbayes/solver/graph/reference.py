@@ -110,7 +110,8 @@ class Reference:
             if only_labels(op):
                 return inputs[:1]
             if is_labelled(op):
-                return self._inner(*without_labels(step, self._source.lowered), inputs)
+                sources, results = without_labels(step, self._source.lowered)
+                return self._inner(sources, results, inputs)
             if isinstance(op, OpFromGraph):
                 return self._inner(op.inner_inputs, op.inner_outputs, inputs)
             if isinstance(op, Scan):

@@ -72,9 +72,12 @@ def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
         _place_sums(density, prior, rng)
     modes = _settled_modes(density, prior, rng, is_unimodal=proof is CONCAVE)
     for turn in range(_MOST_ROUNDS):
-        rays = proper_rays(density, modes[0]) if modes else None
-        integral, error = _settled(density, modes, rng) if modes else _sum(density, rng)
-        rays = rays or proper_rays(density, None)
+        if modes:
+            rays = proper_rays(density, modes[0])
+            integral, error = _settled(density, modes, rng)
+        else:
+            integral, error = _sum(density, rng)
+            rays = proper_rays(density, None)
         if proof:
             return _finished(density, integral, error, rays, proof, rng)
         found = examine(density, integral, prior, rng)
