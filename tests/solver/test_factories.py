@@ -73,4 +73,5 @@ def test_dirichlet_process_built_from_sticks():
     prior = eb.DirichletProcess.for_data(y)
     solution = eb.solve(eb.dirichlet_process_model(y, prior, edges=edges), random_seed=0)
     exact, p = prior.update(y).on_cells(edges).marginals()["p"], solution.marginals()["p"]
-    assert true_error(p, exact.mean(), exact.std()) <= solution.error <= 1e-2
+    assert true_error(p, exact.mean(), exact.std()) <= min(p.error.max(), 1e-2)
+    assert "error" not in solution.summary()

@@ -7,10 +7,13 @@ nodes is smooth, so it can be interpolated as finely as is wanted, with no furth
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import signal
+from scipy import fft, signal
 
 from ..graph.node import Array
 from ..integration.lattice import Lattice
+
+#: In cycles a step, of which a lattice can show up to a half.
+_QUICK = 0.4
 
 type Function = Callable[[Array], Array]
 
@@ -28,7 +31,7 @@ def steepest_axes(lattice: Lattice, function: Function) -> Array:
 def segments(
     lattice: Lattice, axis: int, function: Function, log_total: float, most: float
 ) -> Iterator[tuple[Array, Array, Array, float]]:
-    """The function at each segment's two ends, its mass, and the error that straightness brings."""
+    """The function at each segment's two ends, its mass, and the error of both."""
     masses = np.nan_to_num(np.exp(lattice.log_masses - log_total))
     index, masses = lattice.index[masses > 1e-14], masses[masses > 1e-14]
     if not len(masses):
@@ -61,4 +64,14 @@ def segments(
             at[:, axis] += (steps + side) / count
             ends.append(function(lattice.grid.points(at)))
         error = 0.04 * totals[mine].sum() * (lattice.grid.step[axis] / count) ** 2
-        yield ends[0], ends[1], fine[rows, steps], error
+        yield ends[0], ends[1], fine[rows, steps], error + _unresolved(table[mine])
+
+
+def _unresolved(masses: Array) -> float:
+    """The mass in the quickest waves along some lines, which stands for those too quick to show.
+
+    Many lines can average such waves out of an integral. They still bend each interpolation, and
+    alike in both lattices, so that the difference between those does not reveal them.
+    """
+    power = np.abs(fft.fft(np.sqrt(masses), 4 * masses.shape[1], norm="ortho")) ** 2
+    return float(power[:, np.abs(fft.fftfreq(power.shape[1])) > _QUICK].sum())

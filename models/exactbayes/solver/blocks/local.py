@@ -29,6 +29,8 @@ _SCAN, _PRIOR_DRAWS, _MOST_PEAKS = _RULES[-2], 128, 6
 _REFINING, _MOST_SCANNED = 5e7, 8
 #: A peak with less than this share of an element's mass cannot become the centre of its rule.
 _WEIGHTLESS = 1e-9
+#: In log density, a loss that a climb need not take back.
+_SLIGHT = 1.0
 _NARROWEST = 100 * np.finfo(float).eps
 
 
@@ -122,13 +124,15 @@ class LocalBlock(Block):
         """Each element's mode, and the step over which its log density falls by about a half.
 
         Three points walk uphill with doubling steps until the middle one is highest, and then
-        close in on the top of their parabola. An element whose density rises for ever gets NaN.
+        close in on the top of their parabola. A move downhill, as from a parabola through a cliff,
+        is taken back. An element whose density rises for ever gets NaN.
         """
         whole = not self._unknown.is_float
         centre, step = (
             np.array(np.broadcast_to(x, (points, self.size))) for x in start or self._start
         )
         found = np.zeros(centre.shape, dtype=bool)
+        best, height = centre.copy(), np.full(centre.shape, -np.inf)
         rows = np.arange(points)
         for turn in range(150):
             c, s = centre[rows], step[rows]
@@ -144,7 +148,10 @@ class LocalBlock(Block):
                 logs = self.log_density(given, triple)
             below, middle, above = logs.transpose(1, 0, 2)
             fall = 2 * middle - below - above
-            top = (middle >= np.maximum(below, above)) & (fall > 0)
+            is_worse = middle < height[rows] - _SLIGHT
+            best[rows] = np.where(middle > height[rows], c, best[rows])
+            height[rows] = np.maximum(middle, height[rows])
+            top = (middle >= np.maximum(below, above)) & (fall > 0) & ~is_worse
             settled = top & (
                 ((fall > 0.3) & (fall < 3)) | (turn > 60) | (whole & (s <= 1) & (fall > 1))
             )
@@ -156,8 +163,8 @@ class LocalBlock(Block):
             limit = 1.5 + 100 / (1 + turn / 4) ** 2
             factor = np.where(top, np.clip(fall**-0.5, 1 / limit, limit), 2.5)
             moving = ~found[rows]
-            centre[rows] = np.where(moving, c + s * shift, c)
-            step[rows] = np.where(moving, np.maximum(s * factor, whole), s)
+            centre[rows] = np.where(moving, np.where(is_worse, best[rows], c + s * shift), c)
+            step[rows] = np.where(moving & ~is_worse, np.maximum(s * factor, whole), s)
             # A peak that is narrower than the rounding of its place cannot be integrated.
             is_lost = (moving & top & (s < _NARROWEST * np.abs(c))) | np.isnan(c)
             centre[rows] = np.where(is_lost, np.nan, centre[rows])

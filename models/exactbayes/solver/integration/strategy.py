@@ -18,7 +18,15 @@ from .grounds.examination import (
     with_blocks,
 )
 from .integral import Gauge, Integral, Opinion
-from .modes import MOST_MODES, Mode, find_modes, left_out, raise_for_no_density, with_modes_at
+from .modes import (
+    MOST_LEVERAGE,
+    MOST_MODES,
+    Mode,
+    find_modes,
+    left_out,
+    raise_for_no_density,
+    with_modes_at,
+)
 from .prior import Prior
 from .tails import Rays, proper_rays
 
@@ -304,11 +312,14 @@ def _with_states(density: Collapsed, integral: Integral) -> Nodes:
     rows = np.flatnonzero(weights > 0)
     columns, chances = np.zeros(len(rows), dtype=int), np.ones(len(rows))
     if len(density.states) > 1:
-        parts = []
+        parts, gauge = [], Gauge(density, points, weights) if density.dimension else None
+        # A light point far out may still hold much of a variance.
+        scores = gauge.standardised(points) if gauge else np.ones((len(points), 1))
+        effects = weights * np.clip((scores**2).max(axis=1), 1, MOST_LEVERAGE)
         for some in np.array_split(rows, len(rows) * len(density.states) // 2**20 + 1):
             table = special.softmax(density.by_state(points[some]), axis=1)
             i, j = np.nonzero(
-                (table * weights[some, None] > 1e-15) | (table == table.max(axis=1, keepdims=True))
+                (table * effects[some, None] > 1e-15) | (table == table.max(axis=1, keepdims=True))
             )
             parts.append((some[i], j, table[i, j]))
         rows, columns, chances = map(np.concatenate, zip(*parts, strict=True))

@@ -11,7 +11,8 @@ from ...integration.strategy import Integrated
 from ...structure.smoothness import branches
 from ..sampling import draws_at_nodes
 
-_DRAWS = 128
+#: The draws in all, and those of them that show how an input nears a bend.
+_DRAWS, _NEAREST = 128, 8
 #: These have no bend of their own.
 _POLYNOMIAL = {"add", "sub", "neg", "mul", "weigh", "sqr", "float", "switch", "and", "or", "invert"}
 _POLYNOMIAL |= {"take", "join", "pick", "linear", "sum", "prod", "cumsum", "cumprod", "matmul"}
@@ -65,7 +66,7 @@ def sudden_operations(
         usual[step], moved[step] = (
             step.function(*(values[x] for x in step.inputs)) for values in (usual, moved)
         )
-        if step in bent and (found := _other_side(step, usual, free)) and found[0].any():
+        if step in bent and (found := _other_side(step, usual, free, is_drawn)) and found[0].any():
             moved[step] = np.where(found[0] & some(step), found[1], moved[step])
             sudden.add(step)
     before, after = (values[node].reshape(_DRAWS, -1).astype(float) for values in (usual, moved))
@@ -74,27 +75,14 @@ def sudden_operations(
     return sudden, np.where(may_move, change, np.nan)
 
 
-def _other_side(step: Node, values: Values, free: set[Node]) -> tuple[Array, Array] | None:
+def _other_side(
+    step: Node, values: Values, free: set[Node], is_drawn: bool
+) -> tuple[Array, Array] | None:
     """Which elements of an operation are sudden, and a value that each takes at or past a bend."""
     assert step.function
-    value, inputs = values[step], [values[x] for x in step.inputs]
     if step.kind in _SINGULAR:
-        source = step.inputs[_SINGULAR[step.kind]]
-        earlier = ancestors([source], free)
-        folds = [
-            x
-            for x in earlier
-            if x.kind in _FOLDS and x not in free and x.inputs[0].bounds.lower < 0
-        ]
-        # A positive unknown is integrated on its log scale, where its powers are smooth.
-        if not source.unknowns or not (folds or source.bounds.lower < 0):
-            return None
-        given = {x: values[x] for x in earlier if x in free or not x.inputs}
-        floor = Program([source])(given | {x: 0 * values[x] for x in folds if x.unknowns})[0]
-        size, has_floor = np.abs(values[source]), (floor > 0) & (source.bounds.lower >= 0)
-        least = inputs[_SINGULAR[step.kind]] = np.where(has_floor, floor, size.min(axis=0))
-        ratio = np.median(np.where(has_floor, size, size.max(axis=0)) / least, axis=0)
-        return ratio > np.exp(_WIDEST), step.function(*inputs)
+        return _near_zero(step, values, free)
+    value, inputs = values[step], [values[x] for x in step.inputs]
     ranges = [x.astype(float).std(axis=0).reshape(-1) for x in inputs]
     widest = sum(x.reshape(value.shape[1:]) if x.size == step.size else x.max() for x in ranges)
     if step.kind in _KINKS or not step.is_float or step in branches([step]):
@@ -105,7 +93,36 @@ def _other_side(step: Node, values: Values, free: set[Node]) -> tuple[Array, Arr
         source = source.inputs[0]
     if source.kind == "unknown" and source not in free and len(inputs) == 1:
         return None  # A variable's own transform, as in 1 - p.
+    if is_drawn and len(inputs) == 1:
+        # Draws have no spacing of their own, so what counts is how thinly they lie at the bend.
+        nearest = np.sort(np.abs(inputs[0]), axis=0)[:_NEAREST]
+        widest = np.minimum(widest, np.ptp(nearest, axis=0))
     at_bend = [
         x * 0 if source.unknowns else x for x, source in zip(inputs, step.inputs, strict=True)
     ]
     return np.asarray(widest > _WIDEST), step.function(*at_bend)
+
+
+def _near_zero(step: Node, values: Values, free: set[Node]) -> tuple[Array, Array] | None:
+    """For an operation that bends where an input nears zero, or the floor under its squares."""
+    assert step.function
+    source, inputs = step.inputs[_SINGULAR[step.kind]], [values[x] for x in step.inputs]
+    earlier = ancestors([source], free)
+    steps = [x for x in earlier if x.unknowns and x not in free]
+    folded = {x: 0 * values[x] for x in steps if x.kind in _FOLDS and x.inputs[0].bounds.lower < 0}
+    # A positive unknown is integrated on its log scale, where its powers are smooth.
+    if not source.unknowns or not (folded or source.bounds.lower < 0):
+        return None
+    # The diagonal of L Lᵀ is a sum of squares too, of which only some can vanish.
+    factors = {x: values[x.inputs[0]] for x in steps if x.kind == "matmul"}
+    grams = {
+        x: (kept := factor * (factor > 0).all(axis=0)) @ kept.mT
+        for x, factor in factors.items()
+        if np.array_equal(factor.mT, values[x.inputs[1]])
+    }
+    given = {x: values[x] for x in earlier if x in free or not x.inputs}
+    floor, size = Program([source])(given | folded | grams)[0], np.abs(values[source])
+    has_floor = (floor > 0) & (source.bounds.lower >= 0 or bool(grams))
+    least = inputs[_SINGULAR[step.kind]] = np.where(has_floor, floor, size.min(axis=0))
+    ratio = np.median(np.where(has_floor, size, size.max(axis=0)) / least, axis=0)
+    return ratio > np.exp(_WIDEST), step.function(*inputs)
