@@ -135,9 +135,10 @@ def faults(answer: Answer, truth: Truth, has_evidence: bool) -> list[dict]:
 
 
 def _row_faults(row: Row, true: Marginal) -> Iterator[tuple[str, str]]:
-    has_sd = true.sd.exists is Exists.YES or (true.sd.exists is Exists.BARELY and row.sd < np.inf)
     # Without an sd to measure in, half the interval stands in. Its ends are checked below.
-    sd = true.sd.value if has_sd else (row.upper - row.lower) / 2
+    sd = (row.upper - row.lower) / 2
+    if true.sd.exists is Exists.YES or (true.sd.exists is not Exists.NO and row.sd < np.inf):
+        sd = row.sd if true.sd.exists is Exists.UNKNOWN else true.sd.value
     for kind, given, moment in ("mean", row.mean, true.mean), ("sd", row.sd, true.sd):
         size = abs(row.mean) if np.isfinite(row.mean) else 0.0
         yield from _moment_faults(kind, given, moment, row.moment_error, sd, ROUNDING * size)

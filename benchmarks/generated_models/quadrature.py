@@ -15,6 +15,7 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy import linalg
 
 from .axes import Axis, Continuous, Discrete
 from .truth import Exists, Key, Marginal, Moment, Truth, UnsettledError
@@ -272,8 +273,10 @@ def _marginal(
     for grid in grids:
         peak = grid.values[row].flat[grid.mass.argmax()]
         means.append(peak + (grid.mass * (grid.mean_of(row) - peak)).sum())
-        squares = (grid.mean_of(row) - means[-1]) ** 2 + (grid.mean_of(variance) if variance else 0)
-        sds.append(np.sqrt((grid.mass * squares).sum()))
+        within = np.sqrt(np.abs(grid.mean_of(variance))) if variance else 0
+        terms = np.sqrt(grid.mass) * np.hypot(grid.mean_of(row) - means[-1], within)
+        # This norm rescales, where the squares of a tiny quantity would vanish.
+        sds.append(np.float64(linalg.norm(terms.ravel(), check_finite=False)))
     grid = grids[0]
     peak = grid.values[row].flat[grid.mass.argmax()]
     squares = (grid.values[row] - peak) ** 2 + (grid.values[variance] if variance else 0)

@@ -72,8 +72,9 @@ class Summaries:
     def __init__(self, solved: Integrated, nodes: dict[str, Node], seed: int) -> None:
         self._solved, self._seed = solved, seed
         self.integration_error = solved.error
-        #: The part of it that all the replicates share, so that their spread does not show it.
-        self.shared_error = solved.error - solved.integral.error
+        #: The part of it that all the replicates may share, so that their spread does not show it.
+        #: Two lattices can miss the same thing, which random points do not.
+        self.shared_error = solved.error - solved.integral.error * (solved.integral.replicates > 2)
         self._free = {variable.name for variable in solved.density.graph.variables}
         self.quantities = {
             name: list(_pieces(name, node, solved.density)) for name, node in nodes.items()

@@ -46,8 +46,12 @@ def log_share(modes: list[Mode], k: int, points: Array) -> Array:
     """Smooth shares that add up to one, so that each mode integrates its own part."""
     if len(modes) == 1:
         return np.zeros(len(points))
-    claims = np.array([mode.log_mass + mode.log_student(points, 12) for mode in modes])
+    claims = _claims(modes, points)
     return claims[k] - special.logsumexp(claims, axis=0)
+
+
+def _claims(modes: list[Mode], points: Array) -> Array:
+    return np.array([mode.log_mass + mode.log_student(points, 12) for mode in modes])
 
 
 @dataclass(frozen=True)
@@ -189,7 +193,15 @@ class _Refinement:
             if lattice.is_inner.any():
                 self._seeds[k] = lattice.grid.points(lattice.index[lattice.is_inner])
             lattices.append(lattice)
+        self._hand_over(lattices)
         return lattices
+
+    def _hand_over(self, lattices: list[Lattice]) -> None:
+        """A mode's share may hold a tail of another mode, which its own nodes do not lead to."""
+        if len(lattices) > 1:
+            points = np.vstack([each.grid.points(each.index[each.is_inner]) for each in lattices])
+            has_share = special.softmax(_claims(self._modes, points), axis=0) > TARGET
+            self._seeds = [np.vstack([x, points[has_share[k]]]) for k, x in enumerate(self._seeds)]
 
     def _part(self, k: int, points: Array) -> Array:
         return self._density(points) + log_share(self._modes, k, points)
