@@ -140,3 +140,19 @@ def test_the_linear_oracle_agrees_with_dense_algebra(rng):
     assert log_likelihood == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(y))
     assert means[0] == pytest.approx(gain @ y)
     assert variances[0] == pytest.approx(((sds * weights) ** 2).sum() - gain @ cross)
+
+
+#: Seeds whose models each need one safeguard.
+HARD = {
+    "a state of little mass holds part of a variance": 515,
+    "a ridge is finer than the steps across it": 521,
+    "both lattices miss the notch of a spike": 355,
+    "one mode has a share of the other's tail": 390,
+    "a predicted count has a heavy tail": 53,
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_hard_cases(name):
+    record = judge.run(HARD[name]).record
+    assert (record["outcome"], record.get("faults")) == ("solved", [])
