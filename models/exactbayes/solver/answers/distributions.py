@@ -184,7 +184,7 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
     log_total = solved.integral.log_evidence + np.log(2)
     most = min(2.5e5, 1e6 / quantity.node.size) / (2 * len(lattices.modes))
     found: list[list[list[tuple[Array, ...]]]] = [[[], []] for _ in range(quantity.node.size)]
-    extra = np.zeros(quantity.node.size)
+    extra = np.zeros((quantity.node.size, 2))
     for number, each in enumerate(lattices.replicates):
         for lattice in (lattice for lattice in each if np.isfinite(lattice.log_masses).any()):
             axes = steepest_axes(lattice, function)
@@ -197,11 +197,12 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
                             for x in (start, end)
                         )
                         found[element][number].append((*ends, masses))
-    least = np.maximum(4 * extra, _TOLERANCE[0])
+    least = np.maximum(4 * extra[:, 0], _TOLERANCE[0])
     curves, errors = zip(*map(_of_segments, found, least), strict=True)
     elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])
     v, z = (np.concatenate([getattr(each, name) for each in curves]) for name in "vz")
-    return Table(scale, Curves(elements, v, z), np.vstack(errors), _beyond(solved))
+    floor = _beyond(solved) + 3 * extra[:, 1].max()
+    return Table(scale, Curves(elements, v, z), np.vstack(errors), floor)
 
 
 def _discrete_parts(solved: Integrated, quantity: Quantity) -> Iterator[tuple[Array, Array]]:

@@ -30,8 +30,11 @@ def steepest_axes(lattice: Lattice, function: Function) -> Array:
 
 def segments(
     lattice: Lattice, axis: int, function: Function, log_total: float, most: float
-) -> Iterator[tuple[Array, Array, Array, float]]:
-    """The function at each segment's two ends, its mass, and the error of both."""
+) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """The function at each segment's two ends, its mass, and two errors in the cdf.
+
+    The first is from straightness, and shrinks in the tails. The second is ``_unresolved``.
+    """
     masses = np.nan_to_num(np.exp(lattice.log_masses - log_total))
     index, masses = lattice.index[masses > 1e-14], masses[masses > 1e-14]
     if not len(masses):
@@ -64,7 +67,7 @@ def segments(
             at[:, axis] += (steps + side) / count
             ends.append(function(lattice.grid.points(at)))
         error = 0.04 * totals[mine].sum() * (lattice.grid.step[axis] / count) ** 2
-        yield ends[0], ends[1], fine[rows, steps], error + _unresolved(table[mine])
+        yield ends[0], ends[1], fine[rows, steps], np.array([error, _unresolved(table[mine])])
 
 
 def _unresolved(masses: Array) -> float:

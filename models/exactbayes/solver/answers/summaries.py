@@ -29,8 +29,6 @@ _AIM = 1e-4
 LEAST_ERROR = 1e-6
 #: The most elements that are worked on at once: with a known law, and with thousands of draws each.
 _LINKED_AT_ONCE, _DRAWN_AT_ONCE = 8000, 2000
-#: The mass of the states that have no node at a point.
-_DROPPED = 2e-15
 #: Beyond this size or below its inverse, a square may overflow or vanish.
 _EXTREME = 1e100
 
@@ -149,7 +147,7 @@ class Summaries:
         error = np.where(np.isnan(found.error), unknown, found.error)
         if quantity.node.unknowns & {v.unknown for v in self._solved.density.discrete}:
             # The nodes leave out the least likely states, on which a tiny sd of a count rests.
-            lost = _DROPPED * len(self._solved.integral.points) * (not quantity.node.is_float)
+            lost = (self._solved.nodes.dropped + np.finfo(float).eps) * (not quantity.node.is_float)
             error = error + np.where(found.sd > 0, lost / found.sd**2, 0)
         return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 

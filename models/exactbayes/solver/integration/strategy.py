@@ -43,6 +43,8 @@ _TELLING, _FLATTENING = 64, 0.3
 _MOST_ROUNDS, _MOST_LEADS = 6, 24
 #: Missed mass is only added to the error if it is below this, or below the integral's own error.
 _TOLERATED = 1e-6
+#: A state gets no node at a point where it holds less than this share of the mass and variances.
+_WEIGHTLESS = 1e-15
 #: Operations to spend on finding where to sum a count that has no bound.
 _PLACING = 3e7
 
@@ -56,6 +58,8 @@ class Nodes:
     weights: Array
     replicate: Array
     is_edge: Array
+    #: The mass of the states that have no node at a point.
+    dropped: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -311,6 +315,7 @@ def _with_states(density: Collapsed, integral: Integral) -> Nodes:
     weights, points = integral.weights, integral.points
     rows = np.flatnonzero(weights > 0)
     columns, chances = np.zeros(len(rows), dtype=int), np.ones(len(rows))
+    dropped = 0.0
     if len(density.states) > 1:
         parts, gauge = [], Gauge(density, points, weights) if density.dimension else None
         # A light point far out may still hold much of a variance.
@@ -318,9 +323,9 @@ def _with_states(density: Collapsed, integral: Integral) -> Nodes:
         effects = weights * np.clip((scores**2).max(axis=1), 1, MOST_LEVERAGE)
         for some in np.array_split(rows, len(rows) * len(density.states) // 2**20 + 1):
             table = special.softmax(density.by_state(points[some]), axis=1)
-            i, j = np.nonzero(
-                (table * effects[some, None] > 1e-15) | (table == table.max(axis=1, keepdims=True))
-            )
+            is_kept = (table * effects[some, None] > _WEIGHTLESS) | (table.T == table.max(axis=1)).T
+            dropped += weights[some] @ table.sum(axis=1, where=~is_kept)
+            i, j = np.nonzero(is_kept)
             parts.append((some[i], j, table[i, j]))
         rows, columns, chances = map(np.concatenate, zip(*parts, strict=True))
     weights = weights[rows] * chances
@@ -330,4 +335,5 @@ def _with_states(density: Collapsed, integral: Integral) -> Nodes:
         weights / weights.sum(),
         integral.replicate[rows],
         integral.is_edge[rows],
+        dropped,
     )

@@ -13,7 +13,16 @@ from ..blocks.local import LocalBlock
 from ..errors import improper, perhaps_improper
 from ..graph.node import Array, Program, by_point
 from ..structure.terms import LogDensity
-from ..tails.convergence import DISTANCES, FINE, SETTLED, Ray, Verdict, is_lost, tail_length
+from ..tails.convergence import (
+    DISTANCES,
+    FINE,
+    SETTLED,
+    Ray,
+    Verdict,
+    bridged,
+    is_lost,
+    tail_length,
+)
 from ..tails.lines import Lines
 from .climbing import climb
 from .modes import Mode
@@ -106,11 +115,12 @@ def _followed(
         rows = np.concatenate(points[at]), np.concatenate(states[at])
         found, errors = (x.reshape(-1, _STRIDE) for x in _log_density(density, *rows))
         logs[at], rounding[at] = found - height, errors
-        alive[alive] = np.isfinite(found).all(axis=1)
+        alive[alive] = (found < np.inf).all(axis=1)
         if not alive.any():
             break
-    for k, count in enumerate(map(tail_length, logs)):
-        if not count:
+    for k in range(len(logs)):
+        logs[k], rounding[k], prior[k] = bridged(logs[k], rounding[k], prior[k])
+        if not (count := tail_length(logs[k])):
             continue
         beyond, kept = slice(count, count + 1), slice(count)
         rates = (np.diff(prior[k]) / np.diff(DISTANCES))[count - 2 :] * DISTANCES[count - 1]

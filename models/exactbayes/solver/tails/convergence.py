@@ -42,6 +42,16 @@ def is_lost(logs: Array, rounding: Array) -> Array:
     return np.isfinite(logs) & (rounding > 0.05 + 1e-6 * np.abs(logs))
 
 
+def bridged(logs: Array, *others: Array) -> list[Array]:
+    """A ray's columns, interpolated across any gap in the support that has mass beyond it."""
+    reached = np.cumprod(logs < np.inf).astype(bool)
+    is_gap = np.isneginf(logs) & (np.cumsum((reached & (logs > -_BEYOND_RANGE))[::-1])[::-1] > 0)
+    if not is_gap.any():
+        return [logs, *others]
+    x = np.log(DISTANCES)
+    return [np.where(is_gap, np.interp(x, x[~is_gap], y[~is_gap]), y) for y in (logs, *others)]
+
+
 def tail_length(logs: Array) -> int:
     """The number of steps that could be computed. Zero if too few, or if they end at a wall."""
     count = int(np.cumprod(np.isfinite(logs)).sum())

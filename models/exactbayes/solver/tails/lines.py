@@ -10,7 +10,7 @@ from ..blocks.block import Block
 from ..blocks.collapsed import Collapsed
 from ..graph.node import Array, Values, flat
 from ..structure.terms import LogDensity
-from .convergence import DISTANCES, Ray, is_lost, tail_length
+from .convergence import DISTANCES, Ray, bridged, is_lost, tail_length
 
 #: Operations to spend on the rays through one variable. Its widest elements come first, since they
 #: have the fewest data and so the heaviest tails.
@@ -100,6 +100,7 @@ class Lines:
 
 
 def _ray(logs: Array, rounding: Array) -> Ray | None:
+    logs, rounding = bridged(logs, rounding)
     cancels = is_lost(logs, rounding)
     count = tail_length(np.where(cancels, np.nan, logs))
     if not count:
