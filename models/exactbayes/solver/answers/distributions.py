@@ -14,12 +14,12 @@ from ..integration.strategy import Integrated, Nodes
 from .lines import segments, steepest_axes
 from .quantity import Linked, Quantity
 from .sampling import Sample
-from .tables import Curves, Scale, Steps, Table, tabulate
+from .tables import ATOM, Curves, Scale, Steps, Table, tabulate
 
 #: How far a table's last knots may move it, from the cheapest table to the dearest.
 _TOLERANCE = 2e-6, 4e-4
-#: A point mass is put this far before its own coordinate, so that the cdf there includes it.
-_ATOM = 1e-11
+#: The least error that is claimed for a table from a lattice's lines. Random models show it.
+_LEAST_ON_LINES = 1.5e-5
 #: Up to so many rows, it is quicker to search each for every value.
 _FEW_ROWS = 8
 
@@ -129,7 +129,7 @@ def of_sample(quantity: Quantity, sample: Sample) -> Table:
         v = np.nan_to_num(scale.coordinate(sample.values[mine].T, np.arange(size)[:, None]))
         order = np.argsort(v, axis=1)
         below = np.c_[np.zeros(size), sample.weights[mine][order].cumsum(axis=1)]
-        replicates.append((np.take_along_axis(v, order, axis=1) - _ATOM, below / below[:, -1:]))
+        replicates.append((np.take_along_axis(v, order, axis=1) - ATOM, below / below[:, -1:]))
 
     def each(v: Array, elements: Array) -> Array:
         return np.array([below[elements, _rank(at, elements, v)] for at, below in replicates])
@@ -202,7 +202,7 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Quantity) -> T
     elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])
     v, z = (np.concatenate([getattr(each, name) for each in curves]) for name in "vz")
     floor = _beyond(solved) + 3 * extra[:, 1].max()
-    return Table(scale, Curves(elements, v, z), np.vstack(errors), floor)
+    return Table(scale, Curves(elements, v, z), np.vstack(errors) + _LEAST_ON_LINES, floor)
 
 
 def _discrete_parts(solved: Integrated, quantity: Quantity) -> Iterator[tuple[Array, Array]]:

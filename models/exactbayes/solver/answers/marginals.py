@@ -11,7 +11,7 @@ from ..._core.types import Seed
 from ..graph.node import Array, Node
 from .quantity import Quantity
 from .summaries import Summaries
-from .tables import Steps, binomial_sd
+from .tables import ATOM, Steps, binomial_sd
 
 #: The chance that a sum or a rule may leave out of the far tails.
 _LEFT_OUT = 1e-8
@@ -202,7 +202,9 @@ class ContinuousMarginal(Marginal):
     def _quantile(self, quantity: Quantity, q: Array, elements: Array) -> Array:
         def varying() -> Array:
             table = self._summaries.table(quantity)
-            x = table.scale.value(table.curves.inverse(special.ndtri(q), elements), elements)
+            v = table.curves.inverse(special.ndtri(q), elements)
+            # A point mass may fill a whole interval, which then has no width to hide the offset.
+            x = table.scale.value(np.where(np.abs(v) < 2 * ATOM, 0, v), elements)
             return np.select(
                 [q == 0, q == 1], table.scale.support, np.clip(x, *table.scale.support)
             )

@@ -21,6 +21,9 @@ from .sampling import Sample
 
 #: A moment that leans this much on the far end of a tail is out of reach.
 _MOST_AT_EDGE = 3e-3
+#: What lies past the ends, over what lies at them: for a block's rule, and for a lattice. A lattice
+#: stops with terms left only in the slowest tails, such as that of 1 / (x log² x).
+_BEYOND = np.array([3, 100])[:, None, None]
 #: The largest terms of a sum that has no limit have a Pareto shape of one or more. Estimates from
 #: draws are good to about a tenth.
 _HEAVIEST = 0.75
@@ -53,8 +56,8 @@ class _Sums:
         self._sums = np.zeros((3, replicates, len(origin)))
         #: E|x − x₀|, roughly.
         self.typical = np.zeros(len(origin))
-        #: The parts of E|x − x₀| and E(x − x₀)² that come from the ends of tails.
-        self.at_edge = np.zeros((2, len(origin)))
+        #: The parts of E|x − x₀| and E(x − x₀)² at the ends of blocks' rules, and of the nodes.
+        self.at_edge = np.zeros((2, 2, len(origin)))
         self.inner_error = np.zeros(len(origin))
         #: Whether a rule gave any of the terms, whose infinities may then be overflows.
         self.is_by_rule = False
@@ -83,7 +86,8 @@ class _Sums:
         rounding = 4 * np.finfo(float).eps * np.abs(self.origin)
         is_fixed, typical = sd <= 2 * rounding, np.fmin(sd, self.typical)
         edges = np.nan_to_num(self.at_edge / [typical, sd**2], nan=0.0)
-        error = (np.maximum(spread(means), spread(sds)) + rounding) / sd + 3 * edges[1]
+        edges, beyond = edges.sum(axis=0), (_BEYOND * edges).sum(axis=0)
+        error = (np.maximum(spread(means), spread(sds)) + rounding) / sd + beyond[1]
         found = Moments(
             self.origin + mean,
             np.where(is_fixed, 0, sd),
@@ -101,7 +105,7 @@ class _Sums:
         in_doubt = (tails.in_doubt | overflows | (edges > _MOST_AT_EDGE)) & ~is_fixed
         found = _in_doubt(found, in_doubt)
         no_mean, no_sd = diverges[0], diverges.any(axis=0)
-        of_mean = (spread(means) + rounding) / typical + 3 * edges[0]
+        of_mean = (spread(means) + rounding) / typical + beyond[0]
         return Moments(
             np.where(no_mean, quantity.side, found.mean),
             np.where(no_sd, np.inf, found.sd),
@@ -165,11 +169,11 @@ def by_nodes(solved: Integrated, quantities: list[Quantity]) -> dict[Quantity, M
             first, root = each.measure.sizes(mean, variance)
             each.typical += weights @ first
             at_edge = weights[is_edge]
-            each.at_edge += [at_edge @ first[is_edge], at_edge @ root[is_edge] ** 2]
+            each.at_edge[1] += [at_edge @ first[is_edge], at_edge @ root[is_edge] ** 2]
             if faults is not None:
                 each.is_by_rule = True
                 each.inner_error += weights @ faults[0]
-                each.at_edge += weights @ faults[1:]
+                each.at_edge[0] += weights @ faults[1:]
     return _finished(solved, sums)
 
 

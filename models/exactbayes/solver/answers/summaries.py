@@ -147,8 +147,9 @@ class Summaries:
         error = np.where(np.isnan(found.error), unknown, found.error)
         if quantity.node.unknowns & {v.unknown for v in self._solved.density.discrete}:
             # The nodes leave out the least likely states, on which a tiny sd of a count rests.
-            lost = (self._solved.nodes.dropped + np.finfo(float).eps) * (not quantity.node.is_float)
-            error = error + np.where(found.sd > 0, lost / found.sd**2, 0)
+            if not quantity.node.is_float and (lost := self._solved.nodes.dropped):
+                is_open = self._solved.density.space.is_open.any()
+                error = error + np.where((found.sd > 0) | is_open, lost / found.sd**2, 0)
         return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 
     def _first_moments(self, quantity: Quantity) -> tuple[Moments, Array]:

@@ -16,6 +16,8 @@ from ..integration.integral import spread
 
 #: A table ends where a tail holds this little.
 _TAIL = 1e-13
+#: A point mass is put this far before its own coordinate, so that the cdf there includes it.
+ATOM = 1e-11
 #: In widths of the distribution. The distance to a bound any farther off would lose its digits.
 _FARTHEST_BOUND = 1e6
 #: The Normal scores at which a table's error is kept.

@@ -10,7 +10,7 @@ MOST_STATES = 200_000
 #: A count with more possible values than can be summed starts with this many either side of a peak.
 _WINDOW = 32
 #: A run of values grows while the quarter of it beside an open end holds this share of the mass.
-_NEGLIGIBLE = 1e-10
+NEGLIGIBLE = 1e-10
 
 
 class StateSpace:
@@ -42,9 +42,9 @@ class StateSpace:
             masses = np.bincount(np.searchsorted(values, self.states[:, k]), chances, len(values))
             ends = np.flatnonzero(np.diff(values) > 1) + 1
             for run, mass in zip(np.split(values, ends), np.split(masses, ends), strict=True):
-                if mass[: len(run) // 4 + 1].sum() > _NEGLIGIBLE:
+                if mass[: len(run) // 4 + 1].sum() > NEGLIGIBLE:
                     grown.append(self._add(k, run[:1] - len(run), run[:1]))
-                if mass[-(len(run) // 4) - 1 :].sum() > _NEGLIGIBLE:
+                if mass[-(len(run) // 4) - 1 :].sum() > NEGLIGIBLE:
                     grown.append(self._add(k, run[-1:], run[-1:] + len(run)))
         self._combine()
         return any(grown)

@@ -22,6 +22,10 @@ _DEPTH = (36, 26, 20, 17.5, 16, 15)
 #: About half a step, and different on each axis, so that the two lattices' errors are opposed
 #: along the diagonals too.
 _SECOND_SHIFT = np.array([0.5, 0.38, 0.58, 0.44, 0.66, 0.32])
+#: By replicate, the degrees of freedom of the t densities that share the mass among the modes. A
+#: narrow mode cuts a notch in a wide one's share, which both lattices may step over. Notches of
+#: unlike widths then make the replicates differ.
+_SHARING = (12, 60)
 _MOST_NODES = 1.5e6
 #: Operations that are spent without a thought, to go beyond the target.
 _CHEAP = 1e8
@@ -42,16 +46,16 @@ def node_cost(density: Collapsed) -> float:
     return density.cost + 1000 + 800 * density.dimension
 
 
-def log_share(modes: list[Mode], k: int, points: Array) -> Array:
+def log_share(modes: list[Mode], k: int, points: Array, replicate: int = 0) -> Array:
     """Smooth shares that add up to one, so that each mode integrates its own part."""
     if len(modes) == 1:
         return np.zeros(len(points))
-    claims = _claims(modes, points)
+    claims = _claims(modes, points, replicate)
     return claims[k] - special.logsumexp(claims, axis=0)
 
 
-def _claims(modes: list[Mode], points: Array) -> Array:
-    return np.array([mode.log_mass + mode.log_student(points, 12) for mode in modes])
+def _claims(modes: list[Mode], points: Array, replicate: int = 0) -> Array:
+    return np.array([m.log_mass + m.log_student(points, _SHARING[replicate]) for m in modes])
 
 
 @dataclass(frozen=True)
@@ -185,7 +189,7 @@ class _Refinement:
             lattice = fill(
                 Grid(frame, self._step, shift),
                 self._seeds[k],
-                partial(self._part, k),
+                partial(self._part, k, replicate),
                 self._matters,
                 most,
             )
@@ -203,8 +207,8 @@ class _Refinement:
             has_share = special.softmax(_claims(self._modes, points), axis=0) > TARGET
             self._seeds = [np.vstack([x, points[has_share[k]]]) for k, x in enumerate(self._seeds)]
 
-    def _part(self, k: int, points: Array) -> Array:
-        return self._density(points) + log_share(self._modes, k, points)
+    def _part(self, k: int, replicate: int, points: Array) -> Array:
+        return self._density(points) + log_share(self._modes, k, points, replicate)
 
     def _matters(self, points: Array, log_masses: Array) -> Array:
         """A node matters for its mass, or for its share of a variance."""

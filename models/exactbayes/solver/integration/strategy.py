@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from ..blocks.collapsed import Collapsed
+from ..blocks.states import NEGLIGIBLE
 from ..errors import listed, refusal
 from ..graph.node import Array
 from . import importance, quadrature
@@ -58,7 +59,7 @@ class Nodes:
     weights: Array
     replicate: Array
     is_edge: Array
-    #: The mass of the states that have no node at a point.
+    #: The mass of the states that have no node at a point, or that no sum reaches.
     dropped: float = 0.0
 
 
@@ -315,15 +316,19 @@ def _with_states(density: Collapsed, integral: Integral) -> Nodes:
     weights, points = integral.weights, integral.points
     rows = np.flatnonzero(weights > 0)
     columns, chances = np.zeros(len(rows), dtype=int), np.ones(len(rows))
-    dropped = 0.0
+    dropped = NEGLIGIBLE * density.space.is_open.any()
     if len(density.states) > 1:
         parts, gauge = [], Gauge(density, points, weights) if density.dimension else None
         # A light point far out may still hold much of a variance.
         scores = gauge.standardised(points) if gauge else np.ones((len(points), 1))
         effects = weights * np.clip((scores**2).max(axis=1), 1, MOST_LEVERAGE)
+        # Where one value is all but certain, the whole variance lies in such light states.
+        usual = special.softmax(density.by_state(points[[weights.argmax()]])[0])
+        variances = usual @ (density.states - density.states[usual.argmax()]) ** 2.0
+        least = _WEIGHTLESS * min(variances.min(), 1)
         for some in np.array_split(rows, len(rows) * len(density.states) // 2**20 + 1):
             table = special.softmax(density.by_state(points[some]), axis=1)
-            is_kept = (table * effects[some, None] > _WEIGHTLESS) | (table.T == table.max(axis=1)).T
+            is_kept = (table * effects[some, None] > least) | (table.T == table.max(axis=1)).T
             dropped += weights[some] @ table.sum(axis=1, where=~is_kept)
             i, j = np.nonzero(is_kept)
             parts.append((some[i], j, table[i, j]))
