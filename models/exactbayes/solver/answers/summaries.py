@@ -138,8 +138,10 @@ class Summaries:
         found = _either(is_smooth, shown, replace(found, error=shown.error))
         least = max(self._solved.error, LEAST_ERROR)
         sampled = partial(by_lines, rng=np.random.default_rng(self._seed))
+        # For a smooth function of the outer unknowns, no rule reaches further than the nodes.
+        may_gain = np.isfinite(found.sd) & (is_drawn | bool(quantity.blocks))
         for route, aim in ((refined, max(_AIM, 3 * least)), (sampled, WORST_ERROR)):
-            if (at := np.flatnonzero(~(found.error <= aim) & np.isfinite(found.sd))).size:
+            if (at := np.flatnonzero(~(found.error <= aim) & may_gain)).size:
                 found = _improved(found, at, route(self._solved, quantity.node, at, found.mean[at]))
         found = _either(np.isnan(shown.sd) & ~(found.error <= WORST_ERROR), shown, found)
         # A moment that is known not to exist has no error, and one that is not known has no bound.

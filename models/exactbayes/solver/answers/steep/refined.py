@@ -27,6 +27,8 @@ from .integrand import BUDGET, Integrand, Lines, chunks, stretched
 _EDGES = np.array([-30, -20, -14, -10, -8, -6, -4, -2, 0, 2, 4, 6, 8, 10, 14, 20, 30.0]) + 0.013
 #: By the number of coordinates: a cell's tolerance, and roughly the evaluations of one integral.
 _TOLERANCE, _EVALUATIONS = {1: 3e-8, 2: 1e-6}, {1: 400, 2: 1e5}
+#: An integral that needs more is chasing rounding, as among numbers that underflow.
+_MOST_TIMES_USUAL = 300
 #: Lines that are integrated together, which bounds the memory.
 _LINES_AT_ONCE = 1000
 
@@ -118,9 +120,11 @@ class _Rule:
         cost: float,
     ) -> Array | None:
         dimension, elements = 1 if across is None else 2, np.arange(self._size)
-        if self._size * _EVALUATIONS[dimension] * cost > BUDGET:
+        usual = self._size * _EVALUATIONS[dimension]
+        if usual * cost > BUDGET:
             return None
-        inner = Accuracy(_TOLERANCE[dimension], np.zeros((self._size, 3)), 3 * BUDGET / cost)
+        most = min(3 * BUDGET / cost, _MOST_TIMES_USUAL * usual)
+        inner = Accuracy(_TOLERANCE[dimension], np.zeros((self._size, 3)), most)
 
         def on_lines(elements: Array, s: Array) -> Array:
             parts = [

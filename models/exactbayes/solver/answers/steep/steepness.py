@@ -96,11 +96,12 @@ def _other_side(
     if is_drawn and len(inputs) == 1:
         # Draws have no spacing of their own, so what counts is how thinly they lie at the bend.
         nearest = np.sort(np.abs(inputs[0]), axis=0)[:_NEAREST]
-        widest = np.minimum(widest, np.ptp(nearest, axis=0))
+        widest = np.minimum(widest, np.maximum(np.ptp(nearest, axis=0), nearest[0] / _WIDEST))
     at_bend = [
         x * 0 if source.unknowns else x for x, source in zip(inputs, step.inputs, strict=True)
     ]
-    return np.asarray(widest > _WIDEST), step.function(*at_bend)
+    is_saturated = (value == value[0]).all(axis=0) & (widest > 0)
+    return (widest > _WIDEST) | is_saturated, step.function(*at_bend)
 
 
 def _near_zero(step: Node, values: Values, free: set[Node]) -> tuple[Array, Array] | None:
