@@ -11,7 +11,7 @@ import numpy as np
 from ..blocks.collapsed import Batch
 from ..graph.node import Array, Program, by_point
 from ..integration.importance import pareto_shape
-from ..integration.integral import spread
+from ..integration.integral import Gauge, spread
 from ..integration.strategy import Integrated
 from ..tails.convergence import Verdict
 from ..tails.poles import find_poles
@@ -21,9 +21,9 @@ from .sampling import Sample
 
 #: A moment that leans this much on the far end of a tail is out of reach.
 _MOST_AT_EDGE = 3e-3
-#: What lies past the ends, over what lies at them: for a block's rule, and for a lattice. A lattice
-#: stops with terms left only in the slowest tails, such as that of 1 / (x log² x).
-_BEYOND = np.array([3, 100])[:, None, None]
+#: What lies past an edge, over what lies at it: as a rule, and where the edge is ``_FAR`` sds out.
+#: Only the slowest tails have terms left there, such as that of 1 / (x log² x).
+_BEYOND, _FAR = np.array([3, 100])[:, None, None], 1e5
 #: The largest terms of a sum that has no limit have a Pareto shape of one or more. Estimates from
 #: draws are good to about a tenth.
 _HEAVIEST = 0.75
@@ -56,7 +56,7 @@ class _Sums:
         self._sums = np.zeros((3, replicates, len(origin)))
         #: E|x − x₀|, roughly.
         self.typical = np.zeros(len(origin))
-        #: The parts of E|x − x₀| and E(x − x₀)² at the ends of blocks' rules, and of the nodes.
+        #: The parts of E|x − x₀| and E(x − x₀)² at the ends of tails: near ones, and far ones.
         self.at_edge = np.zeros((2, 2, len(origin)))
         self.inner_error = np.zeros(len(origin))
         #: Whether a rule gave any of the terms, whose infinities may then be overflows.
@@ -161,15 +161,20 @@ def by_nodes(solved: Integrated, quantities: list[Quantity]) -> dict[Quantity, M
         q: _Sums(q, _given(q, programs[q], batch)[0][0], solved.integral.replicates)
         for q in quantities
     }
+    distances = np.zeros(len(nodes.weights))
+    if nodes.is_edge.any():
+        gauge = Gauge(density, solved.integral.points, solved.integral.weights)
+        distances[nodes.is_edge] = np.abs(gauge.standardised(nodes.points[nodes.is_edge])).max(1)
     for batch in density.batches(nodes.points, nodes.states, blocks, width):
         weights, is_edge = nodes.weights[batch.rows], nodes.is_edge[batch.rows]
+        is_far = is_edge & (distances[batch.rows] > _FAR)
         for quantity, each in sums.items():
             mean, variance, faults = _given(quantity, programs[quantity], batch)
             each.add(weights, nodes.replicate[batch.rows], mean, variance)
             first, root = each.measure.sizes(mean, variance)
             each.typical += weights @ first
-            at_edge = weights[is_edge]
-            each.at_edge[1] += [at_edge @ first[is_edge], at_edge @ root[is_edge] ** 2]
+            for part, at in zip(each.at_edge, (is_edge & ~is_far, is_far), strict=True):
+                part += [weights[at] @ first[at], weights[at] @ root[at] ** 2]
             if faults is not None:
                 each.is_by_rule = True
                 each.inner_error += weights @ faults[0]

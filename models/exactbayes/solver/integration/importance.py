@@ -12,7 +12,7 @@ from .modes import Mode, triangular
 
 MOST_DIMENSIONS = 40
 #: Below the 3e-3 that the manual gives, to which each quantity adds the share of its largest terms.
-TARGET = 2.4e-3
+TARGET = 2e-3
 REPLICATES = 12
 #: Above this Pareto shape, the weights' own variance is too uncertain for an error to be stated.
 _HEAVIEST = 0.6

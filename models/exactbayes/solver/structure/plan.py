@@ -7,7 +7,7 @@ import numpy as np
 
 from ..graph.algebra import elementwise
 from ..graph.model import ModelGraph, Variable
-from ..graph.node import Array, Node
+from ..graph.node import Array, Node, ancestors
 from .dependence import owners
 from .linearity import Product, as_products
 from .terms import Terms, weighted_terms
@@ -136,10 +136,10 @@ class _Finder:
         scalars = sum(part.variables[0].unknown.size == 1 for part in best.quadratures)
         if scalars < 3 or best.dimension + scalars <= _FEW + 1:
             best = best.with_outer(np.inf, largest=1)
-        if (
-            sum(part.variables[0].unknown.size for part in best.quadratures) + best.dimension
-            <= _FEW
-        ):
+        size = sum(part.variables[0].unknown.size for part in best.quadratures) + best.dimension
+        # Elements with mixed densities multiply their modes, which pays only where it buys a proof.
+        steps = ancestors(term for part in best.quadratures for term in part.terms)
+        if size <= _FEW - any(step.kind == "logsumexp" for step in steps):
             best = best.with_outer(_FEW)
         return Plan(best.parts, [v for v in variables if v in best.outer], self._predicted)
 

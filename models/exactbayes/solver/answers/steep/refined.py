@@ -29,6 +29,8 @@ _EDGES = np.array([-30, -20, -14, -10, -8, -6, -4, -2, 0, 2, 4, 6, 8, 10, 14, 20
 _TOLERANCE, _EVALUATIONS = {1: 3e-8, 2: 1e-6}, {1: 400, 2: 1e5}
 #: An integral that needs more is chasing rounding, as among numbers that underflow.
 _MOST_TIMES_USUAL = 300
+#: The square of anything smaller has lost digits.
+_TINIEST = 1e-150
 #: Lines that are integrated together, which bounds the memory.
 _LINES_AT_ONCE = 1000
 
@@ -68,7 +70,8 @@ def moments_of(sums: Array, origin: Array) -> Moments:
     error += 4 * np.finfo(float).eps * np.abs(origin + shift) / sd
     is_fixed = sd <= 8 * np.finfo(float).eps * np.abs(origin + shift)
     error = np.where(is_fixed, 0, error) + 3 * np.abs(mass - 1)
-    error[np.isnan(error + sd)] = np.inf
+    has_underflowed = (origin + shift != 0) & (np.hypot(origin + shift, sd) < _TINIEST)
+    error[np.isnan(error + sd) | has_underflowed] = np.inf
     return Moments(origin + shift, np.where(is_fixed, 0, sd), error)
 
 
