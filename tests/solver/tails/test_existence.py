@@ -55,6 +55,7 @@ def switched_in():
         slow(lambda: 1 / pt.sub(*rates()), NAN, NAN),
         slow(lambda: pm.Beta("a", 5, 5) / pm.Beta("b", 1, 100), INF, INF),
         slow(lambda: pm.Normal("a") / pm.Normal("b", 50), NAN, NAN),
+        slow(lambda: pt.linalg.inv(pm.Normal("x", 2 * np.eye(2)))[0, 0], NAN, NAN),
         slow(with_unknown_freedom, NAN, INF),
         slow(switched_in, INF, INF),
     ],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..graph import arrays
+from ..graph import arrays, matrices
 from ..graph.algebra import add, elementwise, log, mul, sub
 from ..graph.node import Node, ancestors
 
@@ -64,6 +64,8 @@ def divisors(node: Node) -> list[Node]:
                 waiting.append(base)
             case "tan", [x]:
                 waiting.append(elementwise("cos", x, function=np.cos))
+            case "matrix", [x] if each.function is matrices.inverse:
+                waiting.append(matrices.of_matrix(np.linalg.det, x))
             case "gamma" | "psi", [x]:
                 waiting.append(x)
     found = []
