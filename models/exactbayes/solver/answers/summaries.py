@@ -240,7 +240,7 @@ def _either(is_first: Array | bool, first: Moments, second: Moments) -> Moments:
 def _with_rare(found: Moments, sample: Sample, hidden: Array) -> Moments:
     """Replicates cannot measure what rests on a few draws, or on a region that none has met."""
     squares = sample.weights[:, None] * (sample.values - found.mean) ** 2
-    few = 3 * np.nan_to_num(squares.max(axis=0) / found.sd**2)
+    few = 3 * np.where(found.sd > 0, np.nan_to_num(squares.max(axis=0) / found.sd**2), 0)
     change = np.where(np.isnan(hidden), 0, np.where(found.sd > 0, hidden / found.sd, np.inf))
     error = found.error + few + sample.unseen * (change + change**2 / 2)
     return Moments(found.mean, found.sd, np.where(np.isfinite(found.sd), error, found.error))
