@@ -14,12 +14,15 @@ from pymc.logprob.utils import CheckParameterValue, replace_rvs_by_values
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar import Exp
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from .truth import Key
 
 #: Points are taken in chunks of about this many values, which stay in the processor's cache.
 CHUNK = 60_000
+#: What an exponential is held to, where its overflow leaves the density undefined.
+LARGEST = 1e300
 #: Elementwise operations for which PyTensor names no NumPy function.
 _FUNCTIONS: dict[str, Callable] = {
     "Softplus": lambda x: np.logaddexp(0, x),
@@ -66,14 +69,19 @@ class Density:
         chunks = range(0, len(points), self._chunk)
         return np.hstack([self._evaluate(points[i : i + self._chunk]) for i in chunks])
 
-    def _evaluate(self, points: np.ndarray) -> np.ndarray:
+    def _evaluate(self, points: np.ndarray, *, saturate: bool = False) -> np.ndarray:
         known = dict(self._fixed)
         for value, columns in self._columns.items():
             shape = (len(points), *[-1] * value.ndim)
             known[value] = points[:, columns].astype(value.dtype).reshape(shape)
         for node in self._nodes:
             known[node.out] = _apply(node, [known[v] for v in node.inputs])
+            if saturate and isinstance(getattr(node.op, "scalar_op", None), Exp):
+                known[node.out] = np.minimum(known[node.out], LARGEST)
         total = sum(_flat(known[term]).sum(1) for term in self._terms)
+        # An overflow can leave ∞ − ∞ where the density has a limit, as at a zero-inflated zero.
+        if not saturate and (is_lost := np.isnan(total)).any():
+            total[is_lost] = self._evaluate(points[is_lost], saturate=True)[0]
         elements = [_flat(known[value])[:, index] for value, index in self._outputs]
         return np.array(np.broadcast_arrays(total, *elements))
 
