@@ -224,8 +224,11 @@ class Grid:
         mass, value = (self.lines(k, a).reshape(-1, self.rule.size) for a in (mass, value))
         matters = mass.sum(1) > 1e-16
         mass, value = mass[matters], value[matters]
-        low, high = value.min(1), value.max(1)
-        low, high = low - (high - low) / 10, high + (high - low) / 10
+        ranked, steps = np.sort(value), np.diff(value)
+        # A monotone panel ends near its outer nodes, however wildly its polynomial swings.
+        is_monotone = (steps > 0).all(1) | (steps < 0).all(1)
+        margins = np.where(is_monotone, np.diff(ranked)[:, [0, -1]].T, np.ptp(value, axis=1) / 10)
+        low, high = ranked[:, 0] - margins[0], ranked[:, -1] + margins[1]
 
         def cdf(x: float) -> float:
             crossed = (low <= x) & (x < high)
