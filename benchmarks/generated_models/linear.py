@@ -77,7 +77,9 @@ class Linear:
             for i in range(count):
                 solved[i] = (solved[i] - (r[:i, i] * solved[:i]).sum(0)) / r[i, i]
             means.append(one.offset + pulls[count] + (solved * r[:count, count]).sum(0))
-            own = unseen * (unseen > 1e-20 * (one.of_w @ one.of_w)) + seen**2 @ (sigma**2 / variances)
+            own = unseen * (unseen > 1e-20 * (one.of_w @ one.of_w)) + seen**2 @ (
+                sigma**2 / variances
+            )
             spreads.append((solved**2).sum(0) + tau**2 * own + one.has_noise * sigma**2)
         return log_likelihood, means, spreads
 

@@ -147,11 +147,12 @@ class Summaries:
         # A moment that is known not to exist has no error, and one that is not known has no bound.
         unknown = np.where(np.isfinite(found.sd), np.inf, 0)
         error = np.where(np.isnan(found.error), unknown, found.error)
-        if quantity.node.unknowns & {v.unknown for v in self._solved.density.discrete}:
+        density, lost = self._solved.density, self._solved.nodes.dropped
+        is_of_states = quantity.node.unknowns & {v.unknown for v in density.discrete}
+        if lost and is_of_states and not quantity.node.is_float:
             # The nodes leave out the least likely states, on which a tiny sd of a count rests.
-            if not quantity.node.is_float and (lost := self._solved.nodes.dropped):
-                is_open = self._solved.density.space.is_open.any()
-                error = error + np.where((found.sd > 0) | is_open, lost / found.sd**2, 0)
+            may_vary = (found.sd > 0) | density.space.is_open.any()
+            error = error + np.where(may_vary, lost / found.sd**2, 0)
         return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 
     def _first_moments(self, quantity: Quantity) -> tuple[Moments, Array]:

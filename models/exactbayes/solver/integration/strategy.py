@@ -328,7 +328,8 @@ def _with_states(density: Collapsed, integral: Integral) -> Nodes:
         least = _WEIGHTLESS * min(variances.min(), 1)
         for some in np.array_split(rows, len(rows) * len(density.states) // 2**20 + 1):
             table = special.softmax(density.by_state(points[some]), axis=1)
-            is_kept = (table * effects[some, None] > least) | (table.T == table.max(axis=1)).T
+            is_kept = table * effects[some, None] > least
+            is_kept |= table == table.max(axis=1, keepdims=True)
             dropped += weights[some] @ table.sum(axis=1, where=~is_kept)
             i, j = np.nonzero(is_kept)
             parts.append((some[i], j, table[i, j]))
