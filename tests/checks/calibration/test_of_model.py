@@ -282,6 +282,9 @@ def test_divergences_are_reported(nuts_sampler):
     with pm.Model() as funnel:
         theta = pm.Normal("theta", 0, pm.LogNormal("tau", 0, 3), shape=5)
         pm.Normal("y", theta, 10, observed=Y)
-    report = calibrate(funnel, simulations=8, draws=60, tune=60, nuts_sampler=nuts_sampler)
+    # Steps so long that divergences do not hang on one machine's rounding.
+    report = calibrate(
+        funnel, simulations=8, draws=60, tune=60, nuts_sampler=nuts_sampler, target_accept=0.1
+    )
     assert report.divergences.sum() > 0
     assert f"with divergences in {(report.divergences > 0).sum()} of them" in report.title
