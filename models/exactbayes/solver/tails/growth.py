@@ -4,11 +4,12 @@ import numpy as np
 
 from ..graph import arrays, matrices
 from ..graph.algebra import add, elementwise, log, mul, sub
-from ..graph.node import Node, ancestors
+from ..graph.node import Array, Node, ancestors
 
 _SAME_SIZE = ("neg", "abs", "float")
 #: These are zero only where their first input is.
 _KEEP_ZEROS = (*_SAME_SIZE, "sqr", "sqrt", "pow", "div", "take")
+_ROUNDING = 1e-13
 
 
 def log_size(node: Node) -> Node:
@@ -50,6 +51,12 @@ def _log_size(node: Node, logs: list[Node]) -> Node:
     return log(elementwise("abs", elementwise("float", node)))
 
 
+def _sure_determinant(stack: Array) -> Array:
+    """NaN where its sign may be rounding: beside Hadamard's bound, it has no digits left."""
+    determinant, bound = np.linalg.det(stack), np.linalg.norm(stack, axis=-1).prod(axis=-1)
+    return np.where(np.abs(determinant) > _ROUNDING * bound, determinant, np.nan)
+
+
 def divisors(node: Node) -> list[Node]:
     """Nodes at whose zeros it may have a pole. Powers and products are taken apart.
 
@@ -65,7 +72,7 @@ def divisors(node: Node) -> list[Node]:
             case "tan", [x]:
                 waiting.append(elementwise("cos", x, function=np.cos))
             case "matrix", [x] if each.function is matrices.inverse:
-                waiting.append(matrices.of_matrix(np.linalg.det, x))
+                waiting.append(matrices.of_matrix(_sure_determinant, x))
             case "gamma" | "psi", [x]:
                 waiting.append(x)
     found = []
