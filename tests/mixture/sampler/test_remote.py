@@ -3,6 +3,7 @@
 import os
 import pickle
 from concurrent.futures import Executor, ThreadPoolExecutor
+from threading import Lock
 
 import numpy as np
 import pytest
@@ -72,10 +73,11 @@ def test_what_is_no_executor_is_refused():
 def test_a_dask_cluster_gives_the_same_large_fit_though_it_loses_a_worker(dask_executor):
     y, options = np.tile(GALAXIES, 300) + np.linspace(0, 0.1, 82 * 300), OPTIONS | {"thin": 1}
     here, lost = eb.fit_mixture(y, GALAXY_PRIOR, **options), []
-    client = dask_executor._client
+    client, once = dask_executor._client, Lock()
 
     def lose_a_worker(calls):
-        if calls >= 16 and not lost:
+        # Each chain calls from its own thread, and only the first may ask the workers.
+        if calls >= 16 and once.acquire(blocking=False):
             lost.append(min(client.run(os.getpid).values()))
             os.kill(lost[0], 9)
 
