@@ -25,7 +25,7 @@ PROJECT = ROOT / "pyproject.toml"
 #: Each worker starts on a run of neighbouring tests, which share compiled code and fixtures.
 IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 QUICK_TESTS = ["pytest", *IN_PARALLEL, "-m", "not slow and not notebooks"]
-COMPILED = ["tests/mixture/sampler", "tests/mixture/clusters", "tests/_numerics/test_lanes.py"]
+COMPILED = ["tests/mixture/kernels", "tests/mixture/clusters", "tests/_numerics/test_lanes.py"]
 #: For each job, the extras that it needs and the modules that it runs.
 JOBS = {
     "demo": ("", [["exactbayes"]]),

@@ -20,9 +20,9 @@ from exactbayes._core.value import with_fields
 from exactbayes.families.contract import family_of
 from exactbayes.mixture.clusters import compiled_family
 from exactbayes.mixture.clusters.store import empty_cluster
-from exactbayes.mixture.priors import partition_law
-from exactbayes.mixture.sampler.chain import Target
-from exactbayes.mixture.sampler.jumps import seat_all
+from exactbayes.mixture.kernels.chain import Target
+from exactbayes.mixture.kernels.jumps import seat_all
+from exactbayes.mixture.prior import partition_law
 
 LAYOUTS = ("one column", "diagonal", "grid", "scattered")
 FAR_LESS_PROBABLE = 10

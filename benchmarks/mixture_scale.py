@@ -16,9 +16,10 @@ import numpy as np
 
 import exactbayes as eb
 from exactbayes.families.contract import family_of
-from exactbayes.mixture.sampler.chains import Workers
-from exactbayes.mixture.sampler.uncollapsed.warm_up import warm_up_large
-from exactbayes.mixture.sampling import target_of
+from exactbayes.mixture.driver import Launch, warm_up
+from exactbayes.mixture.kernels.chains import Workers
+from exactbayes.mixture.kernels.choice import target_of
+from exactbayes.mixture.kernels.uncollapsed.kernel import UncollapsedKernel
 
 LAUNCH = """
 import sys, exactbayes as eb
@@ -73,7 +74,9 @@ def sweeps():
         y, rng = groups(n, 1), np.random.default_rng(1)
         prior = eb.DPMixture.for_data(y[:10_000])
         target = target_of(prior, family_of(prior.base).read(y))
-        chains, plan = warm_up_large(target, 1, 2, Workers(cores=2), lambda done: None, rng)
+        chains, plan = warm_up(
+            UncollapsedKernel(target), Launch(1, 2, Workers(cores=2), lambda _: None, rng)
+        )
         one, two = (
             timed(replace(chains, workers=Workers(cores)).run, plan._replace(thin=1), count, 1.0)[1]
             for cores in (1, 2)

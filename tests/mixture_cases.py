@@ -12,7 +12,7 @@ from seatings import chance_of, seatings
 _LINE = np.array([-1.3, -0.9, 0.2, 0.6, 2.4, 0.9])
 _PLANE = np.column_stack([_LINE, [4.0, 6.5, 5.0, 9.0, 7.5, 3.0]])
 
-#: By family: a base with unequal parameters, six rows, and the facts about them.
+#: By family: a base with unequal parameters, six rows, and their row data.
 FAMILIES = {
     "NormalMean": (eb.NormalMean(mean=0.4, sd=1.5, noise_sd=0.6), _LINE, {}),
     "GammaPrecision": (eb.GammaPrecision(shape=0.8, rate=0.1, known_mean=0.5), _LINE, {}),
@@ -84,14 +84,14 @@ def prior_of(family, law="DP", **changes):
 
 
 def case(family, law="DP", rows=slice(None)):
-    _, y, facts = FAMILIES[family]
-    return prior_of(family, law), y[rows], {name: fact[rows] for name, fact in facts.items()}
+    _, y, row_data = FAMILIES[family]
+    return prior_of(family, law), y[rows], {name: each[rows] for name, each in row_data.items()}
 
 
 def start_of(prior, y, random_seed=2, labels=None):
     """The target, and a chain's state with one cluster or with these labels."""
-    from exactbayes.mixture.sampler.chain import ChainState
-    from exactbayes.mixture.sampling import target_of
+    from exactbayes.mixture.kernels.chain import ChainState
+    from exactbayes.mixture.kernels.choice import target_of
 
     target = target_of(prior, family_of(prior.base).read(y))
     labels = np.zeros(len(y), dtype=int) if labels is None else labels
@@ -122,11 +122,11 @@ def chance_with_components(law, sizes, count):
     return fields["components"].pmf(count) * special.perm(count, len(sizes)) * labelled
 
 
-def block_evidence(base, y, facts):
+def block_evidence(base, y, row_data):
     """A cached function from a tuple of rows to their log evidence."""
     return cache(
         lambda rows: base.log_evidence(
-            y[list(rows)], **{name: fact[list(rows)] for name, fact in facts.items()}
+            y[list(rows)], **{name: each[list(rows)] for name, each in row_data.items()}
         )
     )
 
@@ -135,9 +135,9 @@ def blocks_of(seating):
     return [tuple(np.flatnonzero(np.equal(seating, label))) for label in set(seating)]
 
 
-def enumerated(base, law, y, facts):
+def enumerated(base, law, y, row_data):
     """Every partition, its posterior probability, and the log evidence."""
-    every, evidence = seatings(len(y)), block_evidence(base, y, facts)
+    every, evidence = seatings(len(y)), block_evidence(base, y, row_data)
     with np.errstate(divide="ignore"):
         logs = [
             np.log(chance_of_sizes(law, tuple(sorted(map(len, blocks)))))

@@ -1,12 +1,13 @@
 """References for the solver's tests, by plain sums that share no code with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
 from scipy import special
 
 import exactbayes as eb
+from exactbayes.graph.operations.elementwise import ELEMENTWISE
 
 
 def solved(write, *arguments):
@@ -66,3 +67,8 @@ def gaussian_sum(log_priors, prior_covariances, design, noise_variances, y):
     gain = cross @ inverse
     variances = (prior_covariances - gain @ cross.mT).diagonal(axis1=-2, axis2=-1)
     return Sum(log_priors + logs), gain @ y, variances
+
+
+def misdescribe(monkeypatch, name, **rules):
+    """Plants an error in an operation's record."""
+    monkeypatch.setitem(ELEMENTWISE, name, replace(ELEMENTWISE[name], **rules))

@@ -1,17 +1,22 @@
 import ast
+import inspect
 import subprocess
 import sys
+from collections import Counter
+from itertools import permutations
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.sparse import csgraph
 
 import exactbayes as eb
 
 PACKAGE = Path(eb.__file__).parent
 #: From the bottom up.
 LAYERS = [
-    "_core", "_numerics", "datasets", "families", "process", "density", "mixture", "factories",
-    "solver", "learning", "checks", "sklearn", "plots",
+    "_core", "_numerics", "datasets", "families", "process", "density", "mixture", "graph",
+    "factories", "solver", "learning", "checks", "sklearn", "plots",
 ]  # fmt: skip
 
 
@@ -36,6 +41,55 @@ def test_imports_run_down_the_layers():
     ]
     assert found == []
     assert list(upward_imports("from ..checks import check", ("mixture", "fit.py")))
+
+
+def modules_in_circles(sources):
+    """``sources`` maps each module's path to its text. Imports inside functions count too."""
+    names = [parts[:-1] if parts[-1] == "__init__" else parts for parts in sources]
+    imports = np.zeros((len(names), len(names)))
+    for row, (parts, source) in zip(imports, sources.items(), strict=True):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                module = (*parts[: -node.level], *filter(None, (node.module or "").split(".")))
+                for name in node.names:
+                    whole = (*module, name.name)
+                    row[names.index(whole if whole in names else module)] = 1
+    circles = csgraph.connected_components(imports, connection="strong")[1]
+    return [names[k] for k in np.flatnonzero(np.bincount(circles)[circles] > 1)]
+
+
+def test_no_imports_run_in_a_circle():
+    sources = {
+        path.relative_to(PACKAGE).with_suffix("").parts: path.read_text("utf-8")
+        for path in PACKAGE.rglob("*.py")
+    }
+    assert modules_in_circles(sources) == []
+    planted = {("a",): "from .b import x", ("b",): "def f():\n    from .a import y", ("c",): ""}
+    assert modules_in_circles(planted) == [("a",), ("b",)]
+
+
+def test_each_name_of_a_class_or_type_has_one_meaning():
+    names = Counter(
+        (node.name if isinstance(node, ast.ClassDef) else node.name.id).lstrip("_")
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ClassDef | ast.TypeAlias)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_a_public_subclass_keeps_its_parents_defaults():
+    classes = [each for name in eb.__all__ if isinstance(each := getattr(eb, name), type)]
+    changed = [
+        f"{child.__name__}.{name}({argument})"
+        for child, parent in permutations(classes, 2)
+        if parent in child.__mro__
+        for name, method in inspect.getmembers(parent, inspect.isfunction)
+        if not name.startswith("_")
+        for argument, usual in inspect.signature(method).parameters.items()
+        if inspect.signature(getattr(child, name)).parameters[argument].default != usual.default
+    ]
+    assert changed == []
 
 
 def is_private(name):

@@ -10,7 +10,7 @@ MANUAL = {
         "mixtures clustering answers tables groups own-model large-data saving scikit-learn"
     ),
     "Other models and tools": "regression process densities learning plots",
-    "How it works": "performance sampler architecture",
+    "How it works": "performance sampler solver architecture",
 }
 
 NOTEBOOKS = """\

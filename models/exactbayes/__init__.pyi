@@ -89,6 +89,6 @@ from .process.measure import Measure as Measure
 from .process.restaurant import ChineseRestaurant as ChineseRestaurant
 
 __version__: str
-from .solver.errors import NotSolvableError as NotSolvableError
+from ._core.refusals import NotSolvableError as NotSolvableError
 from .solver.solution import Solution as Solution
 from .solver.solve import solve as solve

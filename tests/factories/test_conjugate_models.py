@@ -11,7 +11,6 @@ from scipy import stats
 import exactbayes as eb
 from conjugate_cases import CASES, COLUMN, TABLE
 from exactbayes._core.value import fields_of
-from exactbayes.factories import diagonal_normal_gamma  # noqa: F401 (it registers the family)
 from exactbayes.factories.parts.variables import conjugate_model, variables_for
 from exactbayes.families.contract import family_of
 from pymc_runs import BRIEFLY, log_density, nuts, nuts_in_python

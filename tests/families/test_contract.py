@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 import exactbayes as eb
 from conjugate_cases import CASES, TABLE
 from exactbayes._core.observations import Observations
-from exactbayes._core.value import fields_of, library_class
+from exactbayes._core.value import fields_of
 from exactbayes.families.contract import family_of
 from exactbayes.families.statistics import Moments, stacked
+from exactbayes.mixture.storage.encoding import encode
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -71,7 +72,7 @@ def test_a_subclass_has_its_parents_mathematics(case):
     mine = type("Mine", (type(case.prior),), {})(**fields_of(case.prior))
     posterior = mine.update(case.y, **case.row_data)
     assert type(posterior) is type(mine)
-    assert library_class(posterior) is type(case.prior)
+    assert encode(posterior)["value"] == type(case.prior).__name__
     assert_same(posterior, case.posterior)
     paths = [eb.learning_path(prior, case.y, **case.row_data) for prior in (mine, case.prior)]
     assert paths[0].equals(paths[1])

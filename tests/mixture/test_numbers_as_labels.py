@@ -29,24 +29,19 @@ def fit():
 
 
 @pytest.mark.parametrize(
-    ("columns", "overrides"),
-    [
-        (["x", "flag", "year"], PLAIN),
-        (["x", "year"], {"base": eb.DiagonalNormalGamma}),
-        (["flag", "year"], {"learn_base": True}),
-        ("flag", {}),
-        ("year", {"transform": "log"}),
-    ],
+    "overrides",
+    [{}, PLAIN, {"base": eb.DiagonalNormalGamma}, {"base": eb.Independent}, {"missing": "impute"}],
 )
-def test_where_categories_cannot_serve_the_prior_is_that_of_the_numbers(columns, overrides):
-    prior = eb.DPMixture.for_data(TABLE[columns], **overrides)
-    assert prior == eb.DPMixture.for_data(NUMBERS[columns], **overrides)
-
-
-@pytest.mark.parametrize("overrides", [{"base": eb.Independent}, {"missing": "impute"}])
-def test_categories_can_be_insisted_on(overrides):
-    base = eb.DPMixture.for_data(TABLE, **PLAIN, **overrides).base
+def test_they_are_categories_whatever_else_is_given(overrides):
+    base = eb.DPMixture.for_data(TABLE, **overrides).base
+    assert base.blocks["flag"].categories == (False, True)
     assert base.blocks["year"].categories == (2007, 2008, 2010)
+
+
+def test_one_column_of_them_is_a_category_unless_a_base_reads_it():
+    assert eb.DPMixture.for_data(TABLE["flag"]).base.categories == (False, True)
+    counts = eb.DPMixture.for_data(TABLE["flag"], base=eb.BetaBinomial)
+    assert counts == eb.DPMixture.for_data(NUMBERS["flag"], base=eb.BetaBinomial)
 
 
 def test_many_different_numbers_are_measurements():
@@ -60,17 +55,7 @@ def test_simulated_rows_are_an_array_of_the_labels():
     parameters, y = eb.DPMixture.for_data(TABLE).simulate(500, random_seed=1)
     assert (y.dtype, y.shape) == (float, (500, 3))
     assert set(y[:, 2]) <= {2007, 2008, 2010}
-    assert {"mu", "cov", "kappa", "scale"} <= set(parameters)
-
-
-def test_the_base_has_a_normal_priors_hyperparameters_for_every_column():
-    base = eb.DPMixture.for_data(TABLE[["flag", "x"]]).base
-    normal, (no, yes) = base.blocks[("x",)], base.blocks["flag"].concentration
-    share = yes / (no + yes)
-    assert_allclose(base.mean, [share, TABLE["x"].mean()])
-    assert_allclose(base.scale, np.diag([normal.df * share * (1 - share), normal.scale[0, 0]]))
-    assert (base.kappa, base.df) == (normal.kappa, normal.df)
-    assert not hasattr(eb.DPMixture.for_data(TABLE.assign(flag=list("ababab"))).base, "mean")
+    assert {"mu", "precision", "kappa", "rate"} <= set(parameters)
 
 
 @pytest.mark.slow
@@ -94,7 +79,7 @@ def test_answers_hold_the_numbers_and_not_their_codes(fit):
     assert_allclose(fit.predictive().logpdf(NUMBERS.to_numpy()), fit.predictive().logpdf(TABLE))
     assert fit.partition().table.loc[0, "mean[year]"] == pytest.approx(NUMBERS["year"].mean())
     assert_array_equal(fit.idata["observed_data"]["y"].sel(feature="year"), NUMBERS["year"])
-    assert {"kappa", "scale[x]"} <= set(fit.summary().index)
+    assert {"kappa", "rate"} <= set(fit.summary().index)
     replicated = fit.replicate(20, random_seed=1)["posterior_predictive"]["y"].sel(feature="year")
     alone = fit.replicate(20, random_seed=1, column="year")["posterior_predictive"]["y"]
     for years in (replicated, alone, fit.predictive().rvs(100, random_state=1)[:, 2]):

@@ -13,10 +13,11 @@ from scipy import integrate
 import exactbayes as eb
 from exactbayes.families.contract import family_of
 from exactbayes.mixture.hyperpriors import draw_base, learnt_values, scale_floor
-from exactbayes.mixture.priors import partition_law
-from exactbayes.mixture.sampler.chain import ChainState, Runner, Target
-from exactbayes.mixture.sampler.latent import Latent
-from exactbayes.mixture.sampler.loop import Plan
+from exactbayes.mixture.kernels.chain import ChainState, Target
+from exactbayes.mixture.kernels.collapsed.loop import CollapsedPlan
+from exactbayes.mixture.kernels.collapsed.runner import Runner
+from exactbayes.mixture.kernels.latent import Latent
+from exactbayes.mixture.prior import partition_law
 from mixture_cases import WITH_ROW_DATA, Z_LIMIT, enumerated, largest_z, summaries
 
 pytestmark = pytest.mark.slow
@@ -109,7 +110,7 @@ def geweke(plant=lambda latent: latent, rounds=1600, step=1.2):
         rows[:, 0] = true_y(base, labels)
         latent.lower[:, 0] = (np.rint(rows[:, 0] / step) - 0.5) * step
         runner.set_labels(labels)
-        run = runner.run(Plan(thin=8, proposals=1), draws=1)
+        run = runner.run(CollapsedPlan(thin=8, proposals=1), draws=1)
         base = family_of(runner.family.unpack(given, run.clusters[:1, 1:])).take(0).prior
         chained.append(statistics(base, runner.seating.labels, rows[:, 0]))
     batches = np.reshape(chained, (40, rounds // 40, -1)).mean(axis=1)

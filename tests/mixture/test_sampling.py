@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import exactbayes as eb
 from exactbayes.mixture import draws as draws_module
-from exactbayes.mixture.sampler.jumps import Jumps
+from exactbayes.mixture.kernels.jumps import Jumps
 from mixture_cases import GALAXY_PRIOR, case, standardised
 
 pytestmark = pytest.mark.filterwarnings("ignore::exactbayes.ConvergenceWarning")

@@ -1,5 +1,4 @@
 import datetime
-from collections import namedtuple
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,21 +30,23 @@ def reopened(fit, folder):
     return eb.MixtureFit.load(folder / "fit.nc")
 
 
-def assert_same(fit, again, x, **facts):
+def assert_same(fit, again, x, **row_data):
     assert (again.prior, again.transform) == (fit.prior, fit.transform)
     assert again.idata.identical(fit.idata)
     assert_array_equal(again.label_draws(), fit.label_draws())
     assert_array_equal(again.loo().elpd_i, fit.loo().elpd_i)
-    assert_array_equal(again.predictive(**facts).band(x), fit.predictive(**facts).band(x))
+    assert_array_equal(again.predictive(**row_data).band(x), fit.predictive(**row_data).band(x))
     pd.testing.assert_frame_equal(again.partition().table, fit.partition().table)
-    pd.testing.assert_frame_equal(again.predict_proba(x, **facts), fit.predict_proba(x, **facts))
+    pd.testing.assert_frame_equal(
+        again.predict_proba(x, **row_data), fit.predict_proba(x, **row_data)
+    )
 
 
 @pytest.mark.parametrize(("family", "law"), by_family(zip(FAMILIES, [*LAWS, "DP"], strict=True)))
 def test_every_family_and_prior_comes_back(family, law, tmp_path):
-    prior, y, facts = case(family, law)
-    fit = quick(y, prior, **facts)
-    assert_same(fit, reopened(fit, tmp_path), y, **facts)
+    prior, y, row_data = case(family, law)
+    fit = quick(y, prior, **row_data)
+    assert_same(fit, reopened(fit, tmp_path), y, **row_data)
 
 
 def test_learnt_base_transform_and_awkward_names_come_back(tmp_path):
@@ -73,7 +74,7 @@ def test_bounds_settings_and_the_version_are_recorded(tmp_path):
 
 def test_a_file_from_a_sampler_with_other_moves_can_be_extended(tmp_path):
     fit, path = quick([0.0, 1.0, 5.0], GALAXY_PRIOR), tmp_path / "fit.nc"
-    other = namedtuple("Plan", ["thin", "shuffles"])(1, 3)
+    other = {"thin": 1, "shuffles": 3}
     sampling = replace(fit._sampling, plan=other)
     eb.MixtureFit(fit.prior, fit._data, None, fit._draws, sampling).save(path)
     longer = eb.MixtureFit.load(path).extend(5)

@@ -39,9 +39,9 @@ def test_whole_numbers_can_be_taken_as_categories():
     assert [block.categories for block in prior.base.blocks.values()] == [(0, 1)] * 3
 
 
-def test_booleans_stay_numbers_under_overrides_for_every_column():
-    assert isinstance(eb.DPMixture.for_data(FLAGGED, kappa=0.1).base, eb.Independent)
-    assert eb.DPMixture.for_data(FLAGGED, mean=[3, 70, 0.5]).base.mean[2] == 0.5
+def test_overrides_are_for_the_numbers_alone():
+    base = eb.DPMixture.for_data(FLAGGED, mean=[3, 70]).base
+    assert next(iter(base.blocks.values())).mean.tolist() == [3, 70]
 
 
 def test_gaps_need_asking_for_and_a_column_needs_a_value():

@@ -10,7 +10,7 @@ from matplotlib.cbook import is_math_text
 from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch
 
 import exactbayes as eb
-from exactbayes.plots.graph.layout import Group, lay_out
+from exactbayes.plots.graph.layout import NodeGroup, lay_out
 
 NAME = r"$\oops$ <b>"
 
@@ -109,7 +109,7 @@ def test_parents_are_above_and_nothing_overlaps(size, seed):
     parents = {name: [p for p in names[:i] if rng.random() < 0.25] for i, name in enumerate(names)}
     widths = dict(zip(names, rng.uniform(0.5, 3, size), strict=True))
     labels = rng.integers(size, size=size)
-    groups = [Group([n for n in names if labels[int(n)] == k], 0.1) for k in np.unique(labels)]
+    groups = [NodeGroup([n for n in names if labels[int(n)] == k], 0.1) for k in np.unique(labels)]
 
     layout = lay_out(parents, widths, groups)
 

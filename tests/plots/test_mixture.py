@@ -6,7 +6,7 @@ import pytest
 
 import exactbayes as eb
 from exactbayes._core.observations import Observations
-from exactbayes.plots.shares import plot_shares
+from exactbayes.plots.mixture import plot_shares
 
 PRIOR = eb.DPMixture(concentration=1, base=eb.NormalMean(mean=0, sd=1, noise_sd=0.1))
 NEAL = [-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78]

@@ -1,7 +1,7 @@
 """Both promises: a program keeps working in every later release, and what it stored still opens.
 
-Each release has a folder here, which that release wrote. A folder never changes: a later release
-adds its own.
+Each release that changed a saved format wrote a folder here. A folder never changes: a later
+release adds its own.
 """
 
 import json
@@ -85,13 +85,26 @@ def faults(owner, members):
             yield from (f"{name}: {f}" for f in broken_calls(released.split(), arguments(member)))
 
 
+#: Changes that were made on purpose. The changelog gives the upgrade step for each.
+UPGRADES = {
+    *(f"Independent.{name} is gone" for name in ("mean", "kappa", "df", "scale")),
+    "HierarchicalFit.functional: the default of random_seed changed",
+    "HierarchicalFit.density_draws: the default of random_seed changed",
+}
+
+
+def test_each_deliberate_change_is_in_the_changelog():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
+    assert [fault for fault in UPGRADES if fault.split()[0].rstrip(":") not in changelog] == []
+
+
 @each("surface.json")
 def test_every_name_method_and_argument_is_still_there(path):
     surface, objects = json.loads(path.read_text("utf-8")), received()
     found = list(faults(eb, surface["names"]))
     for call, members in surface["received"].items():
         found += [f"{call}.{fault}" for fault in faults(objects[call], members)]
-    assert found == []
+    assert set(found) - UPGRADES == set()
 
 
 @each("programs")

@@ -7,12 +7,13 @@ import pytensor.tensor as pt
 import pytest
 
 import exactbayes as eb
-from exactbayes.solver.audit import Comparison
-from exactbayes.solver.graph import algebra, functions, model, transforms
-from exactbayes.solver.graph.model import ModelGraph
-from exactbayes.solver.graph.node import Program
-from exactbayes.solver.structure import terms
-from solver_cases import solved
+from exactbayes.graph import terms
+from exactbayes.graph.node import Program
+from exactbayes.graph.operations.elementwise import add
+from exactbayes.graph.reading import model, transforms
+from exactbayes.graph.reading.model import ModelGraph
+from exactbayes.solver.audit import GraphComparison
+from solver_cases import misdescribe, solved
 
 
 def in_a_likelihood():
@@ -34,13 +35,13 @@ def in_a_loop():
 
 @pytest.mark.parametrize("write", [in_a_likelihood, in_a_deterministic, in_a_prediction, in_a_loop])
 def test_a_slightly_wrong_operation_is_refused(write, monkeypatch):
-    monkeypatch.setitem(functions.FUNCTIONS, "tanh", lambda x: 0.9999 * np.tanh(x))
+    misdescribe(monkeypatch, "tanh", value=lambda x: 0.9999 * np.tanh(x))
     with pytest.raises(eb.NotSolvableError, match="of culprit is not PyMC's"):
         solved(write)
 
 
 def test_an_operation_that_is_wrong_only_far_from_the_posterior_is_refused(monkeypatch):
-    monkeypatch.setitem(functions.FUNCTIONS, "tanh", lambda x: np.tanh(x.clip(-0.01, 0.01)))
+    misdescribe(monkeypatch, "tanh", value=lambda x: np.tanh(x.clip(-0.01, 0.01)))
     with pytest.raises(eb.NotSolvableError, match="of culprit is not PyMC's"):
         solved(lambda: pm.Normal("culprit", pt.tanh(pm.Normal("a", 0, 1e-4)), 1, observed=0.3))
 
@@ -49,7 +50,7 @@ def test_a_wrong_jacobian_is_refused(monkeypatch):
     right = transforms.interval
 
     def too_wide(u, lower, upper):
-        return right(u, lower, upper)[0], right(u, lower, algebra.add(upper, 1))[1]
+        return right(u, lower, upper)[0], right(u, lower, add(upper, 1))[1]
 
     monkeypatch.setattr(transforms, "interval", too_wide)
     with pytest.raises(eb.NotSolvableError, match="Jacobian of culprit"):
@@ -95,7 +96,7 @@ def test_formulas_that_lose_their_digits_in_pytensor_are_not_refused(precision):
         pm.NormalMixture("m", [p, 1 - p], [a, -a], s, observed=[0.1, 2.0])
         pm.Deterministic("d", pt.log(1 + pt.exp(-s)) + pt.log(1 - p))
     graph = ModelGraph(lossy)
-    comparison = Comparison(graph)
+    comparison = GraphComparison(graph)
     for x in [-800, -120, -37, -9, 0.3, 9, 17, 37, 120, 800]:
         for moved in graph.variables:
             point = {v.unknown: np.full((1, 1), x if v is moved else 0.5) for v in graph.variables}
@@ -103,4 +104,4 @@ def test_formulas_that_lose_their_digits_in_pytensor_are_not_refused(precision):
     # The same comparison still sees a small error.
     graph.source.factors["a"] = graph.source.factors["a"] + 0.01
     with pytest.raises(eb.NotSolvableError, match="log density of a"):
-        Comparison(graph).require_same({v.unknown: v.unknown.example for v in graph.variables})
+        GraphComparison(graph).require_same({v.unknown: v.unknown.example for v in graph.variables})

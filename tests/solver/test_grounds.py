@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import exactbayes as eb
-from exactbayes.solver.integration import strategy
+from exactbayes.solver import integration
 from solver_cases import Sum, assert_within_error, grid, solved
 
 RNG = np.random.default_rng(0)
@@ -33,12 +33,10 @@ def test_both_roots_of_a_square_are_kept():
 
 @pytest.mark.parametrize("is_provable", [True, False])
 def test_a_mode_that_the_search_loses_is_found_by_the_second_route(monkeypatch, is_provable):
-    search = strategy.find_modes
-    monkeypatch.setattr(strategy, "find_modes", lambda *a, **k: search(*a, **k)[:1])
+    search = integration.find_modes
+    monkeypatch.setattr(integration, "find_modes", lambda *a, **k: search(*a, **k)[:1])
     if not is_provable:
-        monkeypatch.setattr(
-            "exactbayes.solver.integration.grounds.examination.survey", lambda *_: None
-        )
+        monkeypatch.setattr("exactbayes.solver.grounds.examination.cover", lambda *_: None)
     solution = solved(squared_mean)
     assert solution.is_proved == is_provable
     assert ("searched for" in solution.method) != is_provable
@@ -68,6 +66,38 @@ def test_a_low_bump_between_the_nodes_counts():
     each = stats.norm.pdf(y[:, None], mu[:, None, None], sds) @ chances
     expected = Sum(stats.norm.logpdf(mu) + np.log(each).sum(axis=1)).moments(mu)
     assert_within_error(solved(write), {"mu": expected})
+
+
+def spike_and_slab_moments(y, chances, sds):
+    shares = chances * stats.norm.pdf(y[:, None], 0, np.hypot(sds, 1))
+    shares /= shares.sum(axis=1, keepdims=True)
+    kept = sds**2 / (sds**2 + 1)
+    mean = y * (shares @ kept)
+    return mean, np.sqrt(shares @ kept + y**2 * (shares @ kept**2) - mean**2)
+
+
+@pytest.mark.parametrize("far", [-5.2, -5.4, -5.6])
+def test_a_faint_spike_in_a_far_tail_counts(far):
+    y, chances, sds = np.array([0.9, far]), np.array([0.1, 0.9]), np.array([0.025, 3])
+
+    def write():
+        pm.Normal("y", pm.NormalMixture("t", chances, [0, 0], sds, shape=2), 1, observed=y)
+
+    solution = solved(write)
+    assert solution.is_proved
+    assert_within_error(solution, {"t": spike_and_slab_moments(y, chances, sds)})
+
+
+@pytest.mark.slow
+def test_a_summary_keeps_a_spike_that_only_the_sobol_points_hold():
+    y, chances, sds = np.array([4.4336, -1.588]), np.array([0.2032, 0.7968]), np.array([0.0107, 3])
+
+    def write():
+        pm.Normal("y", pm.NormalMixture("t", chances, [0, 0], sds, shape=2), 1, observed=y)
+
+    solution = solved(write)
+    assert "Sobol points" in solution.method
+    assert_within_error(solution, {"t": spike_and_slab_moments(y, chances, sds)}, most=0.01)
 
 
 def test_the_stronger_of_two_periods_wins_among_thousands_of_peaks():
@@ -112,15 +142,10 @@ def test_each_element_keeps_its_spike_and_its_slab():
     def write():
         pm.Normal("y", pm.NormalMixture("t", chances, [0, 0], sds, shape=5), 1, observed=y)
 
-    shares = chances * stats.norm.pdf(y[:, None], 0, np.hypot(sds, 1))
-    shares /= shares.sum(axis=1, keepdims=True)
-    kept = sds**2 / (sds**2 + 1)
-    mean = y * (shares @ kept)
-    variance = shares @ kept + y**2 * (shares @ kept**2) - mean**2
     solution = solved(write)
     assert not solution.is_proved
     assert "modes of t were searched for" in solution.method
-    assert_within_error(solution, {"t": (mean, np.sqrt(variance))}, most=1e-3)
+    assert_within_error(solution, {"t": spike_and_slab_moments(y, chances, sds)}, most=1e-3)
 
 
 def line():

@@ -6,8 +6,8 @@ import pytensor.tensor as pt
 import pytest
 
 import exactbayes as eb
-from exactbayes.solver.structure import linearity
-from solver_cases import solved
+from exactbayes.graph.node import LINEAR
+from solver_cases import misdescribe, solved
 
 X, GROUP = np.random.default_rng(0).normal(size=24), np.arange(24) % 6
 
@@ -117,6 +117,6 @@ def test_only_a_model_with_unknowns_is_taken():
 
 
 def test_the_probe_catches_a_false_proof(monkeypatch):
-    monkeypatch.setattr(linearity, "_ALWAYS_LINEAR", linearity._ALWAYS_LINEAR | {"abs"})
+    misdescribe(monkeypatch, "abs", linear_given=LINEAR)
     with pytest.raises(eb.NotSolvableError, match="does not have the form"):
         solved(lambda: pm.Normal("y", pt.abs(pm.Normal("m")), 1, observed=0.2))

@@ -16,6 +16,8 @@ _METHODS = {
     "logpmf": ("The log of the probability of exactly ``x``.", *_AT_POINTS),
     "cdf": ("The probability of at most ``x``.", *_AT_POINTS),
     "sf": ("The probability of more than ``x``, which is ``1 - cdf(x)``.", *_AT_POINTS),
+    "logcdf": ("The log of ``cdf(x)``.", *_AT_POINTS),
+    "logsf": ("The log of ``sf(x)``.", *_AT_POINTS),
     "ppf": ("The quantile: the smallest value at which ``cdf`` reaches ``q``.", *_AT_LEVELS),
     "isf": ("The upper quantile: the smallest value at which ``sf`` falls to ``q``.", *_AT_LEVELS),
     "interval": ("The interval that leaves the same probability in each tail.", *_ENDS),

@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from .arguments import probability
+from .arguments import probability, whole
 from .display import html_card, show_to_error
 from .types import Data, Distribution, Seed, Unknowns
 
@@ -84,13 +83,40 @@ class Posterior(ABC):
         )
 
     def _repr_html_(self) -> str:
-        summary = self.summary()
-        # Enough digits to tell the ends apart, however far from zero they lie.
-        steps = np.fmin(summary["sd"], summary["upper"] - summary["lower"]) / 100
-        cells = summary.apply(
-            lambda row: row.map(partial(show_to_error, error=steps[row.name])), axis=1
-        )
-        return html_card(repr(self), cells, "lower and upper bound a 95% interval")
+        return html_card(repr(self), shown(self.summary()), "lower and upper bound a 95% interval")
+
+
+class ExactPosterior(Posterior):
+    def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
+        """Independent draws of the unknowns, from their joint posterior.
+
+        Parameters
+        ----------
+        draws : int
+            The number of draws in each chain.
+        chains : int
+            The number of chains.
+        random_seed : int or numpy.random.Generator, optional
+            Makes the result repeatable.
+
+        Returns
+        -------
+        xarray.DataTree
+            With the group ``posterior``, as ArviZ and PyMC read it.
+        """
+        shape = whole("chains", chains), whole("draws", draws)
+        return self._draw(shape, np.random.default_rng(random_seed))
+
+    @abstractmethod
+    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree": ...
+
+
+def shown(summary: pd.DataFrame) -> pd.DataFrame:
+    """With enough digits to tell each row's ends apart, however far from zero they lie."""
+    steps = np.fmin(summary["sd"], (summary["upper"] - summary["lower"]).replace(0, np.nan)) / 100
+    pairs = zip(summary.to_numpy(), steps, strict=True)
+    rows = [[show_to_error(x, step) for x in row] for row, step in pairs]
+    return pd.DataFrame(rows, summary.index, summary.columns)
 
 
 def element_labels(posterior: Posterior, name: str, size: int) -> list[Hashable]:

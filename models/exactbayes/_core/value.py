@@ -58,11 +58,6 @@ def with_fields[V: Value](value: V, **changes: Any) -> V:
     return changed
 
 
-def library_class(value: Value) -> type[Value]:
-    """The value's class or, for a user's subclass, the nearest of ours above it."""
-    return next(filter(_is_ours, type(value).__mro__))
-
-
 def show(value: Any) -> str:
     """A hyperparameter as one would type it."""
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
@@ -93,7 +88,7 @@ def _frozen_content(frozen: Any) -> Any:
     """
     dist, kind = frozen.dist, type(frozen.dist)
     named = kind is type(getattr(stats, str(dist.name), None))
-    if not (named or kind is _FROM_TABLE or _is_ours(kind)):
+    if not (named or kind is _FROM_TABLE or is_ours(kind)):
         return frozen
     keywords = sorted(frozen.kwds)
     tables = (getattr(dist, name, ()) for name in ("xk", "pk"))
@@ -101,5 +96,5 @@ def _frozen_content(frozen: Any) -> Any:
     return kind, tuple(keywords), *map(_content, arguments)
 
 
-def _is_ours(kind: type) -> bool:
+def is_ours(kind: type) -> bool:
     return kind.__module__.partition(".")[0] == __name__.partition(".")[0]

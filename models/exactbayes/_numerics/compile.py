@@ -10,16 +10,11 @@ from typing import Any, cast
 import numba
 
 from .._core.warnings import warn
-from .compile_once import EntryCompiler, LeanEntryCompiler, SubroutineCompiler
+from .compile_once import AS_SUBROUTINE, EntryCompiler, LeanEntryCompiler, checks_bounds
 
 #: Division by zero gives inf rather than a branch, and a*b + c may be one instruction.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-#: Without Numba's runtime nothing can be allocated, and no array is reference-counted.
-BARE: dict[str, Any] = OPTIONS | {
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-    "pipeline_class": SubroutineCompiler,
-}
+BARE: dict[str, Any] = OPTIONS | AS_SUBROUTINE
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
@@ -43,7 +38,7 @@ def _entry_point[F: Callable[..., Any]](function: F, pipeline: type[EntryCompile
     Code with bounds checks has a name of its own too, which Numba would not give it.
     """
     function.__qualname__ += "_" + _digest(function.__module__.split(".")[1])
-    function.__qualname__ += "_checked" * bool(numba.core.config.BOUNDSCHECK)
+    function.__qualname__ += "_checked" * checks_bounds()
     dispatcher = numba.njit(
         function, nogil=True, no_cfunc_wrapper=True, pipeline_class=pipeline, **OPTIONS
     )

@@ -2,6 +2,8 @@
 
 Left to itself Numba optimises every subroutine and makes machine code of it, and then does both
 again inside each caller, at every level of calling. Only the entry point's copy is ever run.
+
+This is the only file that touches Numba's private parts.
 """
 
 import gc
@@ -10,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from llvmlite import binding as llvm
-from numba.core import typed_passes, untyped_passes
+from numba.core import cgutils, config, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -140,3 +142,15 @@ def _without_waste(codegen: Any) -> Iterator[None]:
         codegen._library_class = usual
         if collecting:
             gc.enable()
+
+
+def checks_bounds() -> bool:
+    return bool(config.BOUNDSCHECK)
+
+
+def check_bounds(context: Any, builder: Any, index: Any, length: Any) -> None:
+    cgutils.do_boundscheck(context, builder, index, length)
+
+
+#: Without Numba's runtime nothing can be allocated, and no array is reference-counted.
+AS_SUBROUTINE = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": SubroutineCompiler}

@@ -1,12 +1,14 @@
 """One interface to distributions of one variable: that of SciPy's frozen ones."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from .._core.docstrings import scipy_docstrings
-from .._core.types import Distribution, Seed
+from .._core.types import Distribution, Floats, Seed
+from .special import log_or_minus_inf
 
 
 @scipy_docstrings
@@ -40,6 +42,76 @@ class Marginal(Protocol):
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any: ...
 
 
+@scipy_docstrings
+class Univariate(ABC):
+    """SciPy's methods that follow from a distribution function, its inverse and two moments.
+
+    A subclass overrides those that it can give with more digits, such as ``sf`` in a far tail.
+    """
+
+    @abstractmethod
+    def cdf(self, x: Any) -> Any: ...
+
+    @abstractmethod
+    def ppf(self, q: Any) -> Any: ...
+
+    @abstractmethod
+    def mean(self) -> Any: ...
+
+    @abstractmethod
+    def var(self) -> Any: ...
+
+    def sf(self, x: Any) -> Any:
+        return 1 - self.cdf(x)
+
+    def logcdf(self, x: Any) -> Any:
+        return log_or_minus_inf(self.cdf(x))
+
+    def logsf(self, x: Any) -> Any:
+        return log_or_minus_inf(self.sf(x))
+
+    def isf(self, q: Any) -> Any:
+        return self.ppf(1 - np.asarray(q))
+
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    def std(self) -> Any:
+        return self.var() ** 0.5
+
+    def interval(self, confidence: Any) -> tuple[Any, Any]:
+        mass = np.asarray(confidence, dtype=float)
+        if not ((mass >= 0) & (mass <= 1)).all():
+            raise ValueError(f"confidence must lie between 0 and 1, got {confidence}.")
+        return self.ppf((1 - mass) / 2), self.isf((1 - mass) / 2)
+
+    def support(self) -> tuple[Any, Any]:
+        return self.ppf(0.0), self.ppf(1.0)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+        return self.ppf(np.random.default_rng(random_state).random(size))
+
+
+@scipy_docstrings
+class Continuous(Univariate):
+    """A subclass supplies ``pdf`` or ``logpdf``."""
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def logpdf(self, x: Any) -> Any:
+        return log_or_minus_inf(self.pdf(x))
+
+
+@scipy_docstrings
+class Discrete(Univariate):
+    @abstractmethod
+    def pmf(self, x: Any) -> Any: ...
+
+    def logpmf(self, x: Any) -> Any:
+        return log_or_minus_inf(self.pmf(x))
+
+
 def as_frozen(distribution: Any) -> Distribution:
     """SciPy's newer objects, such as ``stats.Normal()``, adapted. Anything else as it is.
 
@@ -51,7 +123,7 @@ def as_frozen(distribution: Any) -> Distribution:
     if isinstance(distribution, type) or not hasattr(distribution, "iccdf"):
         return distribution
     discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(distribution).__mro__)
-    return (_Discrete if discrete else _Continuous)(distribution)
+    return (_AdaptedDiscrete if discrete else _AdaptedContinuous)(distribution)
 
 
 def is_discrete(distribution: Any) -> bool:
@@ -59,7 +131,7 @@ def is_discrete(distribution: Any) -> bool:
 
 
 @dataclass(frozen=True, repr=False)
-class _Adapted:
+class _Adapted(Univariate):
     """The newer objects have both ``pdf`` and ``pmf``, and other names for most of the rest."""
 
     original: Any
@@ -76,23 +148,14 @@ class _Adapted:
     def isf(self, q: Any) -> Any:
         return self.original.iccdf(q)
 
-    def interval(self, confidence: float) -> tuple[Any, Any]:
-        return self.ppf((1 - confidence) / 2), self.isf((1 - confidence) / 2)
-
     def support(self) -> tuple[Any, Any]:
         return self.original.support()
-
-    def median(self) -> Any:
-        return self.original.median()
 
     def mean(self) -> Any:
         return self.original.mean()
 
     def var(self) -> Any:
         return self.original.variance()
-
-    def std(self) -> Any:
-        return self.original.standard_deviation()
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
         # Their shape leaves out the parameters' own axes, which a frozen size includes.
@@ -104,7 +167,7 @@ class _Adapted:
         return str(self.original)
 
 
-class _Continuous(_Adapted):
+class _AdaptedContinuous(_Adapted):
     def pdf(self, x: Any) -> Any:
         return self.original.pdf(x)
 
@@ -112,7 +175,7 @@ class _Continuous(_Adapted):
         return self.original.logpdf(x)
 
 
-class _Discrete(_Adapted):
+class _AdaptedDiscrete(_Adapted):
     def cdf(self, x: Any) -> Any:
         return super().cdf(np.floor(x))  # between whole numbers, some of them interpolate
 
@@ -124,3 +187,36 @@ class _Discrete(_Adapted):
 
     def logpmf(self, x: Any) -> Any:
         return self.original.logpmf(x)
+
+
+class Empirical(Continuous):
+    """The draws run along the first axis. With a second, all is elementwise."""
+
+    def __init__(self, draws: Floats) -> None:
+        self._sorted = np.sort(draws, axis=0)
+        self._shares = np.linspace(0, 1, len(draws))
+
+    def pdf(self, x: Any) -> Any:
+        """The share of the draws in a box around x, as wide as a histogram's bin would be."""
+        half = (self.ppf(0.75) - self.ppf(0.25)) / len(self._sorted) ** (1 / 3)
+        return (self.cdf(np.asarray(x) + half) - self.cdf(np.asarray(x) - half)) / (2 * half)
+
+    def cdf(self, x: Any) -> Any:
+        return self._each(x, lambda x, draws: np.interp(x, draws, self._shares))
+
+    def ppf(self, q: Any) -> Any:
+        return self._each(q, lambda q, draws: np.interp(q, self._shares, draws, np.nan, np.nan))
+
+    def mean(self) -> Any:
+        return self._sorted.mean(axis=0)
+
+    def var(self) -> Any:
+        return self._sorted.var(axis=0)
+
+    def __repr__(self) -> str:
+        return f"Empirical({len(self._sorted)} draws)"
+
+    def _each(self, values: Any, function: Any) -> Any:
+        return np.vectorize(function, signature="(),(n)->()", otypes=[float])(
+            values, self._sorted.T
+        )[()]

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .._core.types import Floats
+from .compile_once import check_bounds
 
 WIDTH = 8
 
@@ -175,10 +175,10 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, values[0])
     start = context.cast(builder, values[1], signature.args[1], types.intp)
     if signature.args[0].ndim == 2:
-        start = builder.mul(start, cgutils.intp_t(WIDTH))
+        start = builder.mul(start, start.type(WIDTH))
     if context.enable_boundscheck:
-        for end in (start, builder.add(start, cgutils.intp_t(WIDTH - 1))):
-            cgutils.do_boundscheck(context, builder, end, array.nitems)
+        for end in (start, builder.add(start, start.type(WIDTH - 1))):
+            check_bounds(context, builder, end, array.nitems)
     return builder.bitcast(builder.gep(array.data, [start]), _DOUBLES.as_pointer())
 
 

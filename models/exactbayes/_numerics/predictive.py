@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from .._core.docstrings import scipy_docstrings
 from .._core.labels import Categories
 from .._core.types import Columns, Data, Distribution, Floats, Seed
 from .._core.value import show
+from .distributions import Univariate
 
 
 class NeedsOneColumnError(AttributeError, ValueError):
@@ -19,27 +20,26 @@ class NeedsOneColumnError(AttributeError, ValueError):
 
 
 @dataclass(frozen=True)
-class _Hidden:
-    require: Callable[[Any, str], None]
+class _InOneColumn:
     method: Any
 
     def __get__(self, instance: Any, owner: type) -> Any:
         if instance is not None:
-            self.require(instance, self.method.__name__)
+            instance._require_one_column(self.method.__name__)
         return self.method.__get__(instance, owner)
 
 
-def hidden_unless[F: Callable[..., Any]](require: Callable[[Any, str], None]) -> Callable[[F], F]:
-    """A method that is absent, for ``hasattr`` too, where ``require(self, its name)`` raises."""
+def in_one_column[T: type](cls: T) -> T:
+    """With several columns, quantiles and moments are absent, for ``hasattr`` too."""
+    for name in vars(Univariate):
+        if not name.startswith("_") and name not in ("cdf", "rvs"):
+            setattr(cls, name, _InOneColumn(getattr(cls, name)))
+    return cls
 
-    def decorate(method: F) -> F:
-        return cast(F, _Hidden(require, method))
 
-    return decorate
-
-
+@in_one_column
 @scipy_docstrings
-class Predictive:
+class Predictive(Univariate):
     """The next observation's distribution, with the methods of a frozen SciPy distribution.
 
     With several columns it has a density and ``rvs``. The other methods need one column.
@@ -68,44 +68,35 @@ class Predictive:
         self._require_one_column("cdf")
         return self._at(x, self._frozen.cdf)
 
-    @hidden_unless(_require_one_column)
     def sf(self, x: Data) -> Any:
+        return self._aligned(x, self._frozen.sf)
+
+    def logcdf(self, x: Data) -> Any:
+        return self._aligned(x, self._frozen.logcdf)
+
+    def logsf(self, x: Data) -> Any:
+        return self._aligned(x, self._frozen.logsf)
+
+    def _aligned(self, x: Data, function: Callable[[Any], Floats]) -> Any:
         for values in self._row_data.values() if isinstance(x, pd.Series) else ():
             if values.indexed and same_labels(x.index, values.index):
-                return self._frozen.sf(x.loc[values.index])[values.index.get_indexer(x.index)]
-        return self._frozen.sf(x)
+                return function(x.loc[values.index])[values.index.get_indexer(x.index)]
+        return function(x)
 
-    @hidden_unless(_require_one_column)
     def ppf(self, q: Any) -> Any:
         return self._frozen.ppf(q)
 
-    @hidden_unless(_require_one_column)
     def isf(self, q: Any) -> Any:
         return self._frozen.isf(q)
 
-    @hidden_unless(_require_one_column)
-    def interval(self, confidence: float) -> tuple[Any, Any]:
-        return self._frozen.interval(confidence)
-
-    @hidden_unless(_require_one_column)
     def support(self) -> tuple[Any, Any]:
         return self._frozen.support()
 
-    @hidden_unless(_require_one_column)
-    def median(self) -> Any:
-        return self._frozen.median()
-
-    @hidden_unless(_require_one_column)
     def mean(self) -> Any:
         return self._frozen.mean()
 
-    @hidden_unless(_require_one_column)
     def var(self) -> Any:
         return self._frozen.var()
-
-    @hidden_unless(_require_one_column)
-    def std(self) -> Any:
-        return self._frozen.std()
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
         return self._frozen.rvs(size=size, random_state=np.random.default_rng(random_state))

@@ -78,3 +78,9 @@ def _series(x: Any) -> Any:
     """log Γ(x) − ((x − ½) log x − x + ½ log 2π), for a large x."""
     y = (1 / x) ** 2
     return (1 / 12 - y * (1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y / 1188)))) / x
+
+
+@np.errstate(divide="ignore")
+def log_or_minus_inf(x: Any) -> Any:
+    """The log, which is −∞ at zero and below, without a warning."""
+    return np.log(np.maximum(x, 0))

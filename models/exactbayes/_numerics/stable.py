@@ -26,7 +26,7 @@ def negative_binomial(shape: Any, odds: Any) -> Distribution:
     return _gamma_poisson(shape, odds)
 
 
-class _GammaPoisson(stats.rv_discrete):  # type: ignore[misc]
+class _StableGammaPoisson(stats.rv_discrete):  # type: ignore[misc]
     """SciPy's takes p = odds / (odds + 1), which rounds to 1."""
 
     def _logpmf(self, k: Floats, shape: Floats, odds: Floats) -> Floats:
@@ -54,17 +54,17 @@ class _NegativeBinomial(type(stats.nbinom)):  # type: ignore[misc]
         return log_rising(n, k) - special.gammaln(k + 1) + n * np.log(p) + special.xlog1py(k, -p)
 
 
-class _BetaBinomial(type(stats.betabinom)):  # type: ignore[misc]
+class _StableBetaBinomial(type(stats.betabinom)):  # type: ignore[misc]
     def _logpmf(self, k: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
         return log_choose(n, k) + log_beta_gain(a, b, k, n - k)
 
 
-class _Beta(type(stats.beta)):  # type: ignore[misc]
+class _StableBeta(type(stats.beta)):  # type: ignore[misc]
     def _logpdf(self, x: Floats, a: Floats, b: Floats) -> Floats:
         return dirichlet_logpdf(np.stack([x, 1 - x], -1), np.stack(np.broadcast_arrays(a, b), -1))
 
 
-class _Gamma(type(stats.gamma)):  # type: ignore[misc]
+class _StableGamma(type(stats.gamma)):  # type: ignore[misc]
     def _logpdf(self, x: Floats, a: Floats) -> Floats:
         return gamma_logpdf(x, a)
 
@@ -107,10 +107,10 @@ class _InverseRootGamma(stats.rv_continuous):  # type: ignore[misc]
         return x > 0
 
 
-_gamma_poisson = _GammaPoisson(name="gamma_poisson")
+_gamma_poisson = _StableGammaPoisson(name="gamma_poisson")
 _nbinom = _NegativeBinomial(name="nbinom")
-betabinom = _BetaBinomial(name="betabinom")
-beta = _Beta(a=0.0, b=1.0, name="beta")
-gamma = _Gamma(a=0.0, name="gamma")
+betabinom = _StableBetaBinomial(name="betabinom")
+beta = _StableBeta(a=0.0, b=1.0, name="beta")
+gamma = _StableGamma(a=0.0, name="gamma")
 invgamma = _InverseGamma(a=0.0, name="invgamma")
 inverse_root_gamma = _InverseRootGamma(a=0, name="inverse_root_gamma")

@@ -1,6 +1,5 @@
 """Distributions that are known by quadrature, behind SciPy's frozen interface."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,54 +7,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.optimize import elementwise
 
-from .._core.docstrings import scipy_docstrings
-from .._core.types import Floats, Seed
+from .._core.types import Floats
+from .distributions import Continuous
 from .quadrature import Axis
-
-
-@scipy_docstrings
-class Continuous(ABC):
-    """What follows from a density, a distribution function, its inverse and two moments."""
-
-    @abstractmethod
-    def pdf(self, x: Any) -> Any: ...
-
-    @abstractmethod
-    def cdf(self, x: Any) -> Any: ...
-
-    @abstractmethod
-    def ppf(self, q: Any) -> Any: ...
-
-    @abstractmethod
-    def mean(self) -> Any: ...
-
-    @abstractmethod
-    def var(self) -> Any: ...
-
-    def logpdf(self, x: Any) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.log(self.pdf(x))
-
-    def sf(self, x: Any) -> Any:
-        return 1 - self.cdf(x)
-
-    def isf(self, q: Any) -> Any:
-        return self.ppf(1 - np.asarray(q))
-
-    def median(self) -> Any:
-        return self.ppf(0.5)
-
-    def std(self) -> Any:
-        return np.sqrt(self.var())
-
-    def interval(self, confidence: float) -> tuple[Any, Any]:
-        return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
-
-    def support(self) -> tuple[Any, Any]:
-        return self.ppf(0.0), self.ppf(1.0)
-
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
-        return self.ppf(np.random.default_rng(random_state).random(size))
+from .special import log_or_minus_inf
 
 
 def invert(cdf: Any, q: Any, bracket: tuple[Any, Any], *args: Any) -> Floats:
@@ -103,15 +58,14 @@ class Exponential:
         return np.exp(self.power * t)
 
     def coordinate(self, x: Any) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(x, 0)) / self.power
+        return log_or_minus_inf(x) / self.power
 
     def slope(self, t: Any) -> Floats:
         return abs(self.power) * self.offset(t)
 
 
 @dataclass(frozen=True)
-class Tails:
+class TailIndex:
     """Moments exist below the order ``index``. Within ``margin`` of it, no grid reaches them."""
 
     index: float = np.inf
@@ -130,7 +84,7 @@ class Tabulated(Continuous):
     """
 
     def __init__(
-        self, axis: Axis, mass: Floats, scale: Stretched | Exponential, tails: Tails
+        self, axis: Axis, mass: Floats, scale: Stretched | Exponential, tails: TailIndex
     ) -> None:
         self._axis, self._mass, self._scale, self._tails = axis, mass, scale, tails
         self._density = axis.series(mass / axis.weights)

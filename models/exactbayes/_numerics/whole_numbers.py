@@ -11,10 +11,10 @@ from .shares import sum_of_later
 
 def tabulated(probabilities: Floats, first: int = 0, name: str = "tabulated") -> Distribution:
     """A frozen SciPy distribution on ``first``, ``first + 1``, ..."""
-    return _Tabulated(probabilities / probabilities.sum(), first, name)()
+    return _TabulatedCounts(probabilities / probabilities.sum(), first, name)()
 
 
-class _Tabulated(stats.rv_discrete):  # type: ignore[misc]
+class _TabulatedCounts(stats.rv_discrete):  # type: ignore[misc]
     """SciPy's own ``rv_discrete(values=...)`` compares every point with every value."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

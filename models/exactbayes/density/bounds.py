@@ -1,4 +1,4 @@
-"""Bounds act as mirrors: what a kernel puts outside them is folded back in.
+"""Bounds act as mirrors: what a kernel puts outside them is folded back in (Schuster 1985).
 
 So the density at x is the unbounded one summed over x and its mirror images. That keeps the whole
 mass for any kernel, correlated or adaptive, and does not sag at a bound as a cut kernel does.
@@ -19,7 +19,7 @@ _MOST_IMAGES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class ColumnBounds:
     """One pair a column, infinite where there is none."""
 
     lower: Floats
@@ -99,7 +99,7 @@ class Bounds:
             )
 
 
-def read_bounds(bounds: Any, columns: Columns, width: int, name: str = "bounds") -> Bounds:
+def read_bounds(bounds: Any, columns: Columns, width: int, name: str = "bounds") -> ColumnBounds:
     """One ``(lower, upper)`` for all columns, a pair for each, or pairs by column name."""
     pairs = (None, None) if bounds is None else bounds
     if isinstance(bounds, Mapping):
@@ -121,14 +121,14 @@ def read_bounds(bounds: Any, columns: Columns, width: int, name: str = "bounds")
         )
     if not (ends[:, 0] < ends[:, 1]).all():
         raise ValueError(f"{name} must have each lower end below its upper end, got {bounds!r}.")
-    return Bounds(*ends.T)
+    return ColumnBounds(*ends.T)
 
 
 def _ends(lower: Any, upper: Any) -> tuple[Any, Any]:
     return -np.inf if lower is None else lower, np.inf if upper is None else upper
 
 
-def require_within(bounds: Bounds, values: Floats, table: Table) -> None:
+def require_within(bounds: ColumnBounds, values: Floats, table: Table) -> None:
     for column in bounds.columns:
         y, lower, upper = values[:, column], bounds.lower[column], bounds.upper[column]
         outside = y[(y < lower) | (y > upper)]

@@ -15,7 +15,7 @@ from .._core.summaries.outliers import tamed
 from .._core.types import Floats, Ints
 from .._core.warnings import DataWarning, warn
 from .._numerics.compile import compiled
-from .bounds import Bounds
+from .bounds import ColumnBounds
 from .sums.kernel_sum import KernelSum
 
 _DEFAULT_POINTS = 2**14
@@ -46,7 +46,9 @@ def read_size(size: Any, width: int) -> list[int]:
     return sizes
 
 
-def grid_points(estimate: KernelSum, bounds: Bounds, limits: Bounds, sizes: list[int]) -> Floats:
+def grid_points(
+    estimate: KernelSum, bounds: ColumnBounds, limits: ColumnBounds, sizes: list[int]
+) -> Floats:
     """An array of shape (*sizes, columns). Where it has no limit, it spans the visible density."""
     margin = estimate.kernel.visible * estimate.extent
     low, high = _ranges(estimate.sample.values)
@@ -92,7 +94,7 @@ def warn_if_too_coarse(estimate: KernelSum, points: Floats, density: Floats) -> 
     )
 
 
-def binned_density(estimate: KernelSum, bounds: Bounds, points: Floats) -> Floats | None:
+def binned_density(estimate: KernelSum, bounds: ColumnBounds, points: Floats) -> Floats | None:
     """The density on a grid, or None where binning would not be both quick and accurate."""
     sample, sizes = estimate.sample, np.array(points.shape[:-1])
     if not estimate.is_plain_gaussian or sample.width > 2 or len(sample) < _FEWEST_ROWS_TO_BIN:

@@ -1,7 +1,9 @@
-"""Kernel density estimates: K/(NV) with the volume fixed."""
+"""Kernel density estimates: K/(NV) with the volume fixed (Parzen 1962)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numba
@@ -14,14 +16,14 @@ from .._core.display import html_card
 from .._core.docstrings import scipy_docstrings
 from .._core.types import Data, Floats, Seed
 from .._core.value import show
-from .._numerics.tabulated import Continuous
+from .._numerics.distributions import Continuous
+from .._numerics.tabulated import invert
 from .bandwidth.rules import read_bandwidth
-from .bounds import Bounds, read_bounds, require_within
+from .bounds import ColumnBounds, read_bounds, require_within
 from .estimate import Estimate
 from .grid import binned_density, grid_points, read_size, warn_if_too_coarse
 from .sample import read_observations, read_sample
 from .shapes import KERNELS
-from .summaries import mean_and_variance, quantiles
 from .sums.kernel_sum import KernelSum
 
 #: A mirror image is left out if it cannot add exp(−this) to the density, relatively.
@@ -134,7 +136,7 @@ class KernelDensity(Estimate, Continuous):
     def sf(self, x: Data) -> Any:
         """P(Y > x), in one column."""
         self._require_one_column("sf")
-        kernels, bounds = self._sum.negated, Bounds(-self._bounds.upper, -self._bounds.lower)
+        kernels, bounds = self._sum.negated, ColumnBounds(-self._bounds.upper, -self._bounds.lower)
         return self._at(x, lambda at: bounds.fold_cdf(kernels.cdf, -at[:, 0], kernels.reach))
 
     def ppf(self, q: Any) -> Any:
@@ -157,12 +159,12 @@ class KernelDensity(Estimate, Continuous):
     def mean(self) -> float:
         """The estimate's own mean, in one column. Only bounds move it from the data's."""
         self._require_one_column("mean")
-        return mean_and_variance(self._sum, self._bounds)[0]
+        return _mean_and_variance(self._sum, self._bounds)[0]
 
     def var(self) -> float:
         """The variance, in one column. Without bounds, it is the data's plus the kernel's."""
         self._require_one_column("A variance or sd")
-        return mean_and_variance(self._sum, self._bounds)[1]
+        return _mean_and_variance(self._sum, self._bounds)[1]
 
     def _require_one_column(self, subject: str) -> None:
         if self._width > 1:
@@ -234,3 +236,39 @@ class KernelDensity(Estimate, Continuous):
         sds = self._sum.bandwidth.widths * self._sum.kernel.sd(self._width)
         table = pd.DataFrame({"kernel sd": sds}, index=column_labels(self.columns, self._width))
         return html_card(repr(self), table)
+
+
+def quantiles(estimate: KernelSum, cdf: Callable[[Floats], Floats], q: Floats) -> Floats:
+    """Each lies within a kernel's reach of the data's own quantile, which brackets the search."""
+    sample, reach = estimate.sample, estimate.reach
+    of_data = np.quantile(
+        sample.values[:, 0],
+        np.nan_to_num(q).clip(0, 1),
+        weights=sample.weights,
+        method="inverted_cdf",
+    )
+
+    def bracketed(t: Floats, centre: Floats) -> Floats:
+        return np.where(np.abs(t) < 1, cdf(np.nan_to_num(centre + t * reach)), t > 0)
+
+    return of_data + reach * invert(bracketed, q, (-1.0, 1.0), of_data)
+
+
+def _mean_and_variance(estimate: KernelSum, bounds: ColumnBounds) -> tuple[float, float]:
+    """Exact: each row and each of its mirror images adds the part of its kernel within bounds."""
+    sample, kernel, widths = estimate.sample, estimate.kernel, estimate.row_widths
+    origin = sample.values[0, 0] + sample.weights @ (sample.values[:, 0] - sample.values[0, 0])
+    mirrored = bounds.images(sample.values, kernel.support * widths[:, None])
+    mean = square = 0.0
+    for rows, centres in chain([(np.arange(len(sample)), sample.values)], mirrored):
+        h, offsets = widths[rows], centres[:, 0] - origin
+        ends = (np.array([bounds.lower, bounds.upper]) - centres[:, 0]) / h
+        ends = ends.clip(-kernel.support, kernel.support)
+        mass, first, second = np.diff([kernel.cdf(ends), *kernel.partial_moments(ends)], axis=1)[
+            :, 0
+        ]
+        mean += sample.weights[rows] @ (offsets * mass + h * first)
+        square += sample.weights[rows] @ (
+            offsets**2 * mass + 2 * offsets * h * first + h**2 * second
+        )
+    return float(origin + mean), float(square - mean**2)

@@ -1,4 +1,4 @@
-"""Nearest-neighbour estimates: K/(NV) with the count fixed."""
+"""Nearest-neighbour estimates: K/(NV) with the count fixed (Loftsgaarden and Quesenberry 1965)."""
 
 from typing import Any
 

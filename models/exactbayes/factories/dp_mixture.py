@@ -9,10 +9,10 @@ from .._core.types import Data
 from ..families.contract import family_of
 from ..families.dirichlet_categorical import DirichletCategorical
 from ..families.gamma import Gamma
-from ..mixture.priors import DPMixture, adapted, require_plain
+from ..mixture.prior import adapted, require_plain
+from ..mixture.priors import DPMixture
 from . import (  # noqa: F401 (each registers its family's variables)
     beta_binomial,
-    diagonal_normal_gamma,
     gamma_poisson,
     gamma_precision,
     independent,
@@ -22,8 +22,7 @@ from . import (  # noqa: F401 (each registers its family's variables)
     normal_mean,
 )
 from .parts.scaffold import Tensor, add_dim, open_model, require_prior
-from .parts.sticks import stick_breaking
-from .parts.truncation import MOST_STICKS, sticks_for
+from .parts.sticks import MOST_STICKS, stick_breaking, sticks_for
 from .parts.units import double
 from .parts.variables import variables_for
 from .steps.blueprint import Blueprint

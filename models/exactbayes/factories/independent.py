@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from .._core.labels import are_numbers, with_numbers
 from .._core.observations import Observations
 from .._core.types import Unknowns
-from ..families.contract import Part, family_of
+from ..families.contract import ColumnPart, family_of
 from ..families.independent import Independent
 from .parts.scaffold import Tensor, add_dim, add_obs_dim, hold
 from .parts.units import double
@@ -102,7 +102,9 @@ class _Row:
         signature = ",".join(axes) + "->(column)"
         return pm.CustomDist.dist(*tensors.values(), dist=draw, logp=logp, signature=signature)
 
-    def _blocks(self, tensors: dict[str, Tensor], size: Any = None) -> list[tuple[Part, Tensor]]:
+    def _blocks(
+        self, tensors: dict[str, Tensor], size: Any = None
+    ) -> list[tuple[ColumnPart, Tensor]]:
         family, blocks = family_of(self.prior), []
         for (at, block), own in zip(family.parts, family.split(tensors), strict=True):
             distribution, parameters = (

@@ -17,7 +17,8 @@ from ..families.gamma_precision import GammaPrecision
 from ..families.normal_gamma import NormalGamma
 from ..families.normal_inverse_wishart import NormalInverseWishart
 from ..families.normal_mean import NormalMean
-from ..mixture.priors import DPMixture, require_plain
+from ..mixture.prior import require_plain
+from ..mixture.priors import DPMixture
 from .dp_mixture import add_weights, read_truncation
 from .parts.normal_mixture import NormalMixture, VectorMixture
 from .parts.scaffold import Tensor, add_dim, require_prior

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from .._core.types import Data
 from ..families.contract import family_of
+from ..families.diagonal_normal_gamma import DiagonalNormalGamma
 from ..families.normal_gamma import NormalGamma, NormalGammaFormulas
 from .gamma_precision import add_sigma
 from .parts.scaffold import Tensor
@@ -50,17 +51,17 @@ def normal_gamma_model(
 
 
 @variables_for.register(NormalGamma)
-class NormalGammaVariables(Variables[NormalGamma]):
+class _NormalGammaVariables(Variables[NormalGamma]):
     def unknowns(self, batch: Dims = (), features: Dims = ()) -> dict[str, Tensor]:
         if family_of(self.prior).proper:
-            return add_mean_and_precision(self.prior, batch)
+            return _add_mean_and_precision(self.prior, batch)
         return _add_improper(self.prior)
 
     def likelihood(self, **tensors: Tensor) -> tuple[Any, dict[str, Any]]:
         return pm.Normal, {"mu": tensors["mu"], "sigma": tensors["sigma"]}
 
 
-def add_mean_and_precision(prior: NormalGammaFormulas, dims: Dims) -> dict[str, Tensor]:
+def _add_mean_and_precision(prior: NormalGammaFormulas, dims: Dims) -> dict[str, Tensor]:
     sigma = add_sigma(prior.shape, prior.rate, dims)
     mu = pm.Normal(
         "mu",
@@ -91,3 +92,14 @@ def _add_improper(prior: NormalGamma) -> dict[str, Tensor]:
         default_transform=location_transform(centre, unit),
     )
     return {"mu": mu, "sigma": sigma}
+
+
+@variables_for.register(DiagonalNormalGamma)
+class _DiagonalNormalGammaVariables(Variables[DiagonalNormalGamma]):
+    def unknowns(self, batch: Dims = (), features: Dims = ()) -> dict[str, Tensor]:
+        return _add_mean_and_precision(self.prior, (*batch, *features))
+
+    def likelihood(self, **tensors: Tensor) -> tuple[Any, dict[str, Any]]:
+        # A row belongs to one component whole, so its columns must be one distribution.
+        chol = tensors["sigma"][..., None] * pt.eye(family_of(self.prior).width)
+        return pm.MvNormal, {"mu": tensors["mu"], "chol": chol}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .._core.arguments import positive
 from .._core.data import read_column, read_per_row, require_counts
@@ -12,12 +12,10 @@ from .._core.observations import Observations, RowData
 from .._core.types import Data, Distribution, Floats, Unknowns
 from .._numerics import stable
 from .._numerics.predictive import DiscretePredictive
-from .._numerics.special import (
-    log_beta_gain,
-    log_choose,
-)
+from .._numerics.special import log_beta_gain, log_choose
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of
+from .density_blocks import ColumnBlocks, one_column
 from .statistics import Sums
 
 
@@ -78,6 +76,7 @@ class BetaBinomial(Conjugate):
 @family_of.register(BetaBinomial)
 class BetaBinomialFamily(Family[BetaBinomial]):
     unknowns: ClassVar = {"p": ()}
+    chosen_by = "trials"
     row_data_names = ("trials",)
     discrete = mixture_base = True
 
@@ -135,3 +134,6 @@ class BetaBinomialFamily(Family[BetaBinomial]):
         self, unknowns: Unknowns, n: int, row_data: RowData, rng: np.random.Generator
     ) -> Any:
         return rng.binomial(row_data["trials"].astype(int), unknowns["p"])
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        return one_column(stats.binom(row_data.get("trials", 1), unknowns["p"]))

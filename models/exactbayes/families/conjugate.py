@@ -1,7 +1,7 @@
 """The public face that every conjugate prior shares. The mathematics is in its ``Family``."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,27 +9,23 @@ import numpy as np
 from .._core.arguments import align_columns, whole
 from .._core.data import read_table
 from .._core.display import html_card
-from .._core.posterior import Posterior, as_tree
-from .._core.types import Columns, Data, Distribution, Seed, Unknowns
-from .._core.value import Value
+from .._core.posterior import ExactPosterior, as_tree
+from .._core.types import Data, Distribution, Seed, Unknowns
 from .._numerics.distributions import Marginal
 from .._numerics.predictive import ContinuousPredictive, DiscretePredictive
-from .contract import Family, family_of
+from .contract import Family, Hyperparameters, family_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Conjugate(Posterior, Value):
+class Conjugate(ExactPosterior, Hyperparameters):
     """A prior whose posterior has the same type.
 
     Row data, such as ``trials``, ``se`` or ``X``, stand beside ``y`` as keywords. So does
     ``missing="impute"``, which sums out the gaps in ``y``.
     """
-
-    #: The names of the data's columns, once known. Named data are matched to them.
-    columns: Columns = field(default=None, repr=False)
 
     def update(self, y: Data, **row_data: Data) -> Self:
         """The exact posterior, given these data.
@@ -136,26 +132,9 @@ class Conjugate(Posterior, Value):
                 raise ValueError(f"{name} has shape {array.shape}, but it must end in {own}.")
         return np.asarray(family.logpdf(arrays))[()]
 
-    def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
-        """Independent exact draws of the unknowns.
-
-        Parameters
-        ----------
-        draws : int
-            The number of draws in each chain.
-        chains : int
-            The number of chains.
-        random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
-
-        Returns
-        -------
-        xarray.DataTree
-            With the group ``posterior``, as ArviZ reads it.
-        """
+    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
         family = _proper_family(self, "draws")
-        size = whole("chains", chains), whole("draws", draws)
-        unknowns = family.with_derived(family.draw(size, np.random.default_rng(random_seed)))
+        unknowns = family.with_derived(family.draw(shape, rng))
         return as_tree({"posterior": unknowns}, family.dims, family.coords)
 
     def simulate(self, n: int, random_seed: Seed = None, **row_data: Data) -> tuple[Unknowns, Any]:

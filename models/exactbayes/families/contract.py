@@ -6,28 +6,35 @@ A prior such as ``NormalGamma`` is the face that users hold: its hyperparameters
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import singledispatch
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.data import column_labels, read_points, read_table
+from .._core.data import Table, column_labels, read_per_row, read_points, read_table
 from .._core.labels import Categories
 from .._core.observations import Observations, RowData
+from .._core.summaries.outliers import is_wild
 from .._core.types import Columns, Data, Distribution, Floats, Unknowns
-from .._core.value import fields_of, with_fields
+from .._core.value import Value, fields_of, with_fields
+from .density_blocks import ColumnBlocks, one_column
 from .statistics import Statistics
-
-if TYPE_CHECKING:
-    from .conjugate import Conjugate
 
 type Shape = tuple[int, ...]
 #: The positions of some columns, and the family that they follow.
-type Part = tuple[list[int], Family[Any]]
+type ColumnPart = tuple[list[int], Family[Any]]
 
 _LARGEST_VALUE = 1e150
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Hyperparameters(Value):
+    """What a family needs of its prior."""
+
+    #: The names of the data's columns, once known. Named data are matched to them.
+    columns: Columns = field(default=None, repr=False)
 
 
 class Shrinkage(NamedTuple):
@@ -40,7 +47,7 @@ class Shrinkage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Family[P: Conjugate](ABC):
+class Family[P: Hyperparameters](ABC):
     """A prior's mathematics. Subclass it under ``@family_of.register(ThePrior)``.
 
     One prior may hold a batch of posteriors, such as a mixture's clusters, along a leading axis of
@@ -53,6 +60,10 @@ class Family[P: Conjugate](ABC):
     unknowns: ClassVar[dict[str, tuple[str, ...]]]
     #: The keywords that may stand beside ``y``.
     row_data_names: ClassVar[tuple[str, ...]] = ()
+    #: The one of them that makes it the default base of a mixture.
+    chosen_by: ClassVar[str | None] = None
+    #: The one of them, if any, to which ``y`` is proportional, as a count is to its exposure.
+    scaled_by: ClassVar[str | None] = None
     #: Those of them that are a vector a row, with the name of its axis.
     row_data_dims: ClassVar[dict[str, tuple[str, ...]]] = {}
     multivariate: ClassVar[bool] = False
@@ -106,7 +117,31 @@ class Family[P: Conjugate](ABC):
     ) -> Any:
         """``n`` observations, given one value of the unknowns or one for each."""
 
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        """A mixture's base supplies this: a row's distribution, for each of a batch of unknowns."""
+        raise NotImplementedError
+
     # What a family may change.
+
+    def predictive_blocks(self, row_data: RowData) -> ColumnBlocks:
+        """The next row's distribution, for each of a batch of posteriors."""
+        return one_column(self.predictive(**row_data))
+
+    @classmethod
+    def default_base(
+        cls, kind: Any, y: Table, row_data: dict[str, Data], learnt: bool, given: dict[str, Any]
+    ) -> Any:
+        """A mixture's base of the class ``kind``, with some hyperparameters ``given``.
+
+        As a rule it is the class's own ``for_data``, on the rows that are known and not wild.
+        """
+        values, named = y.values[:, 0], {"columns": y.columns} | given
+        beside = {name: read_per_row(each, y, name) for name, each in row_data.items()}
+        kept = ~np.isnan(values)
+        # So that a refusal counts positions among all the rows:
+        kind.for_data(np.where(kept, values, 0), **beside, **named)
+        kept[kept] = ~is_wild((values / beside.get(cls.scaled_by or "", 1))[kept])
+        return kind.for_data(values[kept], **{k: each[kept] for k, each in beside.items()}, **named)
 
     @property
     def width(self) -> int:
@@ -138,7 +173,7 @@ class Family[P: Conjugate](ABC):
         return True
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ColumnPart]:
         """Its blocks of columns, which are independent of each other."""
         return [(list(range(self.width)), self)]
 
@@ -297,6 +332,12 @@ def family_of(prior: Any) -> Family[Any]:
     raise TypeError(f"A conjugate prior, such as NormalGamma, is needed; got {prior!r}.")
 
 
-def family_type(kind: "type[Conjugate]") -> type[Family[Any]]:
+def family_type(kind: type[Hyperparameters]) -> type[Family[Any]]:
     """What the priors of a class can do, before there is one."""
     return cast(type[Family[Any]], family_of.dispatch(kind))
+
+
+def choosing_row_data() -> dict[str, type]:
+    """The class of base that each keyword of row data asks for. Of two, the first registered."""
+    kinds = [kind for kind in family_of.registry if kind is not object]
+    return {name: kind for kind in reversed(kinds) if (name := family_type(kind).chosen_by)}

@@ -12,9 +12,11 @@ from .._core.arguments import (
     positive_array,
     select_names,
 )
+from .._core.observations import RowData
 from .._core.types import Distribution, Floats
 from .._core.value import fields_of
 from .contract import family_of
+from .density_blocks import ColumnBlocks, Elliptical
 from .normal_gamma import NormalGammaFamily, NormalGammaFormulas
 
 
@@ -69,11 +71,17 @@ class DiagonalNormalGammaFamily(NormalGammaFamily):
     def predictive(self, **row_data: Any) -> Distribution:
         if self.width == 1:
             return NormalGammaFamily(self.take((..., 0)).prior).predictive()
-        return _Independent(super().predictive(), self.width)
+        return _IndependentColumns(super().predictive(), self.width)
+
+    def predictive_blocks(self, row_data: RowData) -> ColumnBlocks:
+        prior = self.prior
+        scale = np.sqrt((1 + 1 / prior.kappa) * prior.rate / prior.shape)
+        columns = zip(*map(np.transpose, (2 * prior.shape, prior.mean, scale)), strict=True)
+        return [([at], Elliptical.in_one_column(*each)) for at, each in enumerate(columns)]
 
 
 @dataclass(frozen=True)
-class _Independent:
+class _IndependentColumns:
     """Independent columns as one distribution."""
 
     each: Distribution

@@ -26,13 +26,11 @@ from .._core.types import Data, Distribution, Floats, Seed, Unknowns
 from .._core.value import show
 from .._numerics.predictive import DiscretePredictive
 from .._numerics.shares import draw_shares, share, sum_of_others
-from .._numerics.special import (
-    dirichlet_logpdf,
-    log_rising,
-)
+from .._numerics.special import dirichlet_logpdf, log_rising
 from .._numerics.whole_numbers import tabulated
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of
+from .density_blocks import CategoryColumn, ColumnBlocks
 from .statistics import Sums
 
 
@@ -248,6 +246,13 @@ class DirichletCategoricalFamily(Family[DirichletCategorical]):
             return rng.choice(len(self.prior.categories), n, p=unknowns["p"])
         cumulative = np.cumsum(unknowns["p"], axis=-1)
         return np.sum(cumulative / cumulative[..., -1:] <= rng.random((n, 1)), axis=-1)
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        return [([0], CategoryColumn(unknowns["p"][None]))]
+
+    def predictive_blocks(self, row_data: RowData) -> ColumnBlocks:
+        counts = self.prior.concentration
+        return self.likelihood_blocks({"p": counts / counts.sum(axis=1, keepdims=True)}, row_data)
 
 
 @dataclass(frozen=True, eq=False)

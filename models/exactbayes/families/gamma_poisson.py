@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .._core.arguments import positive, positive_array
 from .._core.data import read_per_row, require_counts
@@ -13,11 +13,10 @@ from .._core.summaries.moments import column_means
 from .._core.types import Data, Distribution, Floats, Unknowns
 from .._numerics import stable
 from .._numerics.predictive import DiscretePredictive
-from .._numerics.special import (
-    log_gamma_gain,
-)
+from .._numerics.special import log_gamma_gain
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of
+from .density_blocks import ColumnBlocks, one_column
 from .gamma import draw_gamma, gamma
 from .statistics import Sums
 
@@ -85,6 +84,7 @@ class GammaPoisson(Conjugate):
 class GammaPoissonFamily(Family[GammaPoisson]):
     unknowns: ClassVar = {"lam": ()}
     row_data_names = ("exposure",)
+    chosen_by = scaled_by = "exposure"
     discrete = mixture_base = True
 
     def read(self, y: Data, **row_data: Data) -> Observations:
@@ -135,3 +135,6 @@ class GammaPoissonFamily(Family[GammaPoisson]):
         self, unknowns: Unknowns, n: int, row_data: RowData, rng: np.random.Generator
     ) -> Any:
         return rng.poisson(unknowns["lam"] * row_data["exposure"])
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        return one_column(stats.poisson(unknowns["lam"] * row_data.get("exposure", 1)))

@@ -11,11 +11,10 @@ from .._core.data import read_table
 from .._core.observations import Observations, RowData
 from .._core.types import Data, Distribution, Floats, Unknowns
 from .._numerics.predictive import ContinuousPredictive
-from .._numerics.special import (
-    log_gamma_gain,
-)
+from .._numerics.special import log_gamma_gain
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of
+from .density_blocks import ColumnBlocks, one_column
 from .gamma import draw_gamma, gamma, normal_logpdf, precision_marginals
 from .statistics import Sums
 
@@ -145,3 +144,6 @@ class GammaPrecisionFamily(Family[GammaPrecision]):
         self, unknowns: Unknowns, n: int, row_data: RowData, rng: np.random.Generator
     ) -> Any:
         return self.prior.known_mean + rng.standard_normal(n) / np.sqrt(unknowns["precision"])
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        return one_column(stats.norm(self.prior.known_mean, unknowns["precision"] ** -0.5))

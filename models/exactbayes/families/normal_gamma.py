@@ -7,18 +7,18 @@ import numpy as np
 from scipy import stats
 
 from .._core.arguments import align_columns, finite, positive, positive_array
-from .._core.data import read_table
+from .._core.data import Table, read_table
 from .._core.observations import Observations, RowData
 from .._core.summaries.moments import column_means, column_spreads
 from .._core.types import Data, Distribution, Floats, Unknowns
 from .._core.value import with_fields
 from .._numerics.predictive import ContinuousPredictive
-from .._numerics.special import (
-    log_gamma_gain,
-)
+from .._numerics.special import log_gamma_gain
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of, family_type
+from .density_blocks import ColumnBlocks, Elliptical
 from .gamma import draw_gamma, gamma, normal_logpdf, precision_marginals
+from .normal_base import normal_base
 from .statistics import Moments
 
 
@@ -182,6 +182,17 @@ class NormalGammaFamily(Family[NormalGammaFormulas]):
     ) -> Any:
         noise = self.squeeze(rng.standard_normal((n, self.width)))
         return unknowns["mu"] + noise / np.sqrt(unknowns["precision"])
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        means, sds = np.atleast_2d(unknowns["mu"].T, unknowns["precision"].T ** -0.5)
+        columns = enumerate(zip(means, sds, strict=True))
+        return [([at], Elliptical.in_one_column(None, *each)) for at, each in columns]
+
+    @classmethod
+    def default_base(
+        cls, kind: Any, y: Table, row_data: dict[str, Data], learnt: bool, given: dict[str, Any]
+    ) -> Any:
+        return normal_base(kind, y, learnt, given, full=False)
 
     def _added_rate(self, seen: Moments) -> Floats:
         kappa, n = self.prior.kappa, seen.count

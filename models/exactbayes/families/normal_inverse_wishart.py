@@ -15,7 +15,7 @@ from .._core.arguments import (
     positive_definite,
     select_names,
 )
-from .._core.data import read_table
+from .._core.data import Table, read_table
 from .._core.observations import Observations, RowData
 from .._core.summaries.moments import column_means, column_spreads
 from .._core.types import Data, Distribution, Floats, Unknowns
@@ -29,13 +29,12 @@ from .._numerics.multivariate import (
     multivariate_normal_logpdf,
 )
 from .._numerics.predictive import ContinuousPredictive
-from .._numerics.special import (
-    gamma_logpdf,
-    log_rising,
-)
+from .._numerics.special import gamma_logpdf, log_rising
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of
+from .density_blocks import ColumnBlocks, Elliptical
 from .diagonal_normal_gamma import DiagonalNormalGamma, DiagonalNormalGammaFamily
+from .normal_base import normal_base
 from .statistics import JointMoments, Moments
 
 #: Keeps a drawn covariance factorable when ``df`` is barely above its bound.
@@ -225,6 +224,20 @@ class NormalInverseWishartFamily(Family[NormalInverseWishart]):
     ) -> Any:
         noise = rng.standard_normal((n, self.width))
         return unknowns["mu"] + np.matvec(np.linalg.cholesky(unknowns["cov"]), noise)
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        return [(list(range(self.width)), Elliptical.of(None, unknowns["mu"], unknowns["cov"]))]
+
+    def predictive_blocks(self, row_data: RowData) -> ColumnBlocks:
+        prior, df = self.prior, self.prior.df - self.width + 1
+        shape = np.reshape((1 + 1 / prior.kappa) / df, (-1, 1, 1)) * prior.scale
+        return [(list(range(self.width)), Elliptical.of(df, prior.mean, shape))]
+
+    @classmethod
+    def default_base(
+        cls, kind: Any, y: Table, row_data: dict[str, Data], learnt: bool, given: dict[str, Any]
+    ) -> Any:
+        return normal_base(kind, y, learnt, given, full=True)
 
     @property
     def _pivot_shapes(self) -> Floats:

@@ -16,6 +16,7 @@ from .._core.value import with_fields
 from .._numerics.predictive import ContinuousPredictive
 from .conjugate import Conjugate
 from .contract import Family, Shape, Shrinkage, family_of
+from .density_blocks import ColumnBlocks, one_column
 from .gamma import normal_logpdf
 from .statistics import Statistics
 
@@ -128,6 +129,7 @@ class NormalMeanFamily(Family[NormalMean]):
     """A row's weight is (unit / its noise sd)², where the unit is ``noise_sd``, or else 1."""
 
     unknowns: ClassVar = {"mu": ()}
+    chosen_by = "se"
     mixture_base = takes_rounding = True
 
     @property
@@ -229,6 +231,30 @@ class NormalMeanFamily(Family[NormalMean]):
         self, unknowns: Unknowns, n: int, row_data: RowData, rng: np.random.Generator
     ) -> Any:
         return unknowns["mu"] + self.noise(row_data) * rng.standard_normal(n)
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        return one_column(stats.norm(unknowns["mu"], self.noise(row_data)))
+
+    @classmethod
+    def default_base(
+        cls, kind: Any, y: Table, row_data: dict[str, Data], learnt: bool, given: dict[str, Any]
+    ) -> Any:
+        """With ``se``, the true values spread twice as widely as the estimates.
+
+        A much wider base would make a new cluster so costly that all the rows were pooled.
+        """
+        if row_data.get("se") is None:
+            return super().default_base(kind, y, row_data, learnt, given)
+        family = cls(kind(mean=0, sd=1))
+        as_given = Observations.of(y).frame() if y.indexed else y.values
+        data = family.informative(family.read(as_given, se=row_data["se"], missing="impute"))
+        errors = data.row_data["se"]
+        # A row with a huge error says nothing of the spread, and a precise one no more than most.
+        weights = np.minimum(np.median(errors) / errors, 1) ** 2
+        mean = np.average(data.y[:, 0], weights=weights)
+        spread = np.sqrt(np.average((data.y[:, 0] - mean) ** 2, weights=weights))
+        values = {"mean": mean, "sd": 2 * max(spread, np.median(errors)), "columns": y.columns}
+        return kind(**values | given)
 
 
 def _read_se(values: Data, table: Table, allow_zero: bool = False) -> Floats:

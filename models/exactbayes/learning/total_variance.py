@@ -108,15 +108,11 @@ def total_variance(
     with np.errstate(all="ignore"):
         means, variances = _moments(family.prior, posteriors, "mv")
         centre, spread, kurtosis = (m.iloc[0] for m in _moments(family.prior, unmoved, "mvk"))
-        rows = {
-            (name, law): row
-            for name in means
-            for law, row in _both_laws(
-                means[name].to_numpy(),
-                variances[name].to_numpy(),
-                (centre[name], spread[name], kurtosis[name]),
-            ).items()
-        }
+        rows: dict[tuple[str, str], Any] = {}
+        for name in means:
+            of_prior = centre[name], spread[name], kurtosis[name]
+            laws = _both_laws(means[name].to_numpy(), variances[name].to_numpy(), of_prior)
+            rows |= {(name, law): row for law, row in laws.items()}
     limit = stats.norm.isf(false_alarm / (2 * len(rows)))
     table = pd.DataFrame(list(rows.values()), columns=_SIDES, dtype=float)
     table.index = pd.MultiIndex.from_tuples(list(rows), names=["unknown", "law"])

@@ -75,7 +75,7 @@ def _worst(several: Iterable[Floats]) -> tuple[float, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class MixingVerdict:
     """What a fit says of its own convergence, in its summary and in its warning alike."""
 
     diagnostics: pd.DataFrame

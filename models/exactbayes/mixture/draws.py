@@ -15,7 +15,7 @@ from ..process.partitions import PartitionLaw
 from .answers.components import Components
 from .clusters import compiled_family
 from .clusters.interface import SIZE
-from .sampler.chain import Run
+from .kernels.chain import Run
 
 #: Unless all are asked for, labels are kept for as many draws as make this many.
 _LABELS = 20_000_000
@@ -84,6 +84,18 @@ class Draws:
         owners = np.repeat(np.arange(len(numbers)), counts)
         shifts = self.starts[numbers] - (np.cumsum(counts) - counts)
         return np.arange(len(owners)) + shifts[owners], owners
+
+    def labelled(self) -> Self:
+        """Only the draws that have labels."""
+        step, positions = self.keep_every, self.positions(self.kept)[0]
+        return replace(
+            self,
+            n_clusters=self.n_clusters[:, ::step],
+            of_law={name: each[:, ::step] for name, each in self.of_law.items()},
+            clusters=family_of(self.clusters).take(positions).prior,
+            sizes=self.sizes[positions],
+            keep_every=1,
+        )
 
     def components(self, numbers: Ints) -> Components:
         """The next row's distribution, averaged over these draws."""

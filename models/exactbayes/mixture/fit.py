@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Executor
 from functools import cached_property
 from os import PathLike
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,29 +15,29 @@ from .._core.data import column_labels
 from .._core.display import html_card, show_briefly
 from .._core.observations import Observations
 from .._core.types import Data, Distribution, Floats, Ints, Seed, Unknowns
-from .._numerics.empirical import Empirical
+from .._numerics.distributions import Empirical
 from .._numerics.whole_numbers import tabulated
 from ..families.contract import family_of
 from .answers.imputation import completed, drawn_cells, expected_cells, expected_new_cells
+from .answers.labels import similarity_of
 from .answers.measures import shuffled_measures
 from .answers.partition import Consensus, Partition, cluster_columns
 from .answers.points import Points
 from .answers.predictive import MixturePredictive, predictive_of
-from .answers.replicates import replicate
 from .answers.rows import ByRow, rows_of_draws
 from .answers.search import LOSSES
-from .answers.similarity import similarity_of
-from .answers.trees import tree_of
-from .diagnostics import Verdict, diagnose
+from .answers.trees import replicate, tree_of
+from .diagnostics import MixingVerdict, diagnose
 from .distributions.density import Known, MixtureDensity
 from .distributions.methods import positions_of
 from .draws import Draws, evenly
-from .hierarchical.prior import HierarchicalDPMixture
+from .driver import MarkovKernel, Sampling, extend
 from .hyperpriors import learnt_values
+from .kernels.chains import Workers
+from .kernels.choice import kernel_for, target_of
 from .posterior import MixturePosterior
-from .priors import MixturePrior
+from .prior import MixturePrior
 from .rounding import log_jacobians
-from .sampling import Sampling, extend, target_of
 from .transforms import Transform
 
 if TYPE_CHECKING:
@@ -298,12 +299,10 @@ class MixtureFit(MixturePosterior):
         Self
             A new, longer fit. This one does not change.
         """
-        target, more = target_of(self.prior, self._data, self._transform), whole("draws", draws)
-        made, sampling = extend(
-            target, self._draws, self._sampling, more, cores, progressbar, executor
-        )
-        longer = type(self)(self.prior, self._data, self._transform, made, sampling)
-        verdict_of(longer).warn_unless_converged()
+        more, workers = whole("draws", draws), Workers.of(cores, executor)
+        made = extend(self._kernel(), self._draws, self._sampling, more, workers, progressbar)
+        longer = type(self)(self.prior, self._data, self._transform, *made)
+        longer._warn_unless_converged()
         return longer
 
     def label_draws(self) -> Ints:
@@ -381,11 +380,7 @@ class MixtureFit(MixturePosterior):
             A row for each point, and a column for each cluster. The last column, ``"none"``, is the
             probability of belonging to none of them.
         """
-        points = Points.read(x, self._family, self._transform, row_data, missing, subset=True)
-        points.require_possible("it belongs to no cluster")
-        chances = self._consensus_for(loss, n_clusters).probabilities(points.data)
-        indexed = isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(chances)
-        return pd.DataFrame(chances, x.index if indexed else None, cluster_columns(chances))
+        return self._memberships(x, self._consensus_for(loss, n_clusters), missing, row_data)
 
     def impute(self, draws: int | None = None, random_seed: Seed = None) -> Any:
         """Fill in the missing values of the table that was fitted.
@@ -474,7 +469,7 @@ class MixtureFit(MixturePosterior):
         from .storage.netcdf import write_fit
 
         parts = self.prior, self._data, self._transform, self._draws, self._sampling
-        write_fit(path, parts, self._tree()["posterior"].to_dataset())
+        write_fit(path, parts, self._tree()["posterior"].to_dataset(), self._extras())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -490,12 +485,34 @@ class MixtureFit(MixturePosterior):
         MixtureFit
             With the same answers as the fit that was saved.
         """
-        from .hierarchical.fit import HierarchicalFit
         from .storage.netcdf import read_fit
 
-        parts = read_fit(path)
-        kind: Any = HierarchicalFit if isinstance(parts[0], HierarchicalDPMixture) else cls
-        return kind(*parts)
+        parts, description, arrays = read_fit(path)
+        kind = resolve_name(f"exactbayes:{parts[0]._fit_name}")
+        return (cls if issubclass(cls, kind) else kind)._with_extras(parts, description, arrays)
+
+    def _extras(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What a subclass adds to a file's description, and to its arrays."""
+        return {}, {}
+
+    @classmethod
+    def _with_extras(cls, parts: Any, description: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        return cls(*parts)
+
+    def _kernel(self) -> MarkovKernel[Any, Any, Any]:
+        return kernel_for(target_of(self.prior, self._data, self._transform))
+
+    def _warn_unless_converged(self) -> None:
+        verdict_of(self).warn_unless_converged()
+
+    def _memberships(
+        self, x: Data, consensus: Consensus, missing: str | None, row_data: dict[str, Data]
+    ) -> pd.DataFrame:
+        points = Points.read(x, self._family, self._transform, row_data, missing, subset=True)
+        points.require_possible("it belongs to no cluster")
+        chances = consensus.probabilities(points.data)
+        indexed = isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(chances)
+        return pd.DataFrame(chances, x.index if indexed else None, cluster_columns(chances))
 
     def __repr__(self) -> str:
         table = self._overview().to_string(float_format=show_briefly, max_rows=40)
@@ -508,8 +525,12 @@ class MixtureFit(MixturePosterior):
     @property
     def _heading(self) -> str:
         chains, draws = self._draws.n_clusters.shape
-        rows = f"{len(self._data):,} rows{self._transform.describe()}"
-        return f"MixtureFit of {rows}: {chains} chain{'s' * (chains > 1)} of {draws:,} draws"
+        length = f"{chains} chain{'s' * (chains > 1)} of {draws:,} draws"
+        return f"{self.prior._fit_name} of {self._rows_in_words}: {length}"
+
+    @property
+    def _rows_in_words(self) -> str:
+        return f"{len(self._data):,} rows{self._transform.describe()}"
 
     def _densities(
         self, draws: int, random_seed: Seed, row_data: dict[str, Data]
@@ -568,9 +589,9 @@ def impute_new_rows(fit: MixtureFit, x: Data, **row_data: Data) -> pd.DataFrame:
     return completed(data, transform.backward(expected_new_cells(fit._draws, points.data)))
 
 
-def verdict_of(fit: MixtureFit) -> Verdict:
+def verdict_of(fit: MixtureFit) -> MixingVerdict:
     chains, draws = fit._draws.n_clusters.shape
-    return Verdict(fit.diagnostics, chains, draws, fit._sampling.modes)
+    return MixingVerdict(fit.diagnostics, chains, draws, fit._sampling.modes)
 
 
 def require_function(f: object) -> None:

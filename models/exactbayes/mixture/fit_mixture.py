@@ -9,12 +9,18 @@ from .. import __version__
 from .._core.arguments import one_of, whole
 from .._core.observations import Observations
 from .._core.types import Data, Seed
-from ..families.contract import family_of
-from .defaults.prior import FAMILY_OF_FACT, warn_of_few_values
-from .fit import MixtureFit, verdict_of
+from ..families.contract import choosing_row_data, family_of
+from .defaults import warn_of_few_values
+from .driver import MarkovKernel, sample
+from .fit import MixtureFit
+from .hierarchical.fit import HierarchicalFit
+from .hierarchical.franchise.kernel import FranchiseKernel
+from .hierarchical.groups import Groups
 from .hierarchical.prior import HierarchicalDPMixture
-from .priors import DPMixture, MixturePrior, adapted
-from .sampling import sample, target_of
+from .kernels.chains import Workers
+from .kernels.choice import kernel_for, target_of
+from .prior import MixturePrior, adapted
+from .priors import DPMixture
 from .transforms import read_transform, warn_of_piles
 
 
@@ -115,16 +121,16 @@ def fit_mixture(
         "thin": None if thin is None else whole("thin", thin),
         "keep_labels": one_of("keep_labels", keep_labels, (False, True)),
     }
+    workers = Workers.of(cores, executor)
+    kernel: MarkovKernel[Any, Any, Any]
+    fitted: type[MixtureFit]
     if isinstance(prior, HierarchicalDPMixture):
-        from .hierarchical.fit import fit_groups
-
-        running = cores, progressbar, executor
-        return fit_groups(prior, data, groups, scales, draws, settings, *running)
-    made, sampling = sample(
-        target_of(prior, data, scales), draws, settings, cores, progressbar, executor
-    )
-    fit = MixtureFit(prior, data, scales, made, sampling)
-    verdict_of(fit).warn_unless_converged()
+        read = Groups.read(groups, data.table)
+        kernel, fitted = FranchiseKernel.of(prior, data, read, scales), HierarchicalFit
+    else:
+        kernel, fitted = kernel_for(target_of(prior, data, scales)), MixtureFit
+    fit = fitted(prior, data, scales, *sample(kernel, draws, settings, workers, progressbar))
+    fit._warn_unless_converged()
     return fit
 
 
@@ -137,7 +143,7 @@ def _read(
     row_data: dict[str, Data],
 ) -> tuple[MixturePrior, Observations]:
     if prior is None:
-        for name in row_data.keys() - FAMILY_OF_FACT.keys():
+        for name in row_data.keys() - choosing_row_data().keys():
             raise TypeError(f"fit_mixture takes no keyword {name!r}.")
         prior = kind.for_data(y, missing=missing, **scales, **row_data)
     elif not isinstance(prior, MixturePrior):

@@ -13,7 +13,7 @@ from .._core.posterior import Posterior
 from .._core.types import Distribution, Floats
 from ..families.contract import Family, family_of
 from .answers.rows import ByRow, row_table
-from .priors import MixturePrior
+from .prior import MixturePrior
 
 
 class MixturePosterior(Posterior):

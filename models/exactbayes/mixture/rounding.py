@@ -66,9 +66,7 @@ def log_jacobians(values: Floats, resolution: Any, transform: Transform) -> Floa
     """What takes each row's log density, averaged over its cell, back to the data's units."""
     logs = transform.log_slopes(transform.off_bounds(values))
     if transform and resolution is not None:
-        rounded, widths = (
-            (resolution > 0) & ~np.isnan(values),
-            cells(values, resolution, transform)[1],
-        )
+        rounded = (resolution > 0) & ~np.isnan(values)
+        widths = cells(values, resolution, transform)[1]
         logs[rounded] = np.log(widths[rounded] / np.broadcast_to(resolution, values.shape)[rounded])
     return logs.sum(axis=1)

@@ -16,7 +16,7 @@ from .._core.data import Table, column_labels
 from .._core.observations import Observations
 from .._core.types import Floats
 from .._core.warnings import DataWarning, warn
-from ..density.bounds import Bounds, read_bounds, require_within
+from ..density.bounds import ColumnBounds, read_bounds, require_within
 
 #: Values on a bound are a point mass if they are so many times those one step from it, plus one.
 _PILE = 5
@@ -131,7 +131,7 @@ def read_transform(
         )
     _require_positive(table, logged)
     lower, upper = np.where(bounded, [limits.lower, limits.upper], [[-np.inf], [np.inf]])
-    require_within(Bounds(lower, upper), table.values, table)
+    require_within(ColumnBounds(lower, upper), table.values, table)
 
     steps = np.full(table.width, 0 if resolution is None else resolution, dtype=float)
     insets = np.zeros((2, table.width))

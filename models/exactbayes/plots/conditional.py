@@ -159,10 +159,8 @@ def _draw_data(ax: Axes, layer: _ConditionalLayer, data: Floats, one_of_several:
     layer.data = data = data[~np.isnan(data).any(axis=1)]
     if not len(data) or any(np.array_equal(data, other.data) for other in layer.earlier):
         return
-    shown, many = (
-        data[style.is_near(data[:, 0]) & style.is_near(data[:, 1])],
-        len(data) > style.MANY,
-    )
+    shown = data[style.is_near(data[:, 0]) & style.is_near(data[:, 1])]
+    many = len(data) > style.MANY
     if layer.apart:  # spread out, or they would hide each other
         shown[:, 0] += np.random.default_rng(0).uniform(-0.2, 0.2, len(shown))
     is_own = one_of_several or layer.earlier

@@ -16,7 +16,7 @@ from ..density.estimate import Estimate
 from ..density.kernel import KernelDensity
 from ..density.neighbours import KNNDensity
 from ..mixture.fit import MixtureFit
-from ..mixture.hierarchical.groups import listed
+from ..mixture.hierarchical.groups import labels_in
 from . import style
 from .choosing import Group
 from .layer import Layer, only_in_view
@@ -81,7 +81,7 @@ def plot_density(
     wanted = "a MixtureFit, a posterior such as prior.update(y), a KernelDensity or a KNNDensity"
     style.require("estimate", estimate, Posterior | Estimate, wanted)
     prob = None if prob is None else probability("prob", prob)
-    groups = [Group.of(estimate, each) for each in listed(group)]
+    groups = [Group.of(estimate, each) for each in labels_in(group)]
     subjects = [Subject.of(estimate, y, columns, row_data, each) for each in groups]
     is_curve = len(subjects[0].names) == 1
     if not is_curve and x is not None:

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import special, stats
 
 from .._core.types import Distribution, Floats
+from .._numerics.chunks import chunks
 from .._numerics.shares import draw_shares, share, sum_of_later
 
 #: Draws of a CDF that come this close to 0 or 1 are not told apart from it.
 _RESOLUTION = 1e-12
-_VALUES_AT_ONCE = 1_000_000
 _FEWEST_DRAWS_OUTSIDE = 10
 #: With both parameters above this a Beta is Normal to 1e-5 of its sd, and SciPy's loses its digits.
 _NEARLY_NORMAL = 1e11
@@ -26,10 +26,7 @@ def simultaneous_band(masses: Floats, prob: float, draws: int, rng: np.random.Ge
         raise ValueError(
             f"A simultaneous band with prob={prob:g} needs draws of at least {needed}."
         )
-    batch = max(1, _VALUES_AT_ONCE // len(masses))
-    tails = [
-        _smallest_tails(masses, min(batch, draws - done), rng) for done in range(0, draws, batch)
-    ]
+    tails = [_smallest_tails(masses, at.stop - at.start, rng) for at in chunks(draws, len(masses))]
     tail = np.quantile(np.concatenate(tails), 1 - prob, method="weibull")
     lower, upper = _between_tails(masses, min(tail, (1 - prob) / 2))
     below, above = _either_side(masses)

@@ -11,15 +11,15 @@ from .._core.display import html_card
 from .._core.docstrings import scipy_docstrings
 from .._core.types import Data, Distribution, Floats, Seed
 from .._core.value import Value, show
-from .._numerics.distributions import as_frozen, is_discrete
-from .measure import Measure, WithAtoms, count_atoms, merge_ties, read_levels, read_line
+from .._numerics.distributions import Discrete, as_frozen, is_discrete
+from .measure import Measure, count_atoms, merge_ties, read_levels, read_line
 
 _NO_ATOMS = np.empty(0)
 
 
 @scipy_docstrings
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SpikeAndSlab(Value, WithAtoms):
+class SpikeAndSlab(Value, Discrete):
     """The distribution of a Dirichlet process's next value, as its ``predictive()`` gives it.
 
     It is slab_weight × slab + Σ weights[k] δ(atoms[k]): point masses (spikes) at the data, and the

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 1e-300
 _BLOCK = 32
 
 
-class _Counts(NamedTuple):
+class _ClusterCounts(NamedTuple):
     """The probabilities of ``first``, ``first + 1``, ..."""
 
     first: int
@@ -59,7 +59,7 @@ def _refuse_above(limit: int, n: int) -> None:
         )
 
 
-def _add_independent_openings(start: int, stop: int, concentration: float) -> _Counts:
+def _add_independent_openings(start: int, stop: int, concentration: float) -> _ClusterCounts:
     """With no discount, customer i opens a table with chance α / (α + i), whatever the rest did."""
     if stop - start > _BLOCK**3:
         middle = (start + stop) // 2
@@ -76,10 +76,10 @@ def _add_independent_openings(start: int, stop: int, concentration: float) -> _C
         opened = runs[:-1] * open_
         runs *= join
         runs[1:] += opened
-    return _sum([_Counts(0, run) for run in runs.T])
+    return _sum([_ClusterCounts(0, run) for run in runs.T])
 
 
-def _sum(terms: list[_Counts]) -> _Counts:
+def _sum(terms: list[_ClusterCounts]) -> _ClusterCounts:
     """The law of a sum of independent counts."""
     if len(terms) == 1:
         return _trimmed(*terms[0])
@@ -87,9 +87,9 @@ def _sum(terms: list[_Counts]) -> _Counts:
     return _trimmed(left.first + right.first, np.convolve(left.probabilities, right.probabilities))
 
 
-def _seat_in_turn(n: int, concentration: float, discount: float) -> _Counts:
+def _seat_in_turn(n: int, concentration: float, discount: float) -> _ClusterCounts:
     """With a discount, the chance of a new table depends on how many there are."""
-    counts = _Counts(1, np.ones(1))
+    counts = _ClusterCounts(1, np.ones(1))
     for start in range(1, n, _BLOCK):
         steps = min(_BLOCK, n - start)
         table = np.append(counts.probabilities, np.zeros(steps))
@@ -106,6 +106,6 @@ def _seat_in_turn(n: int, concentration: float, discount: float) -> _Counts:
     return counts
 
 
-def _trimmed(first: int, probabilities: Floats) -> _Counts:
+def _trimmed(first: int, probabilities: Floats) -> _ClusterCounts:
     kept = np.flatnonzero(probabilities > _NEGLIGIBLE)
-    return _Counts(first + int(kept[0]), probabilities[kept[0] : kept[-1] + 1])
+    return _ClusterCounts(first + int(kept[0]), probabilities[kept[0] : kept[-1] + 1])

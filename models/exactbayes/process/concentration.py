@@ -13,8 +13,8 @@ import numpy as np
 from scipy import special
 
 from .._core.types import Distribution, Floats, Ints, Unknowns
-from .._numerics.special import gamma_logpdf, log_rising
-from .._numerics.tabulated import Continuous
+from .._numerics.distributions import Continuous
+from .._numerics.special import gamma_logpdf, log_or_minus_inf, log_rising
 from ..families.gamma import SMALLEST_DRAW, Gamma, draw_gamma
 from .partitions import KnownConcentration, PartitionLaw
 
@@ -119,14 +119,15 @@ class _Concentration(Continuous):
         t = np.log(np.clip(x, 1e-300, np.exp(_LARGEST_LOG)))
         return np.where(x <= 0, -np.inf, self._log_density(t) - t)[()]
 
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
-
     def cdf(self, x: Any) -> Any:
-        return np.exp(np.interp(_log(x), self._t, self._log_below, -np.inf, 0)).clip(max=1)
+        return np.exp(np.interp(log_or_minus_inf(x), self._t, self._log_below, -np.inf, 0)).clip(
+            max=1
+        )
 
     def sf(self, x: Any) -> Any:
-        return np.exp(np.interp(_log(x), self._t, self._log_above, 0, -np.inf)).clip(max=1)
+        return np.exp(np.interp(log_or_minus_inf(x), self._t, self._log_above, 0, -np.inf)).clip(
+            max=1
+        )
 
     def ppf(self, q: Any) -> Any:
         return self._between(np.asarray(q), 1 - np.asarray(q))
@@ -135,8 +136,8 @@ class _Concentration(Continuous):
         return self._between(1 - np.asarray(q), np.asarray(q))
 
     def _between(self, below: Floats, above: Floats) -> Any:
-        from_left = np.interp(_log(below), self._log_below, self._t, -np.inf)
-        from_right = np.interp(-_log(above), -self._log_above, self._t, right=np.inf)
+        from_left = np.interp(log_or_minus_inf(below), self._log_below, self._t, -np.inf)
+        from_right = np.interp(-log_or_minus_inf(above), -self._log_above, self._t, right=np.inf)
         t = np.where(below < above, from_left, from_right)
         return np.where((below < 0) | (above < 0), np.nan, np.exp(t))[()]
 
@@ -148,8 +149,3 @@ class _Concentration(Continuous):
 
     def __repr__(self) -> str:
         return f"concentration(mean={self.mean():.6g}, sd={self.std():.6g})"
-
-
-def _log(x: Any) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(np.maximum(x, 0))

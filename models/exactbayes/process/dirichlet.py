@@ -1,4 +1,4 @@
-"""The Dirichlet process: a prior on distributions."""
+"""The Dirichlet process: a prior on distributions (Ferguson 1973)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The Chinese restaurant franchise: the prior on partitions of rows that come in groups.
+"""The Chinese restaurant franchise (Teh et al. 2006): the prior on partitions of grouped rows.
 
 Each group's rows sit at tables, by a Dirichlet process with the concentration α. The tables of all
 the groups then form clusters, by one with the concentration γ.

@@ -1,6 +1,5 @@
 """Discrete distributions on the line: what a Dirichlet process draws, and how it breaks a stick."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,43 +11,15 @@ from .._core.data import read_points
 from .._core.docstrings import scipy_docstrings
 from .._core.types import Data, Floats, Seed
 from .._core.value import Value
+from .._numerics.distributions import Discrete
 from .._numerics.shares import sum_of_later
 
 MOST_STICKS = 20_000_000
 
 
 @scipy_docstrings
-class WithAtoms(ABC):
-    """What follows from a distribution's point masses, its quantiles and its variance."""
-
-    @abstractmethod
-    def pmf(self, x: Data) -> Any: ...
-
-    @abstractmethod
-    def ppf(self, q: Data) -> Any: ...
-
-    @abstractmethod
-    def var(self) -> float: ...
-
-    def logpmf(self, x: Data) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.log(self.pmf(x))
-
-    def std(self) -> float:
-        return float(np.sqrt(self.var()))
-
-    def median(self) -> float:
-        return float(self.ppf(0.5))
-
-    def interval(self, confidence: Data) -> tuple[Any, Any]:
-        """The equal-tailed interval that holds at least this probability."""
-        mass = read_levels(confidence, "confidence")
-        return self.ppf((1 - mass) / 2), self.ppf((1 + mass) / 2)
-
-
-@scipy_docstrings
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Measure(Value, WithAtoms):
+class Measure(Value, Discrete):
     """A discrete distribution, G = Σ weights[k] δ(atoms[k]): one draw of a Dirichlet process.
 
     ``DirichletProcess.sample_measure`` makes it. Its methods have SciPy's names.
@@ -139,7 +110,7 @@ class Measure(Value, WithAtoms):
 def break_stick(
     length: float, concentration: float, tolerance: float, rng: np.random.Generator
 ) -> Floats:
-    """Break off Beta(1, concentration) shares until less than ``tolerance`` would be left.
+    """Break off Beta(1, concentration) shares (Sethuraman 1994) until ``tolerance`` is left.
 
     The last piece takes that remainder too. On the scale of −log(what is left) the breaks are a
     Poisson process, so their number is drawn first and nothing is drawn in vain.
@@ -175,10 +146,10 @@ def read_line(x: Data, name: str = "x") -> Floats:
     return points.reshape(shape)
 
 
-def read_levels(q: Data, name: str = "q") -> Floats:
-    levels = read_line(q, name)
+def read_levels(q: Data) -> Floats:
+    levels = read_line(q, "q")
     if ((levels < 0) | (levels > 1)).any():
-        raise ValueError(f"{name} must lie between 0 and 1, got {levels}.")
+        raise ValueError(f"q must lie between 0 and 1, got {levels}.")
     return levels
 
 

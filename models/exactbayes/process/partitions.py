@@ -80,7 +80,7 @@ class PartitionLaw(Value, ABC):
         return log_v + self._log_stirling(n, int(k.max()))[k - 1]
 
     def _log_stirling(self, n: int, most: int) -> Floats:
-        from .stirling import stirling_ratios  # loads Numba
+        from .stirling import stirling_ratios
 
         ratios = stirling_ratios(n, most, float(self.discount))
         return self.log_cohesion(n) - np.cumsum([0, *np.log(ratios[1:])])

@@ -1,4 +1,4 @@
-"""The Chinese restaurant: the law of ties among draws from a Dirichlet or Pitman-Yor process."""
+"""The Chinese restaurant: the law of ties in a Dirichlet or Pitman-Yor process (Pitman 1995)."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.arguments import whole
 from .._core.types import Data, Floats, Ints
-from ..mixture.priors import MixturePrior
+from ..mixture.prior import MixturePrior
 from .estimator import MixtureEstimator
 
 

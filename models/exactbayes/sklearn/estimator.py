@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._core.types import Data
 from ..mixture.fit import MixtureFit
 from ..mixture.fit_mixture import fit_mixture
-from ..mixture.priors import MixturePrior
+from ..mixture.prior import MixturePrior
 
 
 class MixtureEstimator(BaseEstimator):  # type: ignore[misc]

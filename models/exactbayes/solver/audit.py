@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from .._core.refusals import listed, refusal
+from ..graph.node import Array, Node, Program, Values, split
+from ..graph.reading.model import ModelGraph
+from ..graph.reading.reference import PlainEvaluator, Result, distance
 from .answers.sampling import draws_at_nodes
-from .errors import listed, refusal
-from .graph.model import ModelGraph
-from .graph.node import Array, Node, Program, Values, split
-from .graph.reference import Reference, Result, distance
-from .integration.strategy import Integrated
+from .integration import Integrated
 
 #: Draws at which the graphs are compared, and draws in all. Both are arbitrary.
 _COMPARED, _DRAWS = 2, 16
@@ -30,7 +30,7 @@ _LOWEST = -1e100
 
 
 @dataclass(frozen=True)
-class _Pair:
+class _Counterparts:
     """One quantity in both graphs."""
 
     description: str
@@ -50,7 +50,7 @@ def audit(solved: Integrated, rng: np.random.Generator) -> None:
     ]
     _require_assertions(solved, draws)
     _require_possible(solved, draws)
-    comparison = Comparison(graph)
+    comparison = GraphComparison(graph)
     for draw in draws[:_COMPARED]:
         comparison.require_same(draw, is_draw=True)
     far = list(_far_points(draws, rng))
@@ -102,28 +102,33 @@ def _far_points(draws: list[Values], rng: np.random.Generator) -> Iterator[Value
         yield {u: x if u.is_float else draws[0][u] for u, x in steps[1].items()}
 
 
-class Comparison:
+class GraphComparison:
     """Each prior, likelihood, Potential, Jacobian, variable and Deterministic, in both graphs."""
 
     def __init__(self, graph: ModelGraph) -> None:
         source, variables = graph.source, {v.name: v for v in graph.variables}
         values = {name: v.value for name, v in variables.items()} | graph.deterministics
         self._pairs = [
-            _Pair(f"the value of {name}", values[name], theirs, is_log_density=False)
+            _Counterparts(f"the value of {name}", values[name], theirs, is_log_density=False)
             for name, theirs in source.values.items()
             if values[name].size and graph.chance not in values[name].unknowns
         ]
         self._pairs += [
-            _Pair(f"the log density of {name}", graph.factors[name], theirs, is_log_density=True)
+            _Counterparts(
+                f"the log density of {name}", graph.factors[name], theirs, is_log_density=True
+            )
             for name, theirs in source.factors.items()
         ]
         self._pairs += [
-            _Pair(f"the Jacobian of {name}", variables[name].log_jacobian, x, is_log_density=True)
+            _Counterparts(
+                f"the Jacobian of {name}", variables[name].log_jacobian, x, is_log_density=True
+            )
             for name, x in source.log_jacobians.items()
             if name in variables
         ]
         self._inputs, self._program = source.unknowns, Program(pair.ours for pair in self._pairs)
-        self._plain, self._careful = Reference(source), Reference(source, with_errors=True)
+        self._plain = PlainEvaluator(source)
+        self._careful = PlainEvaluator(source, with_errors=True)
 
     def require_same(self, point: Values, *, is_draw: bool = False) -> None:
         """Away from the draws, a quantity on which PyTensor raises an error is passed over."""
@@ -156,7 +161,7 @@ def _is_zero(log_density: Any) -> bool:
         return not np.sum(log_density, dtype=float) > _LOWEST
 
 
-def _gap(pair: _Pair, ours: Array, result: Result) -> str:
+def _gap(pair: _Counterparts, ours: Array, result: Result) -> str:
     """In words, a difference that rounding does not explain. If there is none, it is empty."""
     theirs = result.value.toarray() if hasattr(result.value, "toarray") else result.value
     theirs, error = np.asarray(theirs, float), 0.0 if result.error is None else result.error

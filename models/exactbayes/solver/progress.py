@@ -8,7 +8,8 @@ import numpy as np
 
 from .._core.progress import progress_bar
 
-_PATIENCE = 1.5
+#: Seconds before it appears, and the steps of the bar.
+_PATIENCE, _STEPS = 1.5, 1000
 #: The operations at which the bar is half full. How many a solve needs is not known beforehand.
 _HALF_WAY = 4e9
 
@@ -36,6 +37,6 @@ class Progress:
             return
         self._done += operations
         if self._update is None and time.monotonic() > self._started + _PATIENCE:
-            self._update = self._contexts[0].enter_context(progress_bar("Solving", 1000))
+            self._update = self._contexts[0].enter_context(progress_bar("Solving", _STEPS))
         if self._update is not None:
-            self._update(int(1000 * self._done / (self._done + _HALF_WAY)))
+            self._update(int(_STEPS * self._done / (self._done + _HALF_WAY)))

@@ -1,24 +1,33 @@
-"""What ``solve`` returns."""
+"""What ``solve`` returns, and how it is pickled.
 
+A pickle holds the model and the seed, and loading it solves the model again. So it names nothing of
+ours but the public ``solve``, and stays good however the solver's own classes change.
+"""
+
+import pickle
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
-from .._core.arguments import probability, whole
-from .._core.display import html_card, show_to_error
-from .._core.posterior import as_tree
-from .._core.types import Distribution, Seed
+from .._core.arguments import probability
+from .._core.display import html_card
+from .._core.posterior import ExactPosterior, as_tree, shown
+from .._core.refusals import listed
+from .._core.types import Distribution
+from ..graph.node import Array
+from ..graph.reading.model import Variable
 from .answers.marginals import marginal
 from .answers.sampling import independent_draws
-from .answers.storage import Snapshot
 from .answers.summaries import LEAST_ERROR, Summaries
-from .errors import listed
-from .graph.model import Variable
-from .graph.node import Array
-from .integration.strategy import WORST_ERROR, Integrated
+from .integration import Integrated
+from .integrators.integral import WORST_ERROR
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -34,7 +43,45 @@ _COLUMNS = ["mean", "sd", "lower", "upper"]
 _ACCURATE = np.array([WORST_ERROR, 5 * WORST_ERROR])
 
 
-class Solution:
+class _Snapshot:
+    """A model as it is now, whatever is later added to it or done to its data."""
+
+    def __init__(self, model: Any) -> None:
+        self._live, self._pickled, self._fault = model, b"", ""
+        try:
+            self._pickled = cloudpickle.dumps(model)
+        except Exception as error:  # A user's own operation may raise anything.
+            self._fault = str(error)
+
+    @cached_property
+    def model(self) -> Any:
+        """A copy, or the model itself if it cannot be copied."""
+        return pickle.loads(self._pickled) if self._pickled else self._live
+
+    def solved_again(self, seed: int) -> tuple[Any, ...]:
+        """What ``__reduce__`` returns."""
+        if not self._pickled:
+            raise pickle.PicklingError(f"The solution's model cannot be pickled: {self._fault}")
+        solve = _Call(resolve_name, "exactbayes:solve")
+        model = _Call(pickle.loads, self._pickled)
+        return partial(solve, random_seed=seed, progressbar=False), (model,)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Stands for ``function(argument)``, and is that once it has been pickled and loaded."""
+
+    function: Any
+    argument: Any
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(self.argument)(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, (self.argument,)
+
+
+class Solution(ExactPosterior):
     """The posterior of a PyMC model, as ``solve`` returns it.
 
     It covers the free variables and the Deterministics, by the model's own names and coords, given
@@ -71,7 +118,7 @@ class Solution:
 
     def __init__(self, model: Any, solved: Integrated, progress: Progress, seed: int) -> None:
         graph = solved.density.graph
-        self._snapshot, self._seed = Snapshot(model), seed
+        self._snapshot, self._seed = _Snapshot(model), seed
         self._solved, self._progress = solved, progress
         #: By name and ``prob``, the rows of the summary, with the two errors as last columns.
         self._rows: dict[tuple[str, float], Array] = {}
@@ -155,34 +202,29 @@ class Solution:
         is_poor = (_largest([rows]) > _ACCURATE).any()
         return table.assign(error=rows[:, 4:].max(axis=1)) if is_poor else table
 
-    def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
-        """Independent draws from the joint posterior.
-
-        Parameters
-        ----------
-        draws : int
-            The number of draws in each chain.
-        chains : int
-            The number of chains.
-        random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
-
-        Returns
-        -------
-        xarray.DataTree
-            With the group ``posterior``, as ArviZ and PyMC read it.
-        """
-        shape = whole("chains", chains), whole("draws", draws)
+    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
         axes = {"chain", "draw"}.union(*self._dims.values())
         if clashes := [name for name in self._nodes if name in axes]:
             raise ValueError(
                 f"The draws cannot hold a variable named {listed(map(repr, clashes))}, since one "
                 "of their dimensions has that name. Rename the variable in the model."
             )
-        rng = np.random.default_rng(random_seed)
         values = joint_draws(self, list(self._nodes), shape[0] * shape[1], rng)
         posterior = {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}
         return as_tree({"posterior": posterior}, self._dims, self._coords)
+
+    def predictive(self) -> NoReturn:
+        """Refused, since only the model can say what its next observation is.
+
+        Returns
+        -------
+        NoReturn
+            Use ``pm.sample_posterior_predictive(solution.draw(), model)``.
+        """
+        raise ValueError(
+            "A model of your own has no one next observation. Use "
+            "pm.sample_posterior_predictive(solution.draw(), model)."
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._snapshot.solved_again(self._seed)
@@ -221,16 +263,13 @@ class Solution:
         free = [variable.name for variable in self._solved.density.graph.variables]
         names = [name for name, n in self._nodes.items() if name in free or n.size <= _ROWS_SHOWN]
         summary = self._summary(names, _USUAL_PROB)
-        # Enough digits to tell the ends apart, however far from zero they lie.
-        steps = np.fmin(summary["sd"], (summary["upper"] - summary["lower"]).replace(0, np.nan))
-        rows = [
-            [show_to_error(x, step / 100) for x in row[:4]] + [rounded_up(x) for x in row[4:]]
-            for row, step in zip(summary.to_numpy(), steps, strict=True)
-        ]
+        cells = shown(summary[_COLUMNS])
+        if "error" in summary:
+            cells["error"] = list(map(rounded_up, summary["error"]))
         notes = [self.method, f"{self._accuracy(names)} lower and upper bound a 95% interval."]
         if left_out := [name for name in self._nodes if name not in names]:
             notes.append(f"summary() also lists {listed(left_out)}.")
-        return html_card("Solution", pd.DataFrame(rows, summary.index, summary.columns), *notes)
+        return html_card("Solution", cells, *notes)
 
 
 def model_of(solution: Solution) -> Any:

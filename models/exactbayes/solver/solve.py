@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from .._core.refusals import ImproperError, NotSolvableError
 from .._core.types import Seed
+from ..graph.reading.model import ModelGraph
 from .answers.sampling import probe
 from .audit import audit
-from .blocks.collapsed import Collapsed
-from .errors import ImproperError, NotSolvableError
-from .graph.model import ModelGraph
-from .integration.importance import MOST_DIMENSIONS
-from .integration.strategy import Integrated, integrate
+from .collapsed import Collapsed
+from .integration import Integrated, integrate
+from .plan import BlockPlan, make_plan
+from .policy import MOST_DIMENSIONS
 from .progress import Progress
 from .solution import Solution
-from .structure.plan import Plan, make_plan
 
 
 def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = True) -> Solution:
@@ -81,7 +81,7 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
 
 
 def _follow(
-    plan: Plan, graph: ModelGraph, progress: Progress, rng: np.random.Generator
+    plan: BlockPlan, graph: ModelGraph, progress: Progress, rng: np.random.Generator
 ) -> Integrated:
     solved = integrate(Collapsed(graph, plan, progress.report), rng)
     probe(solved, rng)

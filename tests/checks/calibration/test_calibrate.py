@@ -20,8 +20,8 @@ MEAN = eb.NormalMean(mean=1, sd=2, noise_sd=3)
 BOTH = eb.NormalGamma(mean=1, kappa=0.5, shape=3, rate=2)
 
 
-def exact(y, prior, random_seed, **facts):
-    return prior.update(y, **facts).draw(50, 2, random_seed)
+def exact(y, prior, random_seed, **row_data):
+    return prior.update(y, **row_data).draw(50, 2, random_seed)
 
 
 def distorted(distort):

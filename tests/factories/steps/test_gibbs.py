@@ -38,8 +38,8 @@ def sample(model, draws=700, step=None, **options):
 @pytest.mark.parametrize("family", by_family(FAMILIES, quick={"NormalGamma"}))
 def test_pm_sample_finds_the_exact_posterior(family):
     law = ["DP", "DP with Gamma"][list(FAMILIES).index(family) % 2]
-    prior, y, facts = case(family, law)
-    model, exact = eb.dp_mixture_model(y, prior, **facts), prior.update(y, **facts)
+    prior, y, row_data = case(family, law)
+    model, exact = eb.dp_mixture_model(y, prior, **row_data), prior.update(y, **row_data)
     eb.check(sample(model), exact, false_alarm=1e-3).assert_passed()
 
 

@@ -18,8 +18,9 @@ from mixture_tiers import by_family
 
 @cache
 def fitted(family, law="DP"):
-    prior, y, facts = case(family, law)
-    return eb.fit_mixture(y, prior, draws=2000, random_seed=1, **facts), prior.update(y, **facts)
+    prior, y, row_data = case(family, law)
+    fit = eb.fit_mixture(y, prior, draws=2000, random_seed=1, **row_data)
+    return fit, prior.update(y, **row_data)
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +78,10 @@ def test_density_cdf_and_draws_agree(family):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("family", "facts"), [("GammaPoisson", {"exposure": 0.5}), ("BetaBinomial", {"trials": 8})]
+    ("family", "row_data"), [("GammaPoisson", {"exposure": 0.5}), ("BetaBinomial", {"trials": 8})]
 )
-def test_counts_have_a_whole_pmf(family, facts):
-    predictive, counts = fitted(family)[0].predictive(**facts), np.arange(80)
+def test_counts_have_a_whole_pmf(family, row_data):
+    predictive, counts = fitted(family)[0].predictive(**row_data), np.arange(80)
     assert predictive.pmf(counts).sum() == pytest.approx(1, abs=1e-9)
     assert_allclose(predictive.cdf(counts + 0.5), predictive.pmf(counts).cumsum(), atol=1e-9)
     assert predictive.pmf([-1, 1.5, np.inf]).tolist() == [0, 0, 0]

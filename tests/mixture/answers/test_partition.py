@@ -25,8 +25,8 @@ def expected_loss(labels, drawn, loss):
 @pytest.mark.parametrize("loss", ["vi", "binder"])
 @pytest.mark.parametrize("family", by_family(["NormalMean", "NormalGamma", "BetaBinomial"]))
 def test_no_partition_has_a_smaller_expected_loss(family, loss):
-    prior, y, facts = case(family)
-    fit = eb.fit_mixture(y, prior, draws=300, random_seed=1, **facts)
+    prior, y, row_data = case(family)
+    fit = eb.fit_mixture(y, prior, draws=300, random_seed=1, **row_data)
     drawn = fit.label_draws().reshape(-1, 6)
     least = min(expected_loss(labels, drawn, loss) for labels in seatings(6))
     found = fit.partition(loss).labels.to_numpy()

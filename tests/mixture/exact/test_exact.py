@@ -39,9 +39,9 @@ def test_neals_points_give_the_published_posterior():
 @pytest.mark.parametrize("law", LAWS)
 @pytest.mark.parametrize("family", by_family(FAMILIES))
 def test_sum_over_subsets_is_the_sum_over_partitions(family, law):
-    prior, y, facts = case(family, law, slice(5))
-    every, chances, log_evidence = enumerated(prior.base, law, y, facts)
-    exact = prior.update(y, **facts)
+    prior, y, row_data = case(family, law, slice(5))
+    every, chances, log_evidence = enumerated(prior.base, law, y, row_data)
+    exact = prior.update(y, **row_data)
 
     assert exact.log_evidence == pytest.approx(log_evidence, abs=1e-7)
     counts = np.bincount(every.max(axis=1), chances)

@@ -17,9 +17,9 @@ both_levels = pytest.mark.parametrize("levels", [KNOWN, UNKNOWN], ids=["known", 
 
 @pytest.mark.parametrize("family", by_family(BASES))
 def test_every_base_has_the_enumerated_posterior(family):
-    base, y, facts = BASES[family]
-    every, chances, log_evidence, _ = enumerated(base, y, facts, GROUPS, KNOWN)
-    exact = grouped_prior(base=base).update(y, groups=GROUPS, **facts)
+    base, y, row_data = BASES[family]
+    every, chances, log_evidence, _ = enumerated(base, y, row_data, GROUPS, KNOWN)
+    exact = grouped_prior(base=base).update(y, groups=GROUPS, **row_data)
     count, *pairs = chances @ summaries(every)
 
     assert exact.log_evidence == pytest.approx(log_evidence, abs=1e-10)

@@ -165,7 +165,7 @@ def test_a_short_run_is_not_said_to_agree():
 
 def test_calibration_passes_it_and_fails_a_fit_to_other_groups(monkeypatch):
     # Each fit's own diagnostics would take most of the time.
-    monkeypatch.setattr("exactbayes.mixture.hierarchical.fit._warn_unless_converged", id)
+    monkeypatch.setattr(eb.HierarchicalFit, "_warn_unless_converged", lambda fit: None)
     groups = np.repeat([0, 1, 2], [8, 6, 1])
     prior = grouped_prior(concentration=eb.Gamma(shape=2, rate=4))
 

@@ -9,15 +9,14 @@ import pytest
 
 import exactbayes as eb
 from exactbayes.families.contract import family_of
+from exactbayes.mixture.hierarchical.franchise.kernel import FranchiseKernel, GroupedState, advance
+from exactbayes.mixture.hierarchical.franchise.seating import GroupLayout
+from exactbayes.mixture.hierarchical.franchise.sweep import FranchisePlan
 from exactbayes.mixture.hierarchical.groups import Groups
 from exactbayes.mixture.hierarchical.prior import franchise_of
-from exactbayes.mixture.hierarchical.sampler.chain import GroupedState
-from exactbayes.mixture.hierarchical.sampler.franchise import Layout
-from exactbayes.mixture.hierarchical.sampler.loop import Moves
-from exactbayes.mixture.hierarchical.sampling import grouped_target
 from exactbayes.mixture.hyperpriors import draw_base, learnt_values, scale_floor
-from exactbayes.mixture.sampler.chain import ChainState
-from exactbayes.mixture.sampler.latent import Latent
+from exactbayes.mixture.kernels.chain import ChainState
+from exactbayes.mixture.kernels.latent import Latent
 from grouped_cases import GROUPS, KNOWN, UNKNOWN, enumerated, grouped_prior
 from mixture_cases import FAMILIES, Z_LIMIT, largest_z, summaries
 
@@ -26,16 +25,16 @@ pytestmark = pytest.mark.slow
 NORMAL, Y, _ = FAMILIES["NormalGamma"]
 #: Moves of whole tables cannot reach every partition alone.
 MOVES = {
-    "rows": Moves(1, 0, tables=False),
-    "split-merge": Moves(1, 3, rows=False, tables=False),
-    "tables": Moves(2, 1, rows=False),
-    "all": Moves(1, 2),
+    "rows": FranchisePlan(1, 0, tables=False),
+    "split-merge": FranchisePlan(1, 3, rows=False, tables=False),
+    "tables": FranchisePlan(2, 1, rows=False),
+    "all": FranchisePlan(1, 2),
 }
 
 
 def start_of(prior, y=Y, groups=GROUPS, **row_data):
     data = family_of(prior.base).read(y, **row_data)
-    target = grouped_target(prior, data, Groups.read(groups, len(y)))
+    target = FranchiseKernel.of(prior, data, Groups.read(groups, len(y))).target
     pooled = ChainState.start(target, np.zeros(len(y), dtype=int), np.random.default_rng(2))
     return target, GroupedState.like(pooled, target, (1, 1))
 
@@ -43,7 +42,7 @@ def start_of(prior, y=Y, groups=GROUPS, **row_data):
 def z_against_enumeration(levels, moves, plant=lambda target: target, y=Y, groups=GROUPS):
     every, chances, _, means = enumerated(NORMAL, y, {}, groups, levels)
     target, state = start_of(grouped_prior(levels=levels), y, groups)
-    run = state.advance(target, moves, 100)[0].advance(plant(target), moves, 80_000, 1)[1]
+    run = advance(advance(state, target, moves, 100)[0], plant(target), moves, 80000, 1)[1]
     values = np.column_stack([summaries(run.labels), run.concentrations])
     return largest_z(values[None], [*chances @ summaries(every), *means])
 
@@ -58,7 +57,7 @@ def test_each_move_keeps_the_posterior(levels, moves):
 @pytest.mark.parametrize(
     "error",
     [
-        {"layout": Layout.of(np.array([0, 1, 0, 2, 1, 1]))},
+        {"layout": GroupLayout.of(np.array([0, 1, 0, 2, 1, 1]))},
         {"concentrations": (UNKNOWN["concentration"], eb.Gamma(shape=3, rate=2.2))},
     ],
     ids=["a row in another group", "a rate 10% off"],
@@ -74,7 +73,7 @@ def test_ten_rows_fill_more_than_one_batch():
     exact, (target, state) = prior.update(y, groups=groups), start_of(prior, y, groups)
     wanted = [exact.n_clusters().mean(), *exact.similarity()[np.triu_indices(10, 1)]]
     for moves in MOVES.values():
-        labels = state.advance(target, moves, 40_100, 1)[1].labels[100:]
+        labels = advance(state, target, moves, 40100, 1)[1].labels[100:]
         assert largest_z(summaries(labels)[None], wanted) < Z_LIMIT
 
 
@@ -82,7 +81,7 @@ def test_a_vague_prior_on_the_concentration_keeps_its_long_tail():
     """Nine tenths of this prior lie below 1e-40, and much of it below the smallest double."""
     prior = grouped_prior(concentration=eb.Gamma(shape=1e-3, rate=1e-3))
     exact, (target, state) = prior.update(Y, groups=GROUPS), start_of(prior)
-    run, limits = state.advance(target, MOVES["all"], 400_000)[1], np.array([1e-90, 1e-20, 1])
+    run, limits = advance(state, target, MOVES["all"], 400000)[1], np.array([1e-90, 1e-20, 1])
     below = run.concentrations[None, :, :1] < limits
     assert largest_z(below, exact.marginals()["concentration"].cdf(limits)) < Z_LIMIT
 
@@ -107,7 +106,7 @@ def test_gaps_among_correlated_columns_are_summed_out():
 
     every, chances, log_evidence, _ = enumerated(WithGap, table, {}, GROUPS, KNOWN)
     target, state = start_of(prior, table, missing="impute")
-    run = state.advance(target, MOVES["all"], 40_100, 1)[1]
+    run = advance(state, target, MOVES["all"], 40100, 1)[1]
     assert len(target.latent.gaps) == 6
     assert largest_z(summaries(run.labels[100:])[None], chances @ summaries(every)) < Z_LIMIT
 
@@ -119,9 +118,9 @@ def test_gaps_among_correlated_columns_are_summed_out():
 def test_two_advances_are_one_longer_one():
     prior = grouped_prior(levels=UNKNOWN, learn_base=True, resolution=0.1)
     target, state = start_of(prior)
-    middle, first = state.advance(target, MOVES["all"], 7, 3)
-    second = pickle.loads(pickle.dumps(middle)).advance(target, MOVES["all"], 13, 3)[1]
-    whole = state.advance(target, MOVES["all"], 20, 3)[1]
+    middle, first = advance(state, target, MOVES["all"], 7, 3)
+    second = advance(pickle.loads(pickle.dumps(middle)), target, MOVES["all"], 13, 3)[1]
+    whole = advance(state, target, MOVES["all"], 20, 3)[1]
     for name, values in vars(first.joined([first, second])).items():
         np.testing.assert_array_equal(values, getattr(whole, name))
 
@@ -155,7 +154,7 @@ def geweke(plant=lambda latent: latent, rounds=2400):
     for _ in range(rounds):
         rows = true_rows(base, state.labels)
         latent.lower[:] = (np.rint(rows / step) - 0.5) * step
-        state, run = replace(state, rows=rows).advance(target, Moves(6, 2), 1)
+        state, run = advance(replace(state, rows=rows), target, FranchisePlan(6, 2), 1)
         base = family_of(target.compiled(6).unpack(NORMAL, run.clusters[:1, 1:])).take(0).prior
         chained.append(statistics(base, state.labels, state.rows, state.concentrations))
 

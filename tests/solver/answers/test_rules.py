@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from exactbayes.graph.node import Program, constant, unknown
+from exactbayes.graph.operations import arrays
+from exactbayes.graph.operations.arrays import selected
+from exactbayes.graph.operations.elementwise import add, exp, mul
 from exactbayes.solver.answers.steep.adaptive import Accuracy, integrate
-from exactbayes.solver.answers.steep.formula import selected
-from exactbayes.solver.answers.tables import Scale, Steps, Table, tabulate
+from exactbayes.solver.answers.tables import CdfTable, PmfTable, Scale, tabulate
 from exactbayes.solver.blocks.laws import LogGamma, LogitBeta
-from exactbayes.solver.graph import arrays
-from exactbayes.solver.graph.algebra import add, exp, mul
-from exactbayes.solver.graph.node import Program, constant, unknown
+from exactbayes.solver.integrators.integral import Method
 
 RNG = np.random.default_rng(0)
 
@@ -45,7 +46,7 @@ def test_a_table_is_within_its_error_in_the_tails_too(tolerance):
     def cdf(v, elements):
         return special.gammainc(shapes[elements], scale.value(v, elements))[None]
 
-    table = Table(scale, *tabulate(cdf, 20, tolerance), 0.0)
+    table = CdfTable(scale, *tabulate(cdf, Method.SUM, 20, tolerance), 0.0)
     q, elements = np.broadcast_arrays(special.ndtr(np.linspace(-5, 5, 301))[:, None], elements)
     v = scale.coordinate(stats.gamma.ppf(q, shapes), elements)
     missed = np.abs(special.ndtr(table.curves.at(v, elements)[0]) - q)
@@ -58,14 +59,16 @@ def test_a_table_reports_replicates_that_differ_only_in_a_tail():
     def cdf(v, _):
         return special.ndtr([v, np.where(v > 2.5, v + (v - 2.5) / 5, v)])
 
-    curves, errors = tabulate(cdf, 1, 1e-6)
-    table = Table(Scale.fitted(-np.inf, np.inf, np.eye(2, 1), np.ones(2)), curves, errors, 0.0)
+    curves, errors = tabulate(cdf, Method.SUM, 1, 1e-6)
+    table = CdfTable(Scale.fitted(-np.inf, np.inf, np.eye(2, 1), np.ones(2)), curves, errors, 0.0)
     low, high = table.error_at(special.ndtr(np.array([-3, 3])), np.zeros(2, dtype=int))
     assert low < 1e-6 < special.ndtr(3.1) - special.ndtr(3) < high
 
 
 def test_steps_gather_repeated_values_by_element():
-    steps = Steps.gathered(np.arange(2), np.array([[3, 0], [1, 0], [3, 0]]), np.c_[[0.2, 0.5, 0.3]])
+    steps = PmfTable.gathered(
+        np.arange(2), np.array([[3, 0], [1, 0], [3, 0]]), np.c_[[0.2, 0.5, 0.3]]
+    )
     first = np.zeros(3, dtype=int)
     np.testing.assert_allclose(steps.pmf(np.array([1, 2, 3]), first), [0.5, 0, 0.5])
     np.testing.assert_allclose(steps.cdf(np.array([-1, 0, 2]), first + 1), [0, 1, 1])

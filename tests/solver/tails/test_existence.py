@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import exactbayes as eb
 from solver_cases import assert_within_error, solved
@@ -75,6 +75,25 @@ def test_a_mean_can_exist_without_an_sd(make, mean):
     marginal = marginal_of(make)
     assert marginal.std() == INF
     assert abs(marginal.mean() / mean - 1) <= marginal.error < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("link", "value"), [(pt.softplus, special.softplus), (pt.sigmoid, special.expit)]
+)
+def test_a_mean_that_underflows_does_not_cut_off_a_heavy_tail(link, value):
+    def write():
+        mu = link(pm.StudentT("a", nu=2, sigma=2.5))
+        pm.NegativeBinomial("y", mu=mu, alpha=1.4, observed=[0, 0])
+
+    def moment(power):
+        def integrand(a):
+            return a**power * stats.t.pdf(a, 2, 0, 2.5) * (1 + value(a) / 1.4) ** -2.8
+
+        return integrate.quad(integrand, -np.inf, 0)[0] + integrate.quad(integrand, 0, np.inf)[0]
+
+    marginal = solved(write).marginals()["a"]
+    assert marginal.mean() == pytest.approx(moment(1) / moment(0), abs=1e-5)
+    assert marginal.std() == np.inf
 
 
 def test_a_tail_with_no_peak_is_shown_to_be_improper():

@@ -6,12 +6,12 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
+from exactbayes.graph.node import Program
+from exactbayes.graph.reading.model import ModelGraph
+from exactbayes.graph.singularities import divisors, log_size
 from exactbayes.solver.answers.quantity import quantities
-from exactbayes.solver.blocks.collapsed import Collapsed
-from exactbayes.solver.graph.model import ModelGraph
-from exactbayes.solver.graph.node import Program
-from exactbayes.solver.structure.plan import make_plan
-from exactbayes.solver.tails.growth import divisors, log_size
+from exactbayes.solver.collapsed import Collapsed
+from exactbayes.solver.plan import make_plan
 
 
 def graph_of(function, prior=lambda: pm.Normal("x")):

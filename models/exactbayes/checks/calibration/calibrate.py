@@ -1,4 +1,4 @@
-"""Simulation-based calibration: is a sampler right, where no exact answer can say?"""
+"""Simulation-based calibration (Talts et al. 2018), for where no exact answer can judge."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -13,9 +13,8 @@ from ..compare.draws import count_divergences, is_model
 from ..compare.matching import read_var_names
 from ..replicates import Job, run_replicates
 from .experiments import Experiment, experiment_for
-from .per_worker import release
 from .ranks import Ranked, rank_all
-from .refit import Refit, without_routine_warnings
+from .refit import Refit, release, without_routine_warnings
 from .verdict import CalibrationReport, judge_ranks
 
 #: When this many simulations raise before any works, the fault is in ``fit`` and not in the data.

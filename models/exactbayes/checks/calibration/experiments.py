@@ -9,23 +9,22 @@ import numpy as np
 
 from ..._core.observations import Observations
 from ..._core.types import Data, Floats, Unknowns
+from ..._numerics.chunks import chunks
 from ...families.conjugate import Conjugate
 from ...families.contract import Family, family_of
 from ...families.gamma import Gamma, gamma
 from ...families.student_t import StudentT
 from ...families.student_t.joint import t_log_likelihood
 from ...mixture.fit import MixtureFit
-from ...mixture.hierarchical import likelihood as grouped
 from ...mixture.hierarchical.fit import HierarchicalFit
+from ...mixture.hierarchical.groups import Groups
 from ...mixture.hierarchical.prior import HierarchicalDPMixture
 from ...mixture.likelihood import log_likelihood_at, log_likelihood_draws
-from ...mixture.priors import MixturePrior, partition_law
+from ...mixture.prior import MixturePrior, partition_law
 from ...process.dirichlet import DirichletProcess, as_categories
 from ..compare.draws import Axes, element_names, posterior_of, read_variables, require_shape
 from ..compare.matching import require_among, submodel
 from .ranks import LOG_LIKELIHOOD, LOG_PRIOR, Pair, log_density_pair
-
-_VALUES_AT_ONCE = 1_000_000
 
 
 @singledispatch
@@ -120,14 +119,14 @@ class Experiment:
 
     def _total(self, unknowns: Unknowns, data: Observations) -> Floats:
         """Summed over a few rows at a time, so that no array is draws × n."""
-        step = max(_VALUES_AT_ONCE // max(values.size for values in unknowns.values()), 1)
+        width = max(values.size for values in unknowns.values())
         against_rows = {name: values[:, :, None] for name, values in unknowns.items()}
-        batches = (data[start : start + step] for start in range(0, len(data), step))
+        batches = (data[rows] for rows in chunks(len(data), width))
         return np.asarray(sum(self._of_each_row(against_rows, b).sum(axis=-1) for b in batches))
 
 
 @experiment_for.register(StudentT)
-class _StudentT(Experiment):
+class _StudentTExperiment(Experiment):
     @property
     def _family(self) -> Family[Any]:
         return family_of(self.prior.base)
@@ -182,8 +181,8 @@ class _Mixture(Experiment):
             true = {name: np.array([[truth[name]]]) for name in variables}
             densities[f"{LOG_PRIOR}[n_clusters]"] = self._link(true).item(), self._link(variables)
         if isinstance(result, MixtureFit):
-            at_truth = log_likelihood_at(self.prior, truth, y, **self.row_data)
-            densities[LOG_LIKELIHOOD] = at_truth, log_likelihood_draws(result)
+            at_truth = log_likelihood_at(self.prior, truth, y, None, **self.row_data)
+            densities[LOG_LIKELIHOOD] = at_truth, log_likelihood_draws(result, None)
         return densities
 
     def _link(self, unknowns: Unknowns) -> Floats:
@@ -196,11 +195,13 @@ class _Mixture(Experiment):
 
 
 @experiment_for.register(HierarchicalDPMixture)
-class _Groups(_Mixture):
+class _GroupedExperiment(_Mixture):
     def _log_densities(
         self, truth: Unknowns, y: Data, variables: Unknowns, result: Any
     ) -> dict[str, Pair]:
         if not isinstance(result, HierarchicalFit):
             return {}
-        at_truth = grouped.log_likelihood_at(self.prior, truth, y, **self.row_data)
-        return {LOG_LIKELIHOOD: (at_truth, grouped.log_likelihood_draws(result))}
+        row_data = dict(self.row_data)
+        codes = Groups.read(row_data.pop("groups"), len(y)).codes
+        at_truth = log_likelihood_at(self.prior, truth, y, codes, **row_data)
+        return {LOG_LIKELIHOOD: (at_truth, log_likelihood_draws(result, codes))}

@@ -1,15 +1,19 @@
 """One simulation of a user's PyMC model: simulate, fit, and rank the truth among the draws."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.traversal import ancestors
 
-from ..._core.types import Unknowns
+from ..._core.types import Floats, Unknowns
 from ..compare.draws import (
     count_divergences,
     distinct,
@@ -18,13 +22,67 @@ from ..compare.draws import (
     read_variables,
     require_shape,
 )
-from .log_densities import LogDensities
-from .per_worker import PerWorker
-from .ranks import LOG_LIKELIHOOD, Pair, Ranked, log_density_pair, rank_all
-from .refit import without_routine_warnings
+from .ranks import LOG_LIKELIHOOD, LOG_PRIOR, Pair, Ranked, log_density_pair, rank_all
+from .refit import PerWorker, without_routine_warnings
 from .resampler import Resampler, resampler_for
 from .simulator import Simulator, name_missing_simulator
 from .template import Template
+
+
+class _LogDensities:
+    """Compiled once, it reads the model's data at each call.
+
+    The likelihood ties the unknowns to the data, and the prior ties them to each other. The term of
+    a variable whose prior depends on other unknowns is also kept apart, since among many terms one
+    broken link would be lost.
+
+    ``ranked`` are the unknowns and Deterministics that the user chose. The prior's terms in any
+    other unknown are left out with it: it may depend on how a mixture's components are numbered.
+    """
+
+    def __init__(self, model: pm.Model, ranked: Sequence[str]) -> None:
+        unknowns = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+        values = unknowns | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        terms = conditional_logp(values)
+
+        def total(variables: Sequence[Any]) -> Any:
+            sums = (terms[values[rv]].sum() for rv in variables)
+            return pt.sum(
+                [np.float64(0), *(pt.as_tensor(x, allow_xtensor_conversion=True) for x in sums)]
+            )
+
+        def parents(rv: Any) -> set[Any]:
+            known = [*unknowns, *model.observed_RVs]
+            return unknowns.keys() & ancestors(rv.owner.inputs, blockers=known)
+
+        chosen = {rv for rv in unknowns if rv.name in ranked}
+        kept = [rv for rv in unknowns if rv in chosen and parents(rv) <= chosen]
+        derived = [each for each in model.deterministics if each.name in ranked]
+        densities = {LOG_PRIOR: total(kept)} if kept else {}
+        densities |= {f"{LOG_PRIOR}[{rv.name}]": total([rv]) for rv in kept if parents(rv)}
+        densities[LOG_LIKELIHOOD] = total(model.observed_RVs)
+        self._densities, self._derived = list(densities), [each.name for each in derived]
+        self._dtypes = {rv.name: rv.dtype for rv in model.free_RVs}
+        self._evaluate = model.compile_fn(
+            [*densities.values(), *replace_rvs_by_values(derived, rvs_to_values=values)],
+            inputs=list(unknowns.values()),
+            on_unused_input="ignore",
+            point_fn=False,
+        )
+
+    def __call__(self, draws: Mapping[str, Any]) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The log densities, and the derived variables. All have the shape (chain, draw, ...)."""
+        arrays = [np.asarray(draws[name], dtype) for name, dtype in self._dtypes.items()]
+        shape = arrays[0].shape[:2]
+        with np.errstate(all="ignore"):
+            results = [
+                # Copies, since the compiled function may reuse what it returns.
+                [np.array(value) for value in self._evaluate(*(a[*at, ...].copy() for a in arrays))]
+                for at in np.ndindex(shape)
+            ]
+        stacked = (np.reshape(each, shape + each[0].shape) for each in zip(*results, strict=True))
+        densities = {name: next(stacked) for name in self._densities}
+        return densities, dict(zip(self._derived, stacked, strict=True))
 
 
 @dataclass(frozen=True)
@@ -33,7 +91,7 @@ class _Compiled:
 
     model: pm.Model
     simulate: Simulator
-    log_densities: LogDensities
+    log_densities: _LogDensities
     sampler: Resampler | None
 
 
@@ -94,7 +152,7 @@ class ModelSimulation:
         return _Compiled(
             model,
             Simulator(model),
-            LogDensities(model, self._ranked),
+            _LogDensities(model, self._ranked),
             None if self._fit else resampler_for(model, **self._nuts_options),
         )
 

@@ -49,12 +49,8 @@ class Uniformity(NamedTuple):
 
 def log_density_pair(truth: float | Floats, draws: Floats) -> Pair:
     """A value that the density rules out, or at which it has a pole, ranks last or first."""
-    level, values = (
-        np.nan_to_num(np.asarray(x, dtype=float), nan=-_LARGEST)
-        .clip(-_LARGEST, _LARGEST)
-        .round(_DECIMALS)
-        for x in (truth, draws)
-    )
+    finite = (np.nan_to_num(np.asarray(x, dtype=float), nan=-_LARGEST) for x in (truth, draws))
+    level, values = (x.clip(-_LARGEST, _LARGEST).round(_DECIMALS) for x in finite)
     return level.item(), values
 
 

@@ -1,19 +1,42 @@
 """Calling a user's ``fit`` again and again, with what it takes."""
 
 import inspect
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from ..._core.types import Data
 from ..._core.warnings import ConvergenceWarning, DataWarning
-from ...mixture.priors import MixturePrior
+from ...mixture.prior import MixturePrior
 from ..compare.draws import is_model
-from .per_worker import PerWorker
 
+#: What this thread made for the calibration that it last worked on.
+_kept = threading.local()
+#: PyTensor changes its global settings while it compiles.
+_compiling = threading.Lock()
 if TYPE_CHECKING:
     from .factory import CompiledFactory
+
+
+class PerWorker[T]:
+    """Sent to a worker, it carries only its identity: the value stays where it was made."""
+
+    def __init__(self) -> None:
+        self._token = uuid4()
+
+    def get(self, make: Callable[[], T]) -> T:
+        if getattr(_kept, "token", None) != self._token:
+            with _compiling:
+                _kept.value, _kept.token = make(), self._token
+        return _kept.value
+
+
+def release() -> None:
+    """Let go of what this thread made."""
+    _kept.token = _kept.value = None
 
 
 class Refit:

@@ -10,8 +10,7 @@ import pandas as pd
 from ..._core.types import Floats
 from .matching import listed
 from .quantity import Comparison, Quantity
-from .statistics.scores import remoteness, trend
-from .statistics.standard_errors import unreached
+from .statistics.standard_errors import remoteness, trend, unreached
 
 #: The draws are judged afresh, under weights, on so many of the quantities that are furthest off.
 _MOST_REWEIGHED = 20

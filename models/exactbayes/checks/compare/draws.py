@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from .quantity import Variables
+from .quantity import DrawnVariables
 
 #: The names of a variable's own axes, each with its labels if it has any.
 type Axes = Mapping[str, Sequence[Hashable] | None]
@@ -42,7 +42,7 @@ def posterior_of(draws: Any, argument: str = "draws") -> dict[str, Any]:
 
 def read_variables(
     variables: dict[str, Any], axes: Mapping[str, Axes] | None = None, *, finite: bool = True
-) -> Variables:
+) -> DrawnVariables:
     """Axes, and labels along them, that are those of ``axes`` in another order are put in that."""
     arrays = {name: _read(name, v, (axes or {}).get(name, {})) for name, v in variables.items()}
     if len({array.shape[:2] for array in arrays.values()}) > 1:

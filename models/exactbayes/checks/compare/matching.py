@@ -111,11 +111,8 @@ def submodel(
             raise ValueError(f"The draws hold these unknowns more than once. Pass {choices}.")
         name = found.pop() if found else ""
     prefix = f"{name}::" if name else ""
-    return {
-        variable.removeprefix(prefix): values
-        for variable, values in variables.items()
-        if variable.startswith(prefix)
-    }
+    own = (variable for variable in variables if variable.startswith(prefix))
+    return {variable.removeprefix(prefix): variables[variable] for variable in own}
 
 
 def read_var_names(var_names: Iterable[str] | None) -> list[str] | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._core.types import Distribution, Floats
 
 #: Draws by name, each with the shape (chain, draw, ...).
-type Variables = dict[str, NDArray[Any]]
+type DrawnVariables = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,10 @@ from ..._core.report import Verdict
 from .answers.answer import Answer
 from .causes import Symptoms, likely_causes
 from .draws import distinct, require_finite
-from .findings import far_off, what_is_far_off, what_is_off
 from .matching import Coverage
 from .mixing import diagnose, diagnose_rare, too_few, unconverged
 from .quantity import Comparison, Quantity, Reference
-from .report import CheckReport
+from .report import CheckReport, far_off, what_is_far_off, what_is_off
 from .statistics.against_exact import AgainstExact
 from .statistics.against_reference import AgainstReference
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from ..._core.summaries.outliers import tamed
 from ..._core.types import Floats, Ints
-from ..bounds import Bounds
+from ..bounds import ColumnBounds
 
 #: More rows than this, close together, are a group rather than copies of one row.
 _MOST_NEAR_COPIES = 3
@@ -86,4 +86,4 @@ def jitter(values: Floats, steps: Floats, rng: np.random.Generator) -> Floats:
     """Each value moved at random within its step, but not past the data, where a bound may be."""
     moved = values + steps * rng.uniform(-0.5, 0.5, values.shape)
     low, high = values.min(axis=0), values.max(axis=0)
-    return Bounds(low, np.where(high > low, high, np.inf)).fold(moved)
+    return ColumnBounds(low, np.where(high > low, high, np.inf)).fold(moved)

@@ -18,7 +18,7 @@ from ..._numerics.lanes import WIDTH
 BLOCK = 256
 
 
-class Blocks(NamedTuple):
+class BlockedPoints(NamedTuple):
     """Row i adds ``heights[i] * profile((x - row) / (widths * stretches[i]))``."""
 
     #: Flat, in the order (block, column, row).
@@ -41,14 +41,14 @@ class Blocks(NamedTuple):
 
 def arrange(
     rows: Floats, widths: Floats, log_heights: Floats, stretches: Floats, order: Ints
-) -> Blocks:
+) -> BlockedPoints:
     """``order`` comes from ``neighbours_together``."""
     padded = np.pad(order, (0, -len(order) % BLOCK), mode="edge")
     log_heights, stretches = log_heights[padded], stretches[padded]
     log_heights[len(order) :] = -np.inf
     cube = rows.take(padded, axis=0).reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1).copy()
     spare = ((0, 0), (0, -len(cube) % WIDTH))
-    return Blocks(
+    return BlockedPoints(
         coordinates=aligned(cube.ravel()),
         log_heights=aligned(log_heights),
         heights=np.exp(log_heights),
@@ -102,7 +102,7 @@ def neighbours_together(rows: Floats, widths: Floats) -> Ints:
 
 
 @inlined
-def distances_to_boxes(blocks: Blocks, point: Floats, out: Floats) -> None:
+def distances_to_boxes(blocks: BlockedPoints, point: Floats, out: Floats) -> None:
     """From the point to each block's box, in bandwidths."""
     count = len(blocks.low) // len(point)
     for column in range(len(point)):
@@ -115,7 +115,7 @@ def distances_to_boxes(blocks: Blocks, point: Floats, out: Floats) -> None:
 
 
 @inlined
-def squared_distances(blocks: Blocks, point: Floats, block: int, out: Floats) -> None:
+def squared_distances(blocks: BlockedPoints, point: Floats, block: int, out: Floats) -> None:
     # Four sums at a time stay in registers, and do not wait for each other.
     for row in range(0, BLOCK, 4 * WIDTH):
         a = b = c = d = lanes.splat(0.0)

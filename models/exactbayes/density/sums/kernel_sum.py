@@ -1,18 +1,22 @@
 """A weighted sum of kernels on the whole space. It picks the way to add them up."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..._core.types import Floats, Ints
+from ..._numerics.chunks import chunks
 from ..sample import Sample
 from ..shapes import Bandwidth, Box, Gaussian, Kernel
-from . import blocks, compact, gaussian, series, series_cdf
-from .threads import in_pieces
+from . import blocks, direct, series
 
 #: What a point costs in the tree of series, counted in directly summed terms.
 _SERIES_COST = 500
+#: Kernel terms in one piece: a few milliseconds of work.
+_PIECE = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ class KernelSum:
         """At finite points."""
         if self.is_plain_gaussian and self.sample.width == 1:
             tree, x = self._tree, points[:, 0].copy()
-            sums = in_pieces(
+            sums = _in_pieces(
                 lambda at: series.log_sums(tree, x[at]), len(x), _SERIES_COST, self.cores
             )
             return self._log_peak + sums
@@ -84,7 +88,7 @@ class KernelSum:
         if not self.is_plain_gaussian:
             return self._direct_cdf(x)
         tree = self._tree
-        return in_pieces(lambda at: series_cdf.cdf(tree, x[at]), len(x), _SERIES_COST, self.cores)
+        return _in_pieces(lambda at: series.cdf(tree, x[at]), len(x), _SERIES_COST, self.cores)
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         rows = rng.choice(len(self.sample), size, p=self.sample.unequal_weights)
@@ -109,7 +113,7 @@ class KernelSum:
             return below[start] + shares @ weights[near]
 
         result = np.empty(len(x))
-        result[order] = in_pieces(evaluate, len(x), 16 * len(values), self.cores)
+        result[order] = _in_pieces(evaluate, len(x), 16 * len(values), self.cores)
         return result
 
     def _direct(self, points: Floats, left_out: Ints) -> Floats:
@@ -119,12 +123,12 @@ class KernelSum:
         def evaluate(piece: slice) -> Floats:
             out = np.empty(len(points[piece]))
             if quadratics is None:
-                compact.log_sums(arranged, points[piece], isinstance(self.kernel, Box), out)
+                direct.compact_log_sums(arranged, points[piece], isinstance(self.kernel, Box), out)
             else:
-                gaussian.log_sums(arranged, quadratics, points[piece], left_out[piece], out)
+                direct.gaussian_log_sums(arranged, quadratics, points[piece], left_out[piece], out)
             return out
 
-        return in_pieces(evaluate, len(points), len(arranged.heights), self.cores)
+        return _in_pieces(evaluate, len(points), len(arranged.heights), self.cores)
 
     def _upright(self, points: Floats) -> Floats:
         """A fresh copy of the points, in coordinates where the kernel has no correlation."""
@@ -162,16 +166,25 @@ class KernelSum:
         return blocks.neighbours_together(self._upright_rows, self._upright_widths)
 
     @cached_property
-    def _blocks(self) -> blocks.Blocks:
+    def _blocks(self) -> blocks.BlockedPoints:
         log_heights = np.log(self.sample.weights) - self.sample.width * np.log(self._stretches)
         rows, widths = self._upright_rows, self._upright_widths
         return blocks.arrange(rows, widths, log_heights, self._stretches, self._order)
 
     @cached_property
-    def _quadratics(self) -> gaussian.Quadratics:
-        return gaussian.expand(self._blocks)
+    def _quadratics(self) -> direct.Quadratics:
+        return direct.expand(self._blocks)
 
     @cached_property
     def _tree(self) -> series.Tree:
         ordered = self.sample.sorted_column(0)
         return series.grow(ordered.values[:, 0], ordered.weights, self.bandwidth.widths[0])
+
+
+def _in_pieces(evaluate: Callable[[slice], Floats], count: int, cost: int, cores: int) -> Floats:
+    """``evaluate`` on all of ``count`` points, each of which costs about ``cost`` terms."""
+    pieces = chunks(count, cost, _PIECE) or [slice(0)]
+    if cores == 1 or len(pieces) == 1:
+        return np.concatenate([evaluate(piece) for piece in pieces])
+    with ThreadPoolExecutor(cores) as pool:
+        return np.concatenate(list(pool.map(evaluate, pieces)))

@@ -55,15 +55,9 @@ class Variables[P: Conjugate](ABC):
         dims = (obs, *features[: family.multivariate])
         row_dims = {name: [added[dim] for dim in own] for name, own in family.row_data_dims.items()}
         # Counts are held as floats too: pm.Data cuts integers to 32 bits, without a word.
-        return HeldData(
-            hold("y_data", family.squeeze(data.y), dims),
-            {
-                name: hold(name, values, (obs, *row_dims.get(name, ())))
-                for name, values in data.row_data.items()
-            },
-            dims,
-            features,
-        )
+        y = hold("y_data", family.squeeze(data.y), dims)
+        beside = {k: hold(k, x, (obs, *row_dims.get(k, ()))) for k, x in data.row_data.items()}
+        return HeldData(y, beside, dims, features)
 
 
 @singledispatch

@@ -1,10 +1,12 @@
 """A PyMC run of ``dp_mixture_model``, or of a ``mixture_variable``, as a ``MixtureFit``."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
 
 from ..._core.labels import with_numbers
 from ..._core.observations import Observations
@@ -13,14 +15,17 @@ from ...families.contract import family_of
 from ...mixture.answers.labels import draw_labels
 from ...mixture.draws import Draws, keep_every_for
 from ...mixture.fit import MixtureFit, verdict_of
-from ...mixture.priors import DPMixture, partition_law
-from ...mixture.sampler.chain import ChainState, Run, Runner, Target
-from ...mixture.sampler.loop import Plan
-from ..parts.truncation import LAST_STICK_SHARE, warn_of_last_stick
+from ...mixture.kernels.chain import ChainState, Run, Target
+from ...mixture.kernels.collapsed.loop import RECOUNT, CollapsedPlan
+from ...mixture.kernels.collapsed.runner import Runner
+from ...mixture.prior import partition_law
+from ...mixture.priors import DPMixture
+from ..parts.normal_mixture import Parameters
+from ..parts.sticks import LAST_STICK_SHARE, warn_of_last_stick
 from .blueprint import Blueprint
-from .idata import OTHER_DATA, posterior_draws, require_same_data
 from .variable.blueprint import VariableBlueprint, mixtures_in
-from .variable.fit import VariableFit, drawn_rows
+
+_OTHER_DATA = "idata was sampled with other data, or another truncation, than this model's."
 
 
 def mixture_from_pymc(
@@ -60,24 +65,24 @@ def mixture_from_pymc(
     prior, prefix = blueprint.prior, blueprint.prefix
     of_law = ["concentration"] * (prefix + "concentration" in blueprint.free_names)
     names = [prefix + name for name in ("w", *family_of(prior.base).unknowns, *of_law)]
-    variables = {name.removeprefix(prefix): a for name, a in posterior_draws(idata, names).items()}
+    variables = {name.removeprefix(prefix): a for name, a in _posterior_draws(idata, names).items()}
     if variables["w"].shape[2:] != (blueprint.truncation,):
-        raise ValueError(OTHER_DATA)
+        raise ValueError(_OTHER_DATA)
 
     rows = None
     if isinstance(blueprint, Blueprint):
         data = blueprint.read_data(model)
         numbers = with_numbers(data.y, family_of(prior.base).categories)
-        require_same_data(idata, blueprint.name, numbers)
+        _require_same_data(idata, blueprint.name, numbers)
     else:
-        rows = drawn_rows(idata, model, blueprint)
+        rows = _drawn_rows(idata, model, blueprint)
         data = blueprint.as_data(model, rows.mean(axis=(0, 1)))
         rows = rows if rows.shape[:2] == variables["w"].shape[:2] else None
 
     made = replace(
         _draws(prior, data, rows, variables, rng), of_law={k: variables[k] for k in of_law}
     )
-    fit = (MixtureFit if rows is None else VariableFit)(prior, data, None, made)
+    fit = (MixtureFit if rows is None else _VariableFit)(prior, data, None, made)
     verdict_of(fit).warn_unless_converged("Sample for longer, with step=MixtureGibbs(model).")
     return fit
 
@@ -125,7 +130,81 @@ def _draws(
 
 def _record(runner: Runner, labels: Ints, keep: bool, held_out: bool) -> Run:
     runner.set_labels(labels)
-    run = runner.run(Plan(0, 0), draws=1, keep_every=int(keep))
+    run = runner.run(RECOUNT, draws=1, keep_every=int(keep))
     if keep and held_out:  # these terms come out of a sweep, whose labels are then dropped
-        return replace(run, held_out=runner.run(Plan(1, 0), 1, keep_every=1).held_out)
+        return replace(run, held_out=runner.run(CollapsedPlan(1, 0), 1, keep_every=1).held_out)
     return run
+
+
+class _VariableFit(MixtureFit):
+    """Its ``data`` are the rows' posterior means. What would take them for data is refused."""
+
+    def extend(self, *_: Any, **__: Any) -> NoReturn:
+        _refuse("extend", "Call pm.sample again, with more draws.")
+
+    def replicate(self, *_: Any, **__: Any) -> NoReturn:
+        _refuse("replicate", "Use pm.sample_posterior_predictive.")
+
+    def loo(self) -> NoReturn:
+        _refuse("loo", "Use pm.compute_log_likelihood and arviz.loo.")
+
+    def save(self, path: Any) -> NoReturn:
+        _refuse("save", "Save what pm.sample returned, and call mixture_from_pymc on it again.")
+
+
+def _refuse(method: str, remedy: str) -> NoReturn:
+    raise ValueError(
+        f"{method} needs the whole model, since the rows of a mixture variable depend on its other "
+        f"unknowns. {remedy}"
+    )
+
+
+def _drawn_rows(idata: Any, model: pm.Model, blueprint: VariableBlueprint) -> Floats:
+    """The variable less ``loc``: (chain, draw, row, column). The first two are 1 if it is fixed."""
+    model = model.root
+    rv = model[blueprint.name]
+    observed = {each: model.rvs_to_values[each] for each in model.observed_RVs}
+    centred = rv - Parameters.of(rv).loc
+    sources = set(ancestors([centred], blockers=model.basic_RVs))
+    held = {each: value for each, value in observed.items() if each in sources}
+    sources |= set(ancestors(held.values()))
+    for each, value in held.items():
+        _require_same_data(idata, each.name, value.eval(mode="FAST_COMPILE"))
+    for data in sources.intersection(model.data_vars):
+        _require_same_data(idata, data.name, data.get_value())
+
+    free = [each for each in model.free_RVs if each in sources]
+    inputs = [each.type() for each in free]
+    centred = clone_replace(centred, held | dict(zip(free, inputs, strict=True)))
+    evaluate = model.compile_fn(centred, inputs=inputs, point_fn=False, mode="FAST_COMPILE")
+    draws = _posterior_draws(idata, [each.name for each in free])
+    columns = [draws[each.name].astype(each.dtype) for each in free]
+    size = columns[0].shape[:2] if free else (1, 1)
+    try:
+        rows = np.array([evaluate(*(each[at] for each in columns)) for at in np.ndindex(size)])
+    except (TypeError, ValueError) as error:  # the shapes do not fit
+        raise ValueError(_OTHER_DATA) from error
+    return rows.reshape(*size, -1, blueprint.family.width).astype(float)
+
+
+def _posterior_draws(idata: Any, names: list[str]) -> Unknowns:
+    """By name: (chain, draw, ...)."""
+    if "posterior" not in getattr(idata, "children", {}):
+        raise TypeError("idata must be the DataTree that pm.sample returned, with its posterior.")
+    posterior = idata["posterior"].to_dataset()
+    if absent := [name for name in names if name not in posterior]:
+        raise ValueError(
+            f"The posterior lacks {absent}. Sample this model, and keep all its variables."
+        )
+    return {
+        name: np.array(posterior[name].transpose("chain", "draw", ...), dtype=float)
+        for name in names
+    }
+
+
+def _require_same_data(idata: Any, name: str, values: Any) -> None:
+    """Where ``idata`` recorded data of this name, they must be these."""
+    for group in ("observed_data", "constant_data"):
+        seen = idata[group].data_vars.get(name) if group in idata.children else None
+        if seen is not None and not np.array_equal(np.ravel(seen), np.ravel(values)):
+            raise ValueError(f"{_OTHER_DATA} The values of {name} differ.")

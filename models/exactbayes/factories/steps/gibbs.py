@@ -12,13 +12,13 @@ from pymc.util import get_random_generator
 from scipy import special
 
 from ..._core.types import Floats, Seed
-from ..parts.truncation import LAST_STICK_SHARE, warn_of_last_stick
+from ..parts.sticks import LAST_STICK_SHARE, warn_of_last_stick
 from ..parts.variables import variables_for
 from .blueprint import Blueprint
 from .stick_chain import State, StickChain
 from .variable.blueprint import VariableBlueprint, mixtures_in
 from .variable.chain import VariableChain, VariableState
-from .variable.surroundings import Point
+from .variable.markov_blanket import Point
 
 
 @dataclass_state

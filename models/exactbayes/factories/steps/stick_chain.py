@@ -16,9 +16,11 @@ from ..._core.types import Floats, Ints, Unknowns
 from ...families.contract import family_of
 from ...families.gamma import SMALLEST_DRAW, Gamma, draw_gamma
 from ...mixture.answers.labels import draw_labels
-from ...mixture.priors import DPMixture, partition_law
-from ...mixture.sampler.chain import ChainState, Runner, Target
-from ...mixture.sampler.loop import Plan
+from ...mixture.kernels.chain import ChainState, Target
+from ...mixture.kernels.collapsed.loop import RECOUNT, CollapsedPlan
+from ...mixture.kernels.collapsed.runner import Runner
+from ...mixture.prior import partition_law
+from ...mixture.priors import DPMixture
 
 _SWEEPS = 8
 _PROPOSALS = 8
@@ -98,7 +100,7 @@ class StickChain:
         """
         rng, last = self._runner.rng, self._truncation - 1
         self._runner.set_labels(labels)
-        plan = Plan(_SWEEPS, _PROPOSALS, bool(rng.random() < 0.5))
+        plan = CollapsedPlan(_SWEEPS, _PROPOSALS, bool(rng.random() < 0.5))
         run = self._runner.run(plan, draws=1, keep_every=1)
         sizes = run.clusters[1:, 0]
         proposed = self._concentration_given(len(sizes))
@@ -120,7 +122,7 @@ class StickChain:
 
     def _given(self, labels: Ints, concentration: float) -> State:
         self._runner.set_labels(labels)
-        clusters = self._runner.run(Plan(0, 0), draws=1).clusters
+        clusters = self._runner.run(RECOUNT, draws=1).clusters
         firsts = np.sort(np.unique(labels, return_index=True)[1])
         return self._drawn(clusters, labels[firsts], labels, concentration)
 

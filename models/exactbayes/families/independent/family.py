@@ -14,7 +14,8 @@ from ..._core.labels import Categories, are_numbers, decode_labels, with_numbers
 from ..._core.observations import Observations, RowData
 from ..._core.types import Columns, Data, Distribution, Floats, Unknowns
 from ..._core.value import fields_of
-from ..contract import Family, Part, Shape, family_of
+from ..contract import ColumnPart, Family, Shape, family_of
+from ..density_blocks import ColumnBlocks
 from ..statistics import Statistics
 from .prior import Blocks, Independent, columns_in, key_of
 
@@ -36,7 +37,7 @@ class IndependentFamily(Family[Independent]):
     column_dim = "column"
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ColumnPart]:
         position = {name: at for at, name in enumerate(self.prior.columns or ())}
         return [
             ([position[name] for name in columns_in(key)], family_of(prior))
@@ -205,7 +206,7 @@ class IndependentFamily(Family[Independent]):
         return self.joined([block.marginals() for block in self._blocks])
 
     def predictive(self, **row_data: Any) -> Distribution:
-        return _Predictive(self, row_data)
+        return _TablePredictive(self, row_data)
 
     def draw(self, size: Shape, rng: np.random.Generator) -> Unknowns:
         return self.joined([block.draw(size, rng) for block in self._blocks])
@@ -221,6 +222,20 @@ class IndependentFamily(Family[Independent]):
         for (at, block), own in zip(self.parts, self.split(unknowns), strict=True):
             y[:, at] = block.sample(own, n, row_data, rng).reshape(n, len(at))
         return y
+
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        pairs = zip(self.parts, self.split(unknowns), strict=True)
+        return self._in_table([part.likelihood_blocks(own, row_data) for (_, part), own in pairs])
+
+    def predictive_blocks(self, row_data: RowData) -> ColumnBlocks:
+        return self._in_table([part.predictive_blocks(row_data) for _, part in self.parts])
+
+    def _in_table(self, by_part: list[ColumnBlocks]) -> ColumnBlocks:
+        return [
+            ([positions[at] for at in held], block)
+            for (positions, _), blocks in zip(self.parts, by_part, strict=True)
+            for held, block in blocks
+        ]
 
     @property
     def _blocks(self) -> list[Family[Any]]:
@@ -247,7 +262,7 @@ class IndependentFamily(Family[Independent]):
 
 
 @dataclass(frozen=True, eq=False)
-class _Predictive:
+class _TablePredictive:
     """The blocks' predictives as one distribution: a density of numbers, times chances."""
 
     family: IndependentFamily

@@ -4,19 +4,16 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 
 from ..._core.categories import find_categories
 from ..._core.data import column_labels, read_table
-from ..._core.labels import are_numbers
-from ..._core.types import Data, Floats
+from ..._core.types import Data
 from ..._numerics.predictive import ContinuousPredictive
 from ..conjugate import Conjugate
 from ..contract import family_of
 from ..dirichlet_categorical import DirichletCategorical
 from ..normal_gamma import NormalGamma
-from ..normal_inverse_wishart import NormalInverseWishart
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -28,10 +25,6 @@ class Independent(Conjugate):
 
     An unknown is named for its block's column, as in ``p_sex``. Those of the first block that is
     given as a tuple keep their plain names.
-
-    One ``NormalInverseWishart`` block beside Booleans, or other labels that are numbers, also has
-    that prior's ``mean``, ``kappa``, ``df`` and ``scale``, for all the columns. A label counts
-    there as a measurement with the mean and variance of its prior shares.
 
     Parameters
     ----------
@@ -100,48 +93,12 @@ class Independent(Conjugate):
         }
         return cls(blocks=blocks, columns=tuple(names))
 
-    @property
-    def mean(self) -> Floats:
-        """The prior mean of every column, if the table is numbers throughout."""
-        return self._as_measurements()["mean"]
-
-    @property
-    def kappa(self) -> float:
-        """The ``kappa`` of the Normal block, if the table is numbers throughout."""
-        return self._as_measurements()["kappa"]
-
-    @property
-    def df(self) -> float:
-        """The ``df`` for all the columns, if the table is numbers throughout."""
-        return self._as_measurements()["df"]
-
-    @property
-    def scale(self) -> Floats:
-        """The ``scale`` matrix for all the columns, if the table is numbers throughout."""
-        return self._as_measurements()["scale"]
-
-    def _as_measurements(self) -> dict[str, Any]:
-        family = family_of(self)
-        others = [(at, block.prior) for at, block in family.parts if not block.categories]
-        numbers = all(map(are_numbers, family.categories.values()))
-        if not (numbers and len(others) == 1 and isinstance(others[0][1], NormalInverseWishart)):
-            raise AttributeError("Each block has hyperparameters of its own. See prior.blocks.")
-        (at, normal), mean, scale = others[0], np.empty(family.width), np.eye(family.width)
-        mean[at], scale[np.ix_(at, at)] = normal.mean, normal.scale
-        for (column, *_), block in family.parts:
-            if block.categories:
-                labels, weights = np.array(block.categories[0], float), block.prior.concentration
-                mean[column] = np.average(labels, weights=weights)
-                variance = np.average((labels - mean[column]) ** 2, weights=weights)
-                scale[column, column] = normal.df * variance
-        return {"mean": mean, "kappa": normal.kappa, "df": normal.df, "scale": scale}
-
     def _key(self) -> tuple[Any, ...]:
         return type(self), tuple(self.blocks.items()), self.columns
 
 
 class Blocks(Mapping[Hashable, Conjugate]):
-    """A dict that cannot be changed."""
+    """A dict that cannot be changed. Pickled priors name this class, so it keeps its name."""
 
     def __init__(self, blocks: Mapping[Hashable, Conjugate]) -> None:
         self._blocks = dict(blocks)

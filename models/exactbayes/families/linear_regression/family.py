@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..._core.data import column_labels, pair_rows
+from ..._core.data import Table, column_labels, pair_rows, read_table
 from ..._core.observations import Observations, RowData
+from ..._core.summaries.outliers import tamed
 from ..._core.types import Data, Distribution, Floats, Unknowns
 from ..._numerics.special import log_gamma_gain
 from ..contract import Family, Shape, family_of
+from ..density_blocks import ColumnBlocks, one_column
 from ..gamma import draw_gamma, gamma, normal_logpdf, precision_marginals
 from . import least_squares
 from .covariates import (
@@ -24,6 +26,7 @@ from .covariates import (
     require_distinct,
     without_other_columns,
 )
+from .defaults import default_fields
 from .least_squares import CrossProducts, log_determinant, root_of
 from .prior import LinearRegression
 
@@ -31,6 +34,7 @@ from .prior import LinearRegression
 @family_of.register(LinearRegression)
 class LinearRegressionFamily(Family[LinearRegression]):
     unknowns: ClassVar = {"beta": ("coefficient",), "precision": ()}
+    chosen_by = "X"
     row_data_names = ("X",)
     row_data_dims: ClassVar = {"X": ("covariate",)}
     mixture_base = takes_rounding = True
@@ -207,6 +211,25 @@ class LinearRegressionFamily(Family[LinearRegression]):
         noise = rng.standard_normal(n) / np.sqrt(unknowns["precision"])
         return self.height(unknowns["beta"], row_data["X"]) + noise
 
+    def likelihood_blocks(self, unknowns: Unknowns, row_data: RowData) -> ColumnBlocks:
+        line = self.height(unknowns["beta"], row_data["X"])
+        return one_column(stats.norm(line, unknowns["precision"] ** -0.5))
+
+    @classmethod
+    def default_base(
+        cls, kind: Any, y: Table, row_data: dict[str, Data], learnt: bool, given: dict[str, Any]
+    ) -> Any:
+        """Lines as steep as the spreads of ``y`` and ``X`` allow, with a small share of noise."""
+        covariates = read_covariates(row_data.get("X"), names=given.get("covariates"))
+        known = ~np.isnan(y.values[:, 0])
+        # One wild covariate would flatten every line, and one wild y would blur them.
+        rows = _pulled_in(pair_rows(covariates, y, "X")[known])
+        bulk = read_table(_pulled_in(y.values[known]), columns=y.columns)
+        # A learnt base starts from a fifth of the variance of y, as for clusters without X.
+        worth, share = (0.2, 0.2) if learnt else (0.02, 0.02)
+        given = {"shape": 1.5, "covariates": covariates.columns} | given
+        return kind(**default_fields(bulk, rows, given, worth, share))
+
     def height(self, beta: Floats, X: Floats) -> Floats:
         """X beta, broadcasting the leading axes of both."""
         return np.vecdot(beta, design(X, self.prior.intercept))
@@ -236,3 +259,10 @@ class LinearRegressionFamily(Family[LinearRegression]):
     def values_of(X: Any) -> Floats:
         """Of an ``X`` that is tidy."""
         return np.asarray(list(X.values()) if isinstance(X, Mapping) else X, dtype=float)
+
+
+def _pulled_in(values: Floats) -> Floats:
+    """Each column within the range of its tame values, unless that would leave it constant."""
+    bulks = (tamed(column[:, None]) for column in values.T)
+    lowest, highest = np.transpose([(bulk.min(), bulk.max()) for bulk in bulks])
+    return np.where(lowest < highest, values.clip(lowest, highest), values)

@@ -1,6 +1,6 @@
 """The Student-t model's prior × likelihood, with the weights summed out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
@@ -11,6 +11,7 @@ from scipy import interpolate, special
 from ..._core.observations import Observations
 from ..._core.posterior import Prior
 from ..._core.types import Floats, Unknowns
+from ..._numerics.chunks import IN_CACHE, chunks
 from ..._numerics.special import gamma_logpdf
 from ..contract import family_of
 from ..gamma import Gamma, normal_logpdf
@@ -23,10 +24,9 @@ type Base = NormalMean | GammaPrecision | NormalGamma
 #: The sum over the data is analytic within π of the real line in log(precision / df), so a spline
 #: of this degree and step follows it to about 1e-10 an observation.
 _SPLINE_DEGREE, _SPLINE_STEP = 9, 0.25
-_BLOCK = 2**17
 
 
-class Hyperparameters(Prior, Protocol):
+class StudentTFields(Prior, Protocol):
     """A ``StudentT``, as the modules beneath it see it."""
 
     @property
@@ -36,7 +36,7 @@ class Hyperparameters(Prior, Protocol):
     def base(self) -> Base: ...
 
 
-def t_parameters(prior: Hyperparameters, unknowns: Unknowns) -> tuple[Any, Any, Any]:
+def t_parameters(prior: StudentTFields, unknowns: Unknowns) -> tuple[Any, Any, Any]:
     """mu, the precision and df, each from ``unknowns`` unless the prior knows it."""
     base = prior.base
     return (
@@ -46,7 +46,7 @@ def t_parameters(prior: Hyperparameters, unknowns: Unknowns) -> tuple[Any, Any, 
     )
 
 
-def t_log_likelihood(prior: Hyperparameters, unknowns: Unknowns, data: Observations) -> Floats:
+def t_log_likelihood(prior: StudentTFields, unknowns: Unknowns, data: Observations) -> Floats:
     """log p(row | unknowns), with the weights summed out."""
     mu, precision, df = t_parameters(prior, unknowns)
     log_precision = np.log(precision)
@@ -60,12 +60,6 @@ def log1p_square(factor: Any, gap: Any) -> Floats:
         return np.log1p(np.square(factor * gap))
     with np.errstate(divide="ignore"):
         return np.logaddexp(0, 2 * (np.log(factor) + np.log(np.abs(gap))))
-
-
-def blocks(count: int, cost_each: int) -> Iterator[slice]:
-    """Slices small enough for their work to stay in the processor's cache."""
-    step = max(_BLOCK // cost_each, 1)
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def pointwise(function: Callable[..., Any], *arrays: Any) -> Any:
@@ -103,7 +97,7 @@ class Joint:
         factor = np.exp((log_precision - log_df) / 2)[:, None]
         misfit = [
             log1p_square(factor[rows], self.values - mu[rows, None]) @ self.counts
-            for rows in blocks(len(mu), len(self.values))
+            for rows in chunks(len(mu), len(self.values), 2 * IN_CACHE)
         ]
         return self._log_density(mu, log_precision, log_df, np.concatenate(misfit))
 
@@ -124,8 +118,8 @@ class Joint:
     def _misfit(self, mu: Floats, log_ratio: Floats) -> Floats:
         """Σ log(1 + ratio × (y − mu)²), with a row for each mu."""
         factor, misfit = np.exp(log_ratio / 2), np.zeros((len(mu), len(log_ratio)))
-        for rows in blocks(len(mu), len(factor) * len(self.values)):
-            for part in blocks(len(self.values), len(factor)):
+        for rows in chunks(len(mu), len(factor) * len(self.values), 2 * IN_CACHE):
+            for part in chunks(len(self.values), len(factor), 2 * IN_CACHE):
                 gaps = self.values[part] - mu[rows, None, None]
                 misfit[rows] += log1p_square(factor[:, None], gaps) @ self.counts[part]
         return misfit

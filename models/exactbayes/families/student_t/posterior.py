@@ -1,31 +1,38 @@
 """The exact posterior of the Student-t model."""
 
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..._core.observations import Observations
-from ..._core.posterior import Posterior
+from ..._core.posterior import ExactPosterior, as_tree
 from ..._core.types import Data, Distribution
+from ..._numerics.distributions import Continuous
 from ..._numerics.predictive import ContinuousPredictive
-from ..._numerics.tabulated import Continuous
 from ..contract import family_of
-from .joint import Hyperparameters
+from .joint import StudentTFields
 from .predictive import NextObservation
-from .solution import Solution, solve
+from .solution import GridPosterior, solve
 from .weights import StudentTWeights
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-class StudentTPosterior(Posterior):
+
+class StudentTPosterior(ExactPosterior):
     """The posterior of a Student-t model, as ``StudentT.update`` returns it.
 
     It is found by quadrature. Probabilities and moments are accurate to 1e-6 or better.
+    ``summary`` and ``draw`` leave out the weights.
 
     Attributes
     ----------
     prior : StudentT
         The prior that was updated.
+    log_evidence : float or None
+        The log marginal likelihood, log p(y). None under the flat prior.
 
     Examples
     --------
@@ -35,10 +42,12 @@ class StudentTPosterior(Posterior):
     {'mean': 1.1, 'sd': 0.6, 'lower': -0.1, 'upper': 2.2}
     """
 
-    def __init__(self, prior: Hyperparameters, data: Observations) -> None:
+    def __init__(self, prior: StudentTFields, data: Observations) -> None:
         self.prior, self.columns = prior, data.columns
         self._data, self._y = data, data.y[:, 0]
         self._solution = solve(prior.base, prior.df, self._y)
+        is_proper = family_of(prior.base).proper
+        self.log_evidence = self._solution.grid.log_integral if is_proper else None
 
     def update(self, y: Data) -> "StudentTPosterior":
         """The posterior after further data.
@@ -71,6 +80,10 @@ class StudentTPosterior(Posterior):
         """
         return {**self._solution.marginals, "weight": StudentTWeights(self._solution, self._y)}
 
+    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
+        drawn = self._solution.draw(shape[0] * shape[1], rng)
+        return as_tree({"posterior": {name: x.reshape(shape) for name, x in drawn.items()}})
+
     def expected_weights(self) -> pd.Series:
         """Each observation's posterior mean weight. An outlier's is small.
 
@@ -102,7 +115,7 @@ class StudentTPosterior(Posterior):
         return dict(self._solution.marginals)
 
 
-def solution_of(posterior: StudentTPosterior) -> Solution:
+def solution_of(posterior: StudentTPosterior) -> GridPosterior:
     return posterior._solution
 
 

@@ -7,24 +7,22 @@ import numpy as np
 from scipy import special
 
 from ..._core.types import Floats, Seed
-from ..._numerics.tabulated import Continuous, invert
+from ..._numerics.distributions import Continuous
+from ..._numerics.tabulated import invert
 from ..gamma import Gamma
 from .joint import pointwise, t_log_height
-from .solution import Nodes, Solution, solve
+from .solution import GridNodes, GridPosterior, solve
 
 #: Where less than this much mass is near a point, the grid's own error would show in its density.
 _FAR_TAIL = 1e-7
 
 
 class NextObservation(Continuous):
-    def __init__(self, solution: Solution, y: Floats) -> None:
+    def __init__(self, solution: GridPosterior, y: Floats) -> None:
         self._solution, self._y, self._location = solution, y, solution.location
 
     def logpdf(self, x: Any) -> Any:
         return pointwise(self._logpdf, x)
-
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
 
     def cdf(self, x: Any) -> Any:
         return pointwise(self._cdf, np.asarray(x) - self._location.centre)
@@ -83,7 +81,7 @@ class NextObservation(Continuous):
         scores = (offset - nodes.offset) * np.exp(nodes.log_precision / 2)
         return min(float(nodes.mass @ special.stdtr(nodes.df, scores)), 1.0)
 
-    def _nodes_for(self, offset: float) -> Nodes:
+    def _nodes_for(self, offset: float) -> GridNodes:
         """After few data, mu's nodes may be too far apart for a t around this point."""
         axis, t = self._solution.grid.axes[0], np.arcsinh(offset / self._location.width)
         panel = np.searchsorted(axis.edges, t) - 1
@@ -111,7 +109,7 @@ class NextObservation(Continuous):
         return _shapes(self._solution.nodes)
 
 
-def _shapes(nodes: Nodes) -> tuple[Floats, Floats]:
+def _shapes(nodes: GridNodes) -> tuple[Floats, Floats]:
     """Each node's weighted height, and its precision / df."""
     heights = nodes.mass * np.exp(t_log_height(nodes.log_precision, nodes.df))
     return heights, np.exp(nodes.log_precision) / nodes.df

@@ -10,9 +10,10 @@ from scipy import special
 
 from ..._core.docstrings import scipy_docstrings
 from ..._core.types import Floats, Seed
-from ..._numerics.tabulated import Continuous, invert
+from ..._numerics.distributions import Continuous
+from ..._numerics.tabulated import invert
 from .joint import pointwise
-from .solution import Solution
+from .solution import GridPosterior
 
 _DEGREE = 20
 
@@ -33,7 +34,7 @@ class StudentTWeights(Continuous):
     array([1.16, 1.17, 1.17, 0.01])
     """
 
-    def __init__(self, solution: Solution, y: Floats) -> None:
+    def __init__(self, solution: GridPosterior, y: Floats) -> None:
         self._nodes, self._offsets = solution.nodes, y - solution.location.centre
         self._shape = (self._nodes.df + 1) / 2
         self._precision = np.exp(self._nodes.log_precision)

@@ -15,6 +15,7 @@ from ..._core.data import column_labels
 from ..._core.labels import decode_labels
 from ..._core.observations import Observations
 from ..._core.types import Floats, Ints
+from ..._numerics.chunks import chunks
 from ...families.contract import Family, family_of
 from ..draws import Draws, evenly
 from ..gaps import gaps_to_draw
@@ -104,8 +105,7 @@ def _with_gaps(data: Observations, clusters_a_row: int) -> list[Ints]:
     """The rows that have gaps, a few at a time."""
     rows = np.flatnonzero(data.gaps.any(axis=1))
     size = data.width**2 + sum(map(len, data.categories.values()))
-    step = 1 + _NUMBERS_AT_ONCE // (clusters_a_row * size)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+    return [rows[at] for at in chunks(len(rows), clusters_a_row * size, _NUMBERS_AT_ONCE)]
 
 
 def _average(clusters: Family[Any], data: Observations, owners: Ints, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Draws of the random measure G, given draws of the partition.
+"""Draws of the random measure G, given draws of the partition (Pitman 1996).
 
 The clusters and "all else" get Dirichlet weights, and all else is then broken into sticks.
 """
@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..._core.arguments import whole
-from ..._core.observations import Observations
+from ..._core.observations import Observations, RowData
 from ..._core.types import Data, Floats, Ints, Seed, Unknowns
+from ..._numerics.special import log_or_minus_inf
 from ...families.contract import Family, family_of
-from ..distributions.families import likelihood_blocks
-from ..distributions.terms import Terms
+from ..distributions.terms import MixtureTerms
 from ..draws import Draws
 from .points import one_row
 
@@ -66,10 +66,9 @@ class Measures:
             atoms=family_of(draws.clusters).take(sources).draw(sources.shape, rng),
         )
 
-    def terms(self, row_data: dict[str, Data], columns: list[int]) -> Iterator[Terms]:
+    def terms(self, row_data: dict[str, Data], columns: list[int]) -> Iterator[MixtureTerms]:
         """Each measure's density in these columns, for a row with these row data."""
-        blocks = likelihood_blocks(self.family.prior, self.atoms, one_row(self.family, row_data))
-        every = Terms(self._log_weights[None], blocks).select(columns)
+        every = self._terms(one_row(self.family, row_data)).select(columns)
         for start, stop in zip(self.starts, [*self.starts[1:], None], strict=True):
             yield every.some_terms(slice(start, stop))
 
@@ -89,40 +88,16 @@ class Measures:
         by_row = {name: values[chosen] for name, values in self.atoms.items()}
         return self.family.sample(by_row, len(like), like.row_data, rng)
 
-    @property
-    def _log_weights(self) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(self.weights)
+    def _terms(self, row_data: RowData) -> MixtureTerms:
+        log_weights = log_or_minus_inf(self.weights)[None]
+        return MixtureTerms(log_weights, self.family.likelihood_blocks(self.atoms, row_data))
 
     def _by_parts(self, data: Observations) -> Iterator[Floats]:
         count = min(data.y.size * len(self.weights) // _NUMBERS_AT_ONCE + 1, max(len(data), 1))
+        shared, columns = None if data.row_data else self._terms({}), list(range(data.width))
         for rows in np.array_split(np.arange(len(data)), count):
-            each = self._by_atom(data[rows]) + self._log_weights[:, None]
-            peaks = np.maximum.reduceat(each, self.starts).clip(min=-1e300)
-            each -= np.repeat(peaks, np.diff(self.starts, append=len(each)), axis=0)
-            with np.errstate(divide="ignore"):
-                logs = peaks + np.log(np.add.reduceat(np.exp(each), self.starts))
-            yield logs
-
-    def _by_atom(self, data: Observations) -> Floats:
-        """(atom, row): the log likelihood of each row's known cells."""
-        atoms = {name: values[:, None] for name, values in self.atoms.items()}
-        if not data.gaps.any():
-            return self.family.log_likelihood(atoms, data)
-        logs = np.zeros((len(self.weights), len(data)))
-        for (at, part), own in zip(self.family.parts, self.family.split(atoms), strict=True):
-            known = ~data.gaps[:, at]
-            for pattern in np.unique(known[known.any(axis=1)], axis=0):
-                rows, kept = (known == pattern).all(axis=1), np.flatnonzero(pattern)
-                marginal = {
-                    name: values
-                    if pattern.all()
-                    else values[..., *np.ix_(*[kept] * (values.ndim - 2))]
-                    for name, values in own.items()
-                }
-                cells = data[rows].with_y(data.y[rows][:, at][:, kept])
-                logs[:, rows] += part.select(kept.tolist()).log_likelihood(marginal, cells)
-        return logs
+            terms = shared or self._terms(data[rows][:, None].row_data)
+            yield terms.log_density(columns, data.y[rows], self.starts).T
 
 
 @singledispatch

@@ -96,10 +96,8 @@ class Consensus:
         n = draws.n_rows
         most = int(np.clip(_WORK / (n * draws.n_clusters.mean()), fewest_draws, _MOST_DRAWS))
         chosen = evenly(len(draws.kept), most)
-        drawn, components = (
-            draws.labels.reshape(-1, n)[chosen],
-            draws.components(draws.kept[chosen]),
-        )
+        drawn = draws.labels.reshape(-1, n)[chosen]
+        components = draws.components(draws.kept[chosen])
         sizes = components.clusters[:, 0]
         groups = np.add(drawn.T, np.flatnonzero(sizes == 0) + 1, dtype=np.int32, order="C")
         starts = list(drawn[evenly(len(drawn), 12 if n <= 10_000 else 2)])

@@ -12,12 +12,12 @@ from ..._core.docstrings import scipy_docstrings
 from ..._core.observations import Observations
 from ..._core.types import Data, Floats, Seed
 from ...families.contract import Family, family_of
-from ..distributions.blocks import Counts
+from ...families.density_blocks import SciPyColumn
 from ..distributions.conditional import ConditionalPredictive
 from ..distributions.density import Known
-from ..distributions.methods import Answer, MixtureDistribution
-from ..distributions.tails import TabulatedTails, Tails, tails_of
-from ..distributions.terms import Terms
+from ..distributions.methods import MixtureDistribution, TailQuery
+from ..distributions.tails import MixtureTails, TabulatedTails, tails_of
+from ..distributions.terms import MixtureTerms
 from ..draws import Draws
 from ..transforms import Transform
 from .components import Components
@@ -103,7 +103,8 @@ class MixturePredictive(MixtureDistribution):
             It holds one distribution for each row of ``x``.
         """
         family, row_data = self._family, self._row_data
-        terms, columns = Terms.of(self._components, one_row(family, row_data)), range(family.width)
+        terms = MixtureTerms.of(self._components, one_row(family, row_data))
+        columns = range(family.width)
         return ConditionalPredictive(
             terms, family, self._transform, row_data, list(columns), Known(), self._draws
         ).given(x)
@@ -153,7 +154,7 @@ class MixturePredictive(MixtureDistribution):
         logs = self._components.log_density(points.data.packed()) + points.log_jacobian
         return points.spread(logs, -np.inf)
 
-    def _ask(self, answer: Answer, x: Data, name: str) -> Any:
+    def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         """It is asked once of each distribution that the row data make."""
         row_data = in_order_of(x, self._row_data)
         data, shape = paired(*read_points(x, 1, name=name), self._family, row_data)
@@ -163,14 +164,14 @@ class MixturePredictive(MixtureDistribution):
             answers[alike] = answer(self._tails(data[alike[:1]]), data.y[alike, 0])
         return answers.reshape(shape)[()]
 
-    def _tails(self, row: Observations) -> Tails:
+    def _tails(self, row: Observations) -> MixtureTails:
         def log_pmf(counts: Floats) -> Floats:
             rows = row[np.zeros(len(counts), dtype=int)].with_y(counts[:, None])
             return self._components.log_density(rows.packed())
 
-        terms = Terms.of(self._components, row[0].row_data)
+        terms = MixtureTerms.of(self._components, row[0].row_data)
         each = terms.blocks[0][1]
-        bounded = isinstance(each, Counts) and np.isfinite(each.highest)
+        bounded = isinstance(each, SciPyColumn) and each.is_discrete and each.support[1] < np.inf
         return TabulatedTails(terms, log_pmf) if bounded else tails_of(terms)
 
 
@@ -188,8 +189,5 @@ def predictive_of(
     transform = transform or Transform.none(family.width)
     predictive = MixturePredictive(components, row_data, transform, draws)
     # A table of one column is that column, with all its methods.
-    return (
-        predictive.marginal(0)
-        if family.parts[0][1] is not family and family.width == 1
-        else predictive
-    )
+    is_lone_column = family.parts[0][1] is not family and family.width == 1
+    return predictive.marginal(0) if is_lone_column else predictive

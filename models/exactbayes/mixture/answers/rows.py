@@ -9,6 +9,7 @@ from scipy.optimize import elementwise
 
 from ..._core.observations import Observations
 from ..._core.types import Floats, Ints
+from ..._numerics.chunks import chunks
 from ...families.contract import Family, family_of
 from ..draws import Draws
 
@@ -19,7 +20,6 @@ PARTS = ("mean", "sd", "lower", "upper")
 #: An interval rests on as many draws as keep rows × draws near this, within bounds.
 _WORK = 50_000_000
 _FEWEST_DRAWS, _MOST_DRAWS = 200, 4000
-_NUMBERS_AT_ONCE = 2_000_000
 #: Past 13 rows, so many of the subsets that hold a row stand for them all in its interval.
 _MOST_SUBSETS = 4096
 #: Lighter subsets, up to this total weight, are left out of a row's interval.
@@ -39,9 +39,8 @@ def rows_of_draws(draws: Draws, tail: float, rng: np.random.Generator) -> ByRow:
     for name, (means, variances) in _moments(family):
         drawn = np.linalg.diagonal(atoms[name]) if atoms[name].ndim == 3 else atoms[name]
         drawn, parts = drawn.reshape(means.shape), []
-        step = 1 + _NUMBERS_AT_ONCE // (count * means.shape[1])
-        for start in range(0, draws.n_rows, step):
-            own = labels[chosen, start : start + step].T + firsts
+        for rows in chunks(draws.n_rows, count * means.shape[1]):
+            own = labels[chosen, rows].T + firsts
             moments = _pooled(means[own], variances[own], np.full(count, 1 / count))
             parts.append([*moments, *np.quantile(drawn[own], [tail, 1 - tail], axis=1)])
         summaries[name] = np.concatenate(parts, axis=1)

@@ -1,4 +1,4 @@
-"""The partition with the least expected loss against draws, by moving rows and merging clusters.
+"""The partition of least expected loss (Wade and Ghahramani 2018), by moving rows and merging.
 
 Both losses have the form Σ f(cluster sizes) − 2 × mean over draws of Σ f(overlaps) + a constant,
 with f(m) = m log m for the variation of information and f(m) = m² for Binder's loss.

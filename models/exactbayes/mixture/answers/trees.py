@@ -1,17 +1,27 @@
-"""A mixture's draws and data as the DataTree that ArviZ reads."""
+"""A mixture's draws and data, and data sets like them, as the DataTrees that ArviZ reads."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._core.arguments import whole
 from ..._core.labels import with_numbers
 from ..._core.observations import Observations
 from ..._core.posterior import as_tree
-from ..._core.types import Unknowns
+from ..._core.types import Floats, Unknowns
 from ...families.contract import Family
+from ..draws import Draws
+from ..rounding import log_jacobians, round_to
+from ..transforms import Transform
+from .measures import measures_of
 
 if TYPE_CHECKING:
     import xarray as xr
+if TYPE_CHECKING:
+    import xarray as xr
+
+_USUAL_VALUES, _MOST_VALUES = 2_000_000, 100_000_000
 
 
 def tree_of(family: Family[Any], data: Observations, **groups: Unknowns) -> "xr.DataTree":
@@ -47,3 +57,66 @@ def tree_of(family: Family[Any], data: Observations, **groups: Unknowns) -> "xr.
             of_y | {dim: coords[dim] for dims in own.values() for dim in dims},
         )
     return tree
+
+
+def replicate(
+    draws: Draws,
+    data: Observations,
+    transform: Transform,
+    resolution: Any,
+    count: int | None,
+    column: int | None,
+    rng: np.random.Generator,
+) -> "xr.DataTree":
+    """Of the whole table, with its gaps, or of one column in the rows where it is known."""
+    count = _count(count, data.y.size)
+    numbers = np.arange(count) * draws.n_clusters.size // count
+    measures = measures_of(draws, numbers, rng)
+    y = np.array([measures.sample(measure, data, rng) for measure in range(count)])
+    y = _as_recorded(
+        transform.backward(y.reshape(count, *data.y.shape)), data, transform, resolution
+    )
+    logs = measures.log_densities(transform.modelled(data))
+    logs += log_jacobians(data.y, resolution, transform)
+
+    family = measures.family
+    if column is not None:
+        known, family = ~data.gaps[:, column], family.select([column])
+        y, logs = y[:, known][..., [column]], logs[:, known]
+        data = replace(data[known], y=data.y[known][:, [column]], columns=family.prior.columns)
+    if family.categories:
+        y = with_numbers(y, family.categories)
+    tree = tree_of(
+        family,
+        data,
+        posterior={"n_clusters": draws.n_clusters.ravel()[None, numbers]},
+        posterior_predictive={"y": family.squeeze(y)[None]},
+    )
+    if not data.gaps.any():  # ArviZ would give each gap a PIT value of zero
+        like = tree["posterior_predictive"].to_dataset()["y"]
+        by_row = like.isel(dict.fromkeys(like.dims[3:], 0), drop=True).copy(data=logs[None])
+        # A PIT value leaves out its whole row, so each cell gets its row's log likelihood. With a
+        # second variable beside that, az.loo refuses to add up the cells unasked.
+        by_name = {"y": by_row.broadcast_like(like)} | ({"row": by_row} if like.ndim > 3 else {})
+        tree["log_likelihood"] = like.to_dataset().assign(by_name)
+    return tree
+
+
+def _count(asked: int | None, size: int) -> int:
+    count = int(np.clip(_USUAL_VALUES // size, 2, 200)) if asked is None else whole("draws", asked)
+    if count * size > _MOST_VALUES:
+        raise ValueError(
+            f"{count:,} data sets of {size:,} values are past the limit of "
+            f"{_MOST_VALUES:,} values. Ask for fewer draws."
+        )
+    return count
+
+
+def _as_recorded(y: Floats, data: Observations, transform: Transform, resolution: Any) -> Floats:
+    """With the data's rounding and gaps."""
+    if resolution is not None:
+        on_grid = np.nanquantile(data.y, 0.5, axis=0, method="lower")
+        y = round_to(y, resolution, on_grid).clip(transform.lower, transform.upper)
+        # A tie with the data must be exact, or ArviZ would not break it at random.
+        y = np.where(np.abs(y - data.y) < resolution / 2, data.y, y)
+    return np.where(data.gaps, np.nan, y) if data.gaps.any() else y

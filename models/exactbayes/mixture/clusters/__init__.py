@@ -22,6 +22,7 @@ from .normal_gamma import NormalGammaClusters
 from .normal_inverse_wishart import NormalInverseWishartClusters
 from .normal_mean import NormalMeanClusters
 from .table import TableClusters
+from .table_layout import BLOCK_PRIORS
 
 
 def compiled_family(base: Conjugate, n: int = 0, gaps: bool = False) -> CompiledFamily:
@@ -30,7 +31,7 @@ def compiled_family(base: Conjugate, n: int = 0, gaps: bool = False) -> Compiled
     For rows with ``gaps`` it is a table of one block, whose clusters are laid out alike. A family
     that cannot be a block passes over its gaps itself.
     """
-    as_table = gaps and not isinstance(base, NormalMean | LinearRegression)
+    as_table = gaps and isinstance(base, (Independent, *BLOCK_PRIORS))
     return TableClusters.build(base, n) if as_table else _build(base, n)
 
 

@@ -69,10 +69,8 @@ class BetaBinomialClusters(NamedTuple):
 
     def draw(self, cluster: Floats, rng: np.random.Generator) -> None:
         _, state, cache = self.at
-        a, b = (
-            log_of_gamma_draw(cluster[state + A], rng),
-            log_of_gamma_draw(cluster[state + B], rng),
-        )
+        a = log_of_gamma_draw(cluster[state + A], rng)
+        b = log_of_gamma_draw(cluster[state + B], rng)
         cluster[cache + DRAWN_LOG_P] = -np.logaddexp(0.0, b - a)
         cluster[cache + DRAWN_LOG_Q] = -np.logaddexp(0.0, a - b)
 
@@ -81,11 +79,8 @@ class BetaBinomialClusters(NamedTuple):
         successes = lanes.load(batch, column)
         failures = lanes.load(batch, column + 1) - successes
         ways = log_rising(failures + 1.0, successes) - log_rising(lanes.splat(1.0), successes)
-        return (
-            ways
-            + successes * cluster[cache + DRAWN_LOG_P]
-            + failures * cluster[cache + DRAWN_LOG_Q]
-        )
+        log_p, log_q = cluster[cache + DRAWN_LOG_P], cluster[cache + DRAWN_LOG_Q]
+        return ways + successes * log_p + failures * log_q
 
 
 @subroutine

@@ -77,10 +77,8 @@ class NormalGammaClusters(NamedTuple):
     def absorb(self, cluster: Floats, row: Floats, sign: float) -> None:
         for column in range(len(self.shape)):
             state, cache = _of_column(self.at, column)
-            kappa, gap = (
-                cluster[state + KAPPA],
-                row[self.at.column + column] - cluster[state + MEAN],
-            )
+            kappa = cluster[state + KAPPA]
+            gap = row[self.at.column + column] - cluster[state + MEAN]
             if np.isnan(gap):
                 continue
             step = sign / (kappa + sign) * gap
@@ -114,10 +112,8 @@ class NormalGammaClusters(NamedTuple):
             # A count read back from a huge shape is rounded, and may be past the table's end.
             log_gamma = self.log_gamma[self.table[column]]
             count = min(int(cluster[state + COUNT]), len(log_gamma) - 2)
-            rise, fall = (
-                log_gamma[count + 1] - log_gamma[count],
-                log_gamma[count] - log_gamma[count - 1],
-            )
+            rise = log_gamma[count + 1] - log_gamma[count]
+            fall = log_gamma[count] - log_gamma[count - 1]
             log_join, log_own = two_logs(join * (1 / np.pi), own * (1 / np.pi))
             cluster[cache + JOIN_CONSTANT] = rise + log_join / 2
             cluster[cache + OWN_CONSTANT] = fall + log_own / 2

@@ -24,10 +24,10 @@ from .normal_inverse_wishart import (
     OWN_CONSTANT,
     NormalInverseWishartClusters,
     _parts,
+    below,
 )
-from .wishart import below
 
-type Joint = NormalInverseWishartClusters
+type JointClusters = NormalInverseWishartClusters
 
 
 def gap_scratch(width: int) -> Floats:
@@ -36,7 +36,7 @@ def gap_scratch(width: int) -> Floats:
 
 
 @inlined
-def count_gaps(joint: Joint, batch: Floats) -> Lanes:
+def count_gaps(joint: JointClusters, batch: Floats) -> Lanes:
     gaps = lanes.splat(len(joint.direction))
     for j in range(len(joint.direction)):
         cells = lanes.load(batch, joint.at.column + j)
@@ -46,7 +46,7 @@ def count_gaps(joint: Joint, batch: Floats) -> Lanes:
 
 @subroutine
 def log_predictive_of_known(
-    joint: Joint, cluster: Floats, batch: Floats, own: Lanes, scratch: Floats
+    joint: JointClusters, cluster: Floats, batch: Floats, own: Lanes, scratch: Floats
 ) -> Lanes:
     """As ``log_predictive``. A row's known cells follow a smaller Normal-inverse-Wishart."""
     state, cache, gaps = joint.at.state, joint.at.cache, count_gaps(joint, batch)
@@ -63,7 +63,9 @@ def log_predictive_of_known(
 
 
 @subroutine
-def log_likelihood_of_known(joint: Joint, cluster: Floats, batch: Floats, scratch: Floats) -> Lanes:
+def log_likelihood_of_known(
+    joint: JointClusters, cluster: Floats, batch: Floats, scratch: Floats
+) -> Lanes:
     gaps = count_gaps(joint, batch)
     log_volume, distance = _least_squares(joint, cluster, batch, gaps, True, scratch)
     peak = cluster[joint.at.cache + DRAWN_CONSTANT] + 0.5 * (gaps * np.log(2 * np.pi) - log_volume)
@@ -72,7 +74,7 @@ def log_likelihood_of_known(joint: Joint, cluster: Floats, batch: Floats, scratc
 
 @subroutine
 def fill_in(
-    joint: Joint, cluster: Floats, batch: Floats, scratch: Floats, rng: np.random.Generator
+    joint: JointClusters, cluster: Floats, batch: Floats, scratch: Floats, rng: np.random.Generator
 ) -> None:
     """Draw the first row's gaps given the drawn parameters, unless it has no known cell."""
     gaps = k = int(lanes.lane(count_gaps(joint, batch), 0))
@@ -94,7 +96,7 @@ def fill_in(
 
 @subroutine
 def _least_squares(
-    joint: Joint, cluster: Floats, batch: Floats, gaps: Lanes, drawn: bool, scratch: Floats
+    joint: JointClusters, cluster: Floats, batch: Floats, gaps: Lanes, drawn: bool, scratch: Floats
 ) -> tuple[Lanes, Lanes]:
     """log |Qᵀ Q| and the squared residual, by modified Gram-Schmidt.
 
@@ -138,7 +140,9 @@ def _start(k: int, width: int) -> int:
 
 
 @inlined
-def _whiten(joint: Joint, cluster: Floats, scratch: Floats, vector: int, drawn: bool) -> None:
+def _whiten(
+    joint: JointClusters, cluster: Floats, scratch: Floats, vector: int, drawn: bool
+) -> None:
     """In place: by the drawn covariance, or else by the scale matrix, but for its pivots."""
     parts, width = _parts(joint.at, joint.width), len(joint.direction)
     for step in range(width):
@@ -153,7 +157,7 @@ def _whiten(joint: Joint, cluster: Floats, scratch: Floats, vector: int, drawn: 
 
 @inlined
 def _dot(
-    joint: Joint, cluster: Floats, scratch: Floats, first: int, second: int, drawn: bool
+    joint: JointClusters, cluster: Floats, scratch: Floats, first: int, second: int, drawn: bool
 ) -> Lanes:
     """Of two whitened vectors. The pivots that ``_whiten`` left out come in here."""
     reciprocals, total = _parts(joint.at, joint.width).reciprocals, lanes.splat(0.0)

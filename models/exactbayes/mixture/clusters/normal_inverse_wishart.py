@@ -11,19 +11,104 @@ import numpy as np
 from ..._core.types import Floats
 from ..._core.value import with_fields
 from ..._numerics import lanes
-from ..._numerics.compile import inlined
+from ..._numerics.compile import inlined, subroutine
 from ..._numerics.lanes import Lanes
 from ...families.normal_inverse_wishart import NormalInverseWishart
-from .arithmetic import LOG_2_PI, log_growth, log_half_steps, log_of, times, trusted_log1p, two_logs
+from .arithmetic import (
+    LOG_2_PI,
+    gamma_above,
+    log_growth,
+    log_half_steps,
+    log_of,
+    times,
+    trusted_log1p,
+    two_logs,
+)
 from .interface import SIZE, Learnt, Offsets
-from .wishart import add_outer, below, draw_scale, draw_whitener
 
 # The state: kappa, the rows counted, the mean, and a packed triangle: L, with the pivots for ones.
-KAPPA, COUNT, MEAN = range(3)
+KAPPA, COUNT, _MEAN = range(3)
 # The cache: these numbers, then the vectors of ``_Parts``.
-JOIN_CONSTANT, OWN_CONSTANT, JOIN_WEIGHT, OWN_WEIGHT, DRAWN_CONSTANT, VECTORS = range(6)
+JOIN_CONSTANT, OWN_CONSTANT, _JOIN_WEIGHT, _OWN_WEIGHT, DRAWN_CONSTANT, _VECTORS = range(6)
 #: Pivots that have gained less than this share gain additively, to within rounding.
 _SLIGHT = 1e-8
+
+
+@inlined
+def below(row: int) -> int:
+    """Where a row of a packed triangle starts."""
+    return row * (row + 1) >> 1
+
+
+@inlined
+def _add_outer(
+    cluster: Floats, triangle: int, gains: int, weight: float, vector: Floats, first: int = 0
+) -> None:
+    """Add weight × vector vectorᵀ to a factored matrix (Gill, Golub, Murray and Saunders, 1974).
+
+    ``triangle`` and ``gains`` are where it and its pivots' gains start. ``vector`` is overwritten.
+    Its entries before ``first`` count as zero, and so change nothing.
+    """
+    for j in range(first, len(vector)):
+        entry, diagonal = vector[j], np.uintp(triangle + below(j) + j)
+        old = cluster[diagonal]
+        pivot = old + weight * entry * entry
+        cluster[diagonal] = pivot
+        cluster[np.uintp(gains + j)] += weight * entry * entry
+        share, kept = weight / pivot, old / pivot
+        weight = share * old
+        beneath = diagonal
+        for r in range(j + 1, len(vector)):
+            beneath += np.uintp(r)
+            # From the vector before elimination, so that nothing cancels beside a wild value.
+            slope = cluster[beneath]
+            cluster[beneath] = kept * slope + share * entry * vector[np.uintp(r)]
+            vector[np.uintp(r)] -= entry * slope
+
+
+@subroutine
+def _draw_whitener(
+    whitener: Floats, scale: Floats, df: float, width: int, rng: np.random.Generator
+) -> None:
+    """The lower triangular W with Wᵀ W = cov⁻¹, for cov ~ InverseWishart(df, factored scale)."""
+    for r in range(width):
+        for j in range(r, -1, -1):
+            if j == r:
+                entry = np.sqrt(2 * rng.standard_gamma((df - width + 1 + r) / 2))
+            else:
+                entry = rng.standard_normal()
+            entry /= np.sqrt(scale[below(j) + j])
+            for t in range(j + 1, r + 1):
+                entry -= whitener[below(r) + t] * scale[below(t) + j]
+            whitener[below(r) + j] = entry
+
+
+@subroutine
+def _draw_scale(
+    scale: Floats, rate: Floats, df: float, floor: Floats, rng: np.random.Generator
+) -> None:
+    """A factored Wishart(df, rate⁻¹) matrix, given that its pivots exceed ``floor``.
+
+    Each pivot is one of Bartlett's chi-squares, rescaled, so the bounds can be met one by one.
+    The lower triangle of ``rate`` is overwritten.
+    """
+    width = len(rate)
+    # rate = Gᵀ G, with G lower triangular.
+    for r in range(width - 1, -1, -1):
+        for j in range(r, -1, -1):
+            for t in range(r + 1, width):
+                rate[r, j] -= rate[t, r] * rate[t, j]
+            rate[r, j] = np.sqrt(rate[r, r]) if j == r else rate[r, j] / rate[r, r]
+    # Column j of the Cholesky factor G⁻¹ T, divided by its diagonal entry.
+    for j in range(width):
+        chi_square = 2 * gamma_above((df - j) / 2, floor[j] * rate[j, j] ** 2 / 2, rng)
+        root = np.sqrt(chi_square) / rate[j, j]
+        scale[below(j) + j] = root * root
+        for r in range(j + 1, width):
+            entry = rng.standard_normal() / root - rate[r, j]
+            for t in range(j + 1, r):
+                entry -= rate[r, t] * scale[below(t) + j]
+            scale[below(r) + j] = entry / rate[r, r]
 
 
 class _Parts(NamedTuple):
@@ -48,7 +133,7 @@ class NormalInverseWishartClusters(NamedTuple):
     #: The rates of the hyperpriors on kappa and on the scale.
     kappa_rate: float
     scale_rate: Floats
-    # Scratch: the vector for ``add_outer``, a batch's residuals, and the scale's posterior rate.
+    # Scratch: the vector for ``_add_outer``, a batch's residuals, and the scale's posterior rate.
     direction: Floats
     residuals: Floats
     posterior_rate: Floats
@@ -61,8 +146,8 @@ class NormalInverseWishartClusters(NamedTuple):
         )
         inverse_factor = np.linalg.inv(np.linalg.cholesky(base.scale))
         return cls(
-            at=Offsets.of(cache=1 + MEAN + width + below(width)),
-            n_cache=VECTORS + 3 * width + below(width),
+            at=Offsets.of(cache=1 + _MEAN + width + below(width)),
+            n_cache=_VECTORS + 3 * width + below(width),
             width=np.uint32(width),
             df=float(base.df),
             log_gamma=np.append(0, steps.cumsum()),
@@ -82,11 +167,11 @@ class NormalInverseWishartClusters(NamedTuple):
 
     def unpack(self, base: NormalInverseWishart, states: Floats) -> NormalInverseWishart:
         packed = np.zeros((len(states), self.width, self.width))
-        packed[:, *np.tril_indices(self.width)] = states[:, MEAN + self.width :]
+        packed[:, *np.tril_indices(self.width)] = states[:, _MEAN + self.width :]
         roots = np.sqrt(np.diagonal(packed, axis1=1, axis2=2))[:, None]
         factor = np.where(np.eye(self.width), 1, packed) * roots
-        mean = states[:, MEAN : MEAN + self.width].copy()
-        kappa, count = states[:, :MEAN].T.copy()
+        mean = states[:, _MEAN : _MEAN + self.width].copy()
+        kappa, count = states[:, :_MEAN].T.copy()
         # A few roundings on the diagonal keep a far outlier's matrix positive definite.
         scale = factor @ factor.mT * (1 + 1e-15 * self.width * np.eye(self.width))
         return with_fields(base, mean=mean, kappa=kappa, df=self.df + count, scale=scale)
@@ -100,7 +185,7 @@ class NormalInverseWishartClusters(NamedTuple):
         for j in range(len(self.direction)):
             self.direction[j] = row[self.at.column + j] - cluster[parts.mean + j]
             cluster[parts.mean + j] += step * self.direction[j]
-        add_outer(cluster, parts.triangle, parts.gains, weight, self.direction)
+        _add_outer(cluster, parts.triangle, parts.gains, weight, self.direction)
 
     def merge(self, cluster: Floats, other: Floats, base: Floats) -> None:
         # With e a mean less the united one, the scales and each kappa e eᵀ add up, less the base's.
@@ -112,14 +197,14 @@ class NormalInverseWishartClusters(NamedTuple):
             self.direction[j] = (pull - base[state + KAPPA] * (base[parts.mean + j] - mean)) / kappa
             cluster[parts.mean + j] += self.direction[j]
             slight &= gain < _SLIGHT * base[parts.triangle + below(j) + j]
-        add_outer(cluster, parts.triangle, parts.gains, cluster[state + KAPPA], self.direction)
+        _add_outer(cluster, parts.triangle, parts.gains, cluster[state + KAPPA], self.direction)
         cluster[state + KAPPA] = kappa
         cluster[state + COUNT] += other[state + COUNT]
         for source, sign in ((other, 1.0), (base, -1.0)):
             for j in range(width):
                 self.direction[j] = source[parts.mean + j] - cluster[parts.mean + j]
             weight = sign * source[state + KAPPA]
-            add_outer(cluster, parts.triangle, parts.gains, weight, self.direction)
+            _add_outer(cluster, parts.triangle, parts.gains, weight, self.direction)
             for j in range(width):
                 if slight:
                     cluster[parts.gains + j] += source[parts.gains + j]
@@ -129,14 +214,14 @@ class NormalInverseWishartClusters(NamedTuple):
                 for r in range(j + 1, width):
                     self.direction[r] = source[parts.triangle + below(r) + j]
                 weight = sign * source[parts.triangle + below(j) + j]
-                add_outer(cluster, parts.triangle, parts.gains, weight, self.direction, j)
+                _add_outer(cluster, parts.triangle, parts.gains, weight, self.direction, j)
 
     def refresh(self, cluster: Floats) -> None:
         state, cache, parts = self.at.state, self.at.cache, _parts(self.at, self.width)
         kappa = cluster[state + KAPPA]
         joining, leaving = kappa / (kappa + 1), abs(kappa - 1) / kappa
-        cluster[cache + JOIN_WEIGHT] = joining
-        cluster[cache + OWN_WEIGHT] = -1 / leaving
+        cluster[cache + _JOIN_WEIGHT] = joining
+        cluster[cache + _OWN_WEIGHT] = -1 / leaving
         join = own = (1.0, 0.0)
         for j in range(len(self.direction)):
             reciprocal = 1 / cluster[parts.triangle + below(j) + j]
@@ -159,7 +244,7 @@ class NormalInverseWishartClusters(NamedTuple):
                 gap -= entry * lanes.load(self.residuals, j)
             lanes.store(self.residuals, r, gap)
             distance += gap * gap * cluster[parts.reciprocals + r]
-        weight = lanes.where(own, cluster[cache + OWN_WEIGHT], cluster[cache + JOIN_WEIGHT])
+        weight = lanes.where(own, cluster[cache + _OWN_WEIGHT], cluster[cache + _JOIN_WEIGHT])
         peak = lanes.where(own, cluster[cache + OWN_CONSTANT], cluster[cache + JOIN_CONSTANT])
         shape = 0.5 * (self.df + cluster[self.at.state + COUNT])
         return peak - lanes.where(own, 0.5 - shape, 0.5 + shape) * trusted_log1p(weight * distance)
@@ -181,7 +266,7 @@ class NormalInverseWishartClusters(NamedTuple):
     def draw(self, cluster: Floats, rng: np.random.Generator) -> None:
         state, parts, width = self.at.state, _parts(self.at, self.width), len(self.direction)
         whitener, determinant = cluster[parts.drawn_whitener :], (1.0, 0.0)
-        draw_whitener(
+        _draw_whitener(
             whitener, cluster[parts.triangle :], self.df + cluster[state + COUNT], width, rng
         )
         for r in range(width):
@@ -227,7 +312,7 @@ class NormalInverseWishartClusters(NamedTuple):
                     kappa_rate += distance * distance / 2
         base[self.at.state + KAPPA] = rng.standard_gamma(1 + count * width / 2) / kappa_rate
         df = width + 1 + count * self.df
-        draw_scale(base[parts.triangle :], self.posterior_rate, df, floor, rng)
+        _draw_scale(base[parts.triangle :], self.posterior_rate, df, floor, rng)
 
     def learnt(self) -> Learnt:
         row, column = np.tril_indices(self.width)
@@ -249,5 +334,5 @@ class NormalInverseWishartClusters(NamedTuple):
 
 @inlined
 def _parts(at: Offsets, width: int) -> _Parts:
-    mean, gains = at.state + MEAN, at.cache + VECTORS
+    mean, gains = at.state + _MEAN, at.cache + _VECTORS
     return _Parts(mean, mean + width, gains, gains + width, gains + 2 * width, gains + 3 * width)

@@ -29,7 +29,7 @@ from .normal_gaps import gap_scratch
 from .normal_inverse_wishart import NormalInverseWishartClusters
 
 JOINT, DIAGONAL, POISSON, BINOMIAL, CATEGORICAL = range(5)
-_PRIORS = (
+BLOCK_PRIORS = (
     NormalInverseWishart,
     NormalGammaFormulas,
     GammaPoisson,
@@ -155,7 +155,7 @@ def unpack_blocks(table: Any, base: Conjugate, states: Floats) -> Conjugate:
     return family_of(base).with_parts(blocks).prior
 
 
-class _Counts(NamedTuple):
+class _CountColumns(NamedTuple):
     """Packs one column of categories."""
 
     concentration: Floats
@@ -179,13 +179,13 @@ def _packers(table: Any, prior: Conjugate) -> Iterator[tuple[Any, Family[Any]]]:
             yield table.diagonal._replace(shape=own), block
         elif kind == CATEGORICAL:
             own, cells = np.split(cells, [1 + len(block.prior.categories)])
-            yield _Counts(own[1:]), block
+            yield _CountColumns(own[1:]), block
         else:
             yield _COMPILED[kind](), block
 
 
 def _kind(block: Family[Any]) -> int:
-    for kind, prior in enumerate(_PRIORS):
+    for kind, prior in enumerate(BLOCK_PRIORS):
         if isinstance(block.prior, prior):
             return kind
     raise TypeError(

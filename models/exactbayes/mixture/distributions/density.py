@@ -11,12 +11,13 @@ import pandas as pd
 from ..._core.data import column_labels, read_points
 from ..._core.docstrings import scipy_docstrings
 from ..._core.types import Columns, Data, Floats, Ints, Seed
+from ..._numerics.chunks import chunks
 from ...families.contract import Family
 from ..answers.points import Points
 from ..transforms import Transform
-from .methods import Answer, MixtureDistribution
+from .methods import MixtureDistribution, TailQuery
 from .tails import TERMS_AT_ONCE, tails_of
-from .terms import Terms
+from .terms import MixtureTerms
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class MixtureDensity(MixtureDistribution):
     (20,)
     """
 
-    _terms: Terms
+    _terms: MixtureTerms
     #: Of the whole table.
     _whole: Family[Any]
     _whole_transform: Transform
@@ -162,16 +163,16 @@ class MixtureDensity(MixtureDistribution):
         return self._whole_transform.select(self._wanted)
 
     @cached_property
-    def _ordered(self) -> Terms:
+    def _ordered(self) -> MixtureTerms:
         return self._terms.select(self._known.columns + self._wanted)
 
     def _row_data_for(self, family: Family[Any]) -> dict[str, Data]:
         return {name: v for name, v in self._row_data.items() if name in family.row_data_names}
 
-    def _conditioned(self, rows: Ints) -> Terms:
+    def _conditioned(self, rows: Ints) -> MixtureTerms:
         known = self._known
         values = known.values if len(known.values) == 1 else known.values[rows]
-        return self._ordered.given(known.columns, values)[1]
+        return self._ordered.given(known.columns, values)
 
     def _log_density(self, x: Data, missing: str | None = None) -> Any:
         x, grid = self._known.flattened(x) if len(self._wanted) == 1 else (x, None)
@@ -182,23 +183,24 @@ class MixtureDensity(MixtureDistribution):
         y[points.inside] = points.data.y
         jacobians = np.ravel(points.spread(points.log_jacobian, -np.inf))
 
-        def answer(terms: Terms, chosen: Ints) -> Floats:
-            return terms.log_density(self._wanted, y[chosen]) + jacobians[chosen]
+        def answer(terms: MixtureTerms, chosen: Ints) -> Floats:
+            return terms.log_density(self._wanted, y[chosen])[:, 0] + jacobians[chosen]
 
         return self._for_each(answer, grid or points.shape)
 
-    def _ask(self, answer: Answer, x: Data, name: str) -> Any:
+    def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         self._known.require_same_index(x)
         x, grid = self._known.flattened(x)
         values, shape = _read_values(x, name)
         return self._for_each(lambda terms, at: answer(tails_of(terms), values[at]), grid or shape)
 
-    def _for_each(self, answer: Callable[[Terms, Ints], Floats], shape: tuple[int, ...]) -> Any:
+    def _for_each(
+        self, answer: Callable[[MixtureTerms, Ints], Floats], shape: tuple[int, ...]
+    ) -> Any:
         """Points of this shape are paired with the rows given, and answered a few at a time."""
         (rows, points), shape = _paired(self._known.shape, shape)
-        answers, step = np.empty(len(rows)), 1 + TERMS_AT_ONCE // self._terms.count
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
+        answers = np.empty(len(rows))
+        for part in chunks(len(rows), self._terms.count, TERMS_AT_ONCE):
             answers[part] = answer(self._conditioned(rows[part]), points[part])
         return answers.reshape(shape)[()]
 

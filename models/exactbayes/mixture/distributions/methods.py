@@ -1,6 +1,6 @@
 """SciPy's methods, for any mixture that can give its log density and its tails."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
-from ..._core.arguments import probability
 from ..._core.data import column_labels
 from ..._core.docstrings import scipy_docstrings
 from ..._core.labels import are_numbers
 from ..._core.types import Columns, Data, Floats
-from ..._numerics.predictive import NeedsOneColumnError, hidden_unless
+from ..._numerics.distributions import Univariate
+from ..._numerics.predictive import NeedsOneColumnError, in_one_column
 from ...families.contract import Family
 from ..transforms import Transform
-from .tails import Tails
+from .tails import MixtureTails
 
-type Answer = Callable[[Tails, Floats], Any]
+type TailQuery = Callable[[MixtureTails, Floats], Any]
 
 
+@in_one_column
 @scipy_docstrings
-class MixtureDistribution(ABC):
+class MixtureDistribution(Univariate):
     """Of the columns of ``_family``, in the data's own units."""
 
     _family: Family[Any]
@@ -67,50 +68,28 @@ class MixtureDistribution(ABC):
     def cdf(self, x: Data) -> Any:
         return self._in_one_column("cdf", partial(self._chance, upper=False), x)
 
-    @hidden_unless(_require_one_column)
     def sf(self, x: Data) -> Any:
         """The probability of more than ``x``. It stays accurate far into the tail."""
         return self._in_one_column("sf", partial(self._chance, upper=True), x)
 
-    @hidden_unless(_require_one_column)
     def ppf(self, q: Data) -> Any:
         return self._in_one_column("ppf", partial(self._quantile, upper=False), q, "q")
 
-    @hidden_unless(_require_one_column)
     def isf(self, q: Data) -> Any:
         return self._in_one_column("isf", partial(self._quantile, upper=True), q, "q")
 
-    @hidden_unless(_require_one_column)
-    def interval(self, confidence: float) -> tuple[Any, Any]:
-        tail = (1 - probability("confidence", confidence)) / 2
-        return self.ppf(tail), self.isf(tail)
-
-    @hidden_unless(_require_one_column)
-    def median(self) -> Any:
-        return self.ppf(0.5)
-
-    @hidden_unless(_require_one_column)
-    def support(self) -> tuple[Any, Any]:
-        return self.ppf(0), self.ppf(1)
-
-    @hidden_unless(_require_one_column)
     def mean(self) -> Any:
         """The mean. It is infinite if there is none, as is usual under ``transform="log"``."""
         return self._in_one_column("mean", lambda tails, _: tails.moments(self._transform)[0])
 
-    @hidden_unless(_require_one_column)
     def var(self) -> Any:
         return self._in_one_column("var", lambda tails, _: tails.moments(self._transform)[1])
-
-    @hidden_unless(_require_one_column)
-    def std(self) -> Any:
-        return self._in_one_column("std", lambda tails, _: tails.moments(self._transform)[1] ** 0.5)
 
     @abstractmethod
     def _log_density(self, x: Data, missing: str | None = None) -> Any: ...
 
     @abstractmethod
-    def _ask(self, answer: Answer, x: Data, name: str) -> Any:
+    def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         """``answer`` at each ``x``, from the tails of the distribution that it goes with."""
 
     def _density(self, x: Data, missing: str | None = None) -> Any:
@@ -129,7 +108,7 @@ class MixtureDistribution(ABC):
             raise AttributeError(f"This distribution has {instead} instead.")
         return method
 
-    def _in_one_column(self, method: str, answer: Answer, x: Data = 0, name: str = "x") -> Any:
+    def _in_one_column(self, method: str, answer: TailQuery, x: Data = 0, name: str = "x") -> Any:
         self._require_one_column(method)
         by_rank = self._numbers is not None and method in ("cdf", "sf", "ppf", "isf")
         if not (self._family.ordered or by_rank):
@@ -145,12 +124,12 @@ class MixtureDistribution(ABC):
         numbers = np.array(labels, dtype=float)
         return numbers if (np.diff(numbers) > 0).all() else None
 
-    def _chance(self, tails: Tails, x: Floats, upper: bool) -> Floats:
+    def _chance(self, tails: MixtureTails, x: Floats, upper: bool) -> Floats:
         if self._numbers is not None:
             x = np.searchsorted(self._numbers, x, side="right").astype(float) - 1
         return tails.chance(self._transform.forward(x[:, None])[:, 0], upper=upper)
 
-    def _quantile(self, tails: Tails, levels: Floats, upper: bool) -> Floats:
+    def _quantile(self, tails: MixtureTails, levels: Floats, upper: bool) -> Floats:
         values = tails.quantile(levels, upper=upper)
         if self._numbers is not None:
             return np.interp(values, np.arange(len(self._numbers)), self._numbers)

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import special
 
 from ..._core.types import Floats
+from ...families.density_blocks import Elliptical
 from ..transforms import Transform
-from .blocks import Elliptical
-from .terms import Terms
+from .terms import MixtureTerms
 
 TERMS_AT_ONCE = 500_000
 #: Terms of this total weight are left out of a chance, unless it is below ``_FAR``.
@@ -25,12 +25,12 @@ _NODES = np.linspace(-9, 9, 145)
 _MOST_STEPS = 200
 
 
-def tails_of(terms: Terms) -> "Tails":
-    return (ContinuousTails if isinstance(terms.blocks[0][1], Elliptical) else CountTails)(terms)
+def tails_of(terms: MixtureTerms) -> "MixtureTails":
+    return (CountTails if terms.blocks[0][1].is_discrete else ContinuousTails)(terms)
 
 
-class Tails(ABC):
-    def __init__(self, terms: Terms) -> None:
+class MixtureTails(ABC):
+    def __init__(self, terms: MixtureTerms) -> None:
         self._terms, self._weights = terms, np.exp(terms.log_weights)
         self._each: Any = terms.blocks[0][1]
 
@@ -48,7 +48,7 @@ class Tails(ABC):
 
     def quantile(self, levels: Floats, *, upper: bool) -> Floats:
         """The inverse of ``chance``. NaN for a level that is no chance."""
-        ends = self._support()[:: -1 if upper else 1]
+        ends = self._each.support[:: -1 if upper else 1]
         x = np.select([levels == 0, levels == 1], ends, np.nan)
         inside, turned = (levels > 0) & (levels < 1), self._from_other_tail(levels, upper)
         if (wanted := inside & ~turned).any():
@@ -69,9 +69,6 @@ class Tails(ABC):
 
     def _moments_by_term(self, transform: Transform) -> tuple[Floats, Floats]:
         return self._each.moments()
-
-    @abstractmethod
-    def _support(self) -> tuple[float, float]: ...
 
     @abstractmethod
     def _from_other_tail(self, levels: Floats, upper: bool) -> Any: ...
@@ -97,11 +94,11 @@ class Tails(ABC):
         return self if heavy.mean() > 0.9 else type(self)(self._terms.some_terms(heavy))
 
 
-class ContinuousTails(Tails):
-    _each: Elliptical
-
+class ContinuousTails(MixtureTails):
     def _moments_by_term(self, transform: Transform) -> tuple[Floats, Floats]:
         (lower,), (upper,), each = transform.lower, transform.upper, self._each
+        if transform and not isinstance(each, Elliptical):
+            raise ValueError("Under a transform, only Normal clusters have moments. Use rvs.")
         if np.isfinite(upper - lower):
             return self._between_bounds(transform)
         means, variances = each.moments()
@@ -122,9 +119,6 @@ class ContinuousTails(Tails):
             sums = [sums[0] + weight, sums[1] + weight * gap, sums[2] + weight * gap**2]
         shift, square = sums[1] / sums[0], sums[2] / sums[0]
         return transform.lower[0] + span * (middle + shift), span**2 * (square - shift**2)
-
-    def _support(self) -> tuple[float, float]:
-        return -np.inf, np.inf
 
     def _from_other_tail(self, levels: Floats, upper: bool) -> Any:
         """The smaller tail has more digits."""
@@ -167,19 +161,14 @@ class ContinuousTails(Tails):
 
     def _rough(self, scores: Floats) -> tuple[Floats, Floats, Floats]:
         """The heaviest term's centre and scale, and in those the terms' mean Normal quantile."""
-        weights, locs, scales = np.broadcast_arrays(
-            self._weights, self._each.loc[..., 0], self._each.scale
-        )
+        weights, locs, scales = np.broadcast_arrays(self._weights, *self._each.place())
         heaviest = np.arange(len(weights)), weights.argmax(axis=1)
         centre, unit = locs[heaviest] + 0 * scores, scales[heaviest] + 0 * scores
         guess = np.vecdot(weights, locs) + scores * np.vecdot(weights, scales)
         return centre, unit, np.nan_to_num((guess - centre) / unit)
 
 
-class CountTails(Tails):
-    def _support(self) -> tuple[float, float]:
-        return 0, self._each.highest
-
+class CountTails(MixtureTails):
     def _from_other_tail(self, levels: Floats, upper: bool) -> Any:
         """The lower tail may cost far less, so it serves while it has digits enough."""
         return levels > (_FAR if upper else 1 - 1e-9)
@@ -205,12 +194,12 @@ class CountTails(Tails):
 class TabulatedTails(CountTails):
     """From one table of a mixture's chances. SciPy would add up each term's for each value."""
 
-    def __init__(self, terms: Terms, log_pmf: Callable[[Floats], Floats]) -> None:
+    def __init__(self, terms: MixtureTerms, log_pmf: Callable[[Floats], Floats]) -> None:
         super().__init__(terms)
         self._log_pmf, self._table = log_pmf, np.empty(0)
 
     def chance(self, x: Floats, *, upper: bool) -> Floats:
-        highest = self._each.highest
+        highest = self._each.support[1]
         counted = np.floor(x + 1).clip(0, highest + 1).astype(int)
         inside = counted <= highest
         below = np.append(0, np.cumsum(self._first(counted[inside].max(initial=0))))

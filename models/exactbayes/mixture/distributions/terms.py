@@ -1,6 +1,8 @@
 """A weighted sum of terms, within each of which the blocks of columns are independent.
 
 Columns keep their positions in the whole table, whichever of them are left.
+
+This is the one mixture density in NumPy. ``Components`` is its compiled twin, for the predictive.
 """
 
 from collections.abc import Callable
@@ -10,22 +12,25 @@ from typing import Any, Self
 import numpy as np
 
 from ..._core.observations import RowData
-from ..._core.types import Floats
+from ..._core.types import Floats, Ints
+from ...families.contract import family_of
+from ...families.density_blocks import ColumnBlocks, Elliptical
 from ..answers.components import Components
-from .blocks import Elliptical
-from .families import Blocks, predictive_blocks
+
+#: The starts of terms that are all one mixture.
+_WHOLE = np.zeros(1, dtype=int)
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class MixtureTerms:
     #: (distribution, term)
     log_weights: Floats
-    blocks: Blocks
+    blocks: ColumnBlocks
 
     @classmethod
     def of(cls, components: Components, row_data: RowData) -> Self:
         possible = np.isfinite(components.log_weights)
-        blocks = predictive_blocks(components.posteriors(possible), row_data)
+        blocks = family_of(components.posteriors(possible)).predictive_blocks(row_data)
         return cls(components.log_weights[None, possible], blocks)
 
     @property
@@ -41,7 +46,7 @@ class Terms:
 
     def select(self, columns: list[int]) -> Self:
         """The marginal. Within each block, the columns come into this order."""
-        blocks: Blocks = []
+        blocks: ColumnBlocks = []
         for held, block in self.blocks:
             if kept := [column for column in columns if column in held]:
                 positions = [held.index(column) for column in kept]
@@ -49,8 +54,15 @@ class Terms:
                 blocks.append((kept, chosen))
         return type(self)(self.log_weights, blocks)
 
-    def given(self, columns: list[int], values: Floats) -> tuple[Floats, Self]:
-        """The log density of each row of values, and the other columns' distribution given it.
+    def given(self, columns: list[int], values: Floats) -> Self:
+        """The other columns' distribution, given each row of values."""
+        joint = self._joined_with(columns, values)
+        with np.errstate(invalid="ignore"):
+            log_weights = joint.log_weights - _log_sums(joint.log_weights, _WHOLE)
+        return type(self)(log_weights, joint.blocks)
+
+    def _joined_with(self, columns: list[int], values: Floats) -> Self:
+        """Each term weighted by its density at the values.
 
         The columns must lead their blocks, as ``select`` can arrange.
         """
@@ -61,18 +73,19 @@ class Terms:
                 log_weights = log_weights + block.log_density(x)
                 block = block.given_first(x) if isinstance(block, Elliptical) and held else block
             blocks += [(held, block)] * bool(held)
-        peaks = log_weights.max(axis=1, keepdims=True).clip(min=-1e300)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            log_totals = peaks + np.log(np.exp(log_weights - peaks).sum(axis=1, keepdims=True))
-            return log_totals[:, 0], type(self)(log_weights - log_totals, blocks)
+        return type(self)(log_weights, blocks)
 
-    def log_density(self, columns: list[int], values: Floats) -> Floats:
-        """Of each row's known cells: NaN is a gap."""
-        known, logs = ~np.isnan(values), np.zeros(len(values))
+    def log_density(self, columns: list[int], values: Floats, starts: Ints = _WHOLE) -> Floats:
+        """(row, mixture): of each row's known cells, where NaN is a gap.
+
+        The terms may be those of several mixtures, each from its start to the next.
+        """
+        known, logs = ~np.isnan(values), np.zeros((len(values), len(starts)))
         for pattern in known[:1] if known.all() else np.unique(known[known.any(axis=1)], axis=0):
             rows, kept = (known == pattern).all(axis=1), np.array(columns)[pattern].tolist()
             terms = self.some_distributions(rows).select(kept)
-            logs[rows] = terms.given(kept, values[rows][:, pattern])[0]
+            joint = terms._joined_with(kept, values[rows][:, pattern])
+            logs[rows] = _log_sums(joint.log_weights, starts)
         return logs
 
     def sample(self, columns: list[int], count: int, rng: np.random.Generator) -> Floats:
@@ -84,5 +97,13 @@ class Terms:
         return y
 
     def _map(self, change: Callable[[Any], Any]) -> Self:
-        blocks: Blocks = [(held, block.map(change)) for held, block in self.blocks]
+        blocks: ColumnBlocks = [(held, block.map(change)) for held, block in self.blocks]
         return type(self)(change(self.log_weights), blocks)
+
+
+def _log_sums(logs: Floats, starts: Ints) -> Floats:
+    peaks = np.maximum.reduceat(logs, starts, axis=1).clip(min=np.finfo(float).min)
+    lengths = np.diff(starts, append=logs.shape[1])
+    terms = np.exp(logs - (peaks if len(starts) == 1 else peaks.repeat(lengths, axis=1)))
+    with np.errstate(divide="ignore"):
+        return peaks + np.log(np.add.reduceat(terms, starts, axis=1))

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ..._core.arguments import whole
 from ..._core.observations import Observations
-from ..._core.types import Data, Distribution, Floats, Seed
+from ..._core.posterior import ExactPosterior
+from ..._core.types import Data, Distribution, Floats
 from ..._numerics.whole_numbers import tabulated
 from ...families.contract import family_of
 from ..answers.components import Components
@@ -17,9 +17,14 @@ from ..answers.trees import tree_of
 from ..clusters import compiled_family
 from ..clusters.store import empty_cluster
 from ..posterior import MixturePosterior
-from ..priors import MixturePrior
-from .partitions import draw_partitions
-from .subsets import absorb_subsets, subset_sizes, sum_over_partitions, weigh_counts
+from ..prior import MixturePrior
+from .subsets import (
+    absorb_subsets,
+    draw_partitions,
+    subset_sizes,
+    sum_over_partitions,
+    weigh_counts,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,10 +35,12 @@ MOST_ROWS = 20
 _MOST_NUMBERS = 32_000_000
 
 
-class ExactMixture(MixturePosterior):
+class ExactMixture(MixturePosterior, ExactPosterior):
     """A mixture's exact posterior, as a mixture prior's ``update(y)`` returns it.
 
-    It sums over every partition of the rows, so there may be at most 20.
+    It sums over every partition of the rows, so there may be at most 20. Besides the unknowns,
+    ``draw`` gives the ``entropy`` of the clusters' shares, and each row's cluster in ``labels``.
+    Clusters are numbered in order of first appearance.
 
     Attributes
     ----------
@@ -125,29 +132,10 @@ class ExactMixture(MixturePosterior):
         """
         return predictive_of(self._components, row_data)
 
-    def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
-        """Independent exact draws of the partition and the unknowns.
-
-        Parameters
-        ----------
-        draws : int
-            The number of draws in each chain.
-        chains : int
-            The number of chains.
-        random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
-
-        Returns
-        -------
-        xarray.DataTree
-            Its ``posterior`` holds the unknowns of ``marginals``, the ``entropy`` of the clusters'
-            shares, and each row's cluster in ``labels``. Clusters are numbered in order of first
-            appearance.
-        """
-        size, n = (whole("chains", chains), whole("draws", draws)), len(self._data)
-        rng = np.random.default_rng(random_seed)
-        counts = 1 + rng.choice(n, size, p=self._chances / self._chances.sum())
-        labels = draw_partitions(self._log_weights, counts.ravel(), rng).reshape(*size, n)
+    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
+        n = len(self._data)
+        counts = 1 + rng.choice(n, shape, p=self._chances / self._chances.sum())
+        labels = draw_partitions(self._log_weights, counts.ravel(), rng).reshape(*shape, n)
         shares = np.stack([np.mean(labels == label, axis=-1) for label in range(n)])
         unknowns = {"n_clusters": counts, "entropy": special.entr(shares).sum(axis=0).round(12)}
         unknowns |= self.prior._law.draw_given(n, counts, rng) | {"labels": labels}

@@ -45,19 +45,9 @@ class GroupedDraws(Draws):
         return np.broadcast_to(values, self.n_clusters.shape).ravel()
 
     def labelled(self) -> Self:
-        """Only the draws that have labels, which a group's own answers need."""
-        if (step := self.keep_every) == 1:
+        if self.keep_every == 1:
             return self
-        positions = self.positions(self.kept)[0]
-        return replace(
-            self,
-            n_clusters=self.n_clusters[:, ::step],
-            of_law={name: each[:, ::step] for name, each in self.of_law.items()},
-            clusters=family_of(self.clusters).take(positions).prior,
-            sizes=self.sizes[positions],
-            tables=self.tables[positions],
-            keep_every=1,
-        )
+        return replace(super().labelled(), tables=self.tables[self.positions(self.kept)[0]])
 
     def counts(self, numbers: Ints, starts: Ints, length: int) -> Ints:
         """The group's rows in each cluster, where each draw's first cluster is at its start."""

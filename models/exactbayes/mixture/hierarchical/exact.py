@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..._core.arguments import whole
 from ..._core.observations import Observations
-from ..._core.types import Data, Distribution, Floats, Ints, Seed
-from ...process.franchise import Level
+from ..._core.types import Data, Distribution, Floats, Ints
+from ..._numerics.special import log_or_minus_inf
+from ...process.franchise import Franchise, Level
 from ..answers.components import Components
 from ..answers.predictive import MixturePredictive, predictive_of
 from ..answers.trees import tree_of
@@ -26,8 +26,8 @@ from ..clusters import compiled_family
 from ..clusters.store import empty_cluster
 from ..exact.posterior import ExactMixture
 from ..exact.subsets import absorb_subsets
+from ..prior import MixturePrior
 from .groups import NEW, Groups, name_of, refuse_groups
-from .prior import HierarchicalDPMixture
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -52,27 +52,25 @@ class ExactHierarchicalMixture(ExactMixture):
     0.9
     """
 
-    prior: HierarchicalDPMixture
-
-    def __init__(self, prior: HierarchicalDPMixture, data: Observations, groups: Groups) -> None:
+    def __init__(
+        self, prior: MixturePrior, franchise: Franchise, data: Observations, groups: Groups
+    ) -> None:
         if (n := len(data)) > MOST_ROWS:
             raise ValueError(
                 f"The exact posterior lists every partition, so with groups its limit is "
                 f"{MOST_ROWS} rows, and there are {n:,}. Use fit_mixture(y, prior, groups=...)."
             )
-        self.prior, self._data, self._groups = prior, data, groups
+        self.prior, self._franchise, self._data, self._groups = prior, franchise, data, groups
         base = self._family.prior
         self._family.informative(data)  # it refuses the gaps that do not drop out
         family = compiled_family(base, n, bool(data.gaps.any()))
         clusters = np.empty((2**n, family.at.cache))
         log_evidences = absorb_subsets(family, data.packed(), empty_cluster(family, base), clusters)
 
-        self._seatings, self._subsets = _Seatings(prior, groups.codes), _partitions(n)
+        self._seatings, self._subsets = _Seatings(franchise, groups.codes), _partitions(n)
         self._counts = np.count_nonzero(self._subsets, axis=1)
-        log_priors, log_fits = (
-            self._seatings.log_chances(self._subsets),
-            log_evidences[self._subsets],
-        )
+        log_priors = self._seatings.log_chances(self._subsets)
+        log_fits = log_evidences[self._subsets]
         self.log_evidence = float(special.logsumexp(log_priors + log_fits.sum(axis=1)[:, None]))
         self._log_ratios = log_fits.sum(axis=1) - self.log_evidence
         #: (partition, tables)
@@ -125,10 +123,9 @@ class ExactHierarchicalMixture(ExactMixture):
         predictive = predictive_of(self._components_of(self._groups.code_of(group)), row_data)
         return replace(predictive, _whose=name_of(group))
 
-    def draw(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> "xr.DataTree":
-        size, n = (whole("chains", chains), whole("draws", draws)), len(self._data)
-        rng, seatings = np.random.default_rng(random_seed), self._seatings
-        picks = rng.choice(self._joint.size, size, p=self._joint.ravel() / self._joint.sum())
+    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
+        n, seatings = len(self._data), self._seatings
+        picks = rng.choice(self._joint.size, shape, p=self._joint.ravel() / self._joint.sum())
         partitions, tables = np.unravel_index(picks, self._joint.shape)
         holds = self._subsets[partitions][..., None] >> np.arange(n) & 1
         counts, entropy = self._counts[partitions], special.entr(holds.mean(axis=-1)).sum(axis=-1)
@@ -152,7 +149,7 @@ class ExactHierarchicalMixture(ExactMixture):
         if code not in self._by_group:
             codes, n = self._groups.codes, len(self._data)
             longer = _Seatings(
-                self.prior, np.append(codes, codes.max() + 1 if code == NEW else code)
+                self._franchise, np.append(codes, codes.max() + 1 if code == NEW else code)
             )
             chances = np.zeros(2**n)
             for joined in range(n + 1):
@@ -162,16 +159,14 @@ class ExactHierarchicalMixture(ExactMixture):
                 subsets[:, joined] += 2**n
                 logs = longer.log_chances(subsets) + self._log_ratios[able, None]
                 chances += np.bincount(before, np.exp(logs).sum(axis=1), 2**n)
-            with np.errstate(divide="ignore"):
-                plain = self._unweighted
-                self._by_group[code] = Components(plain.base, plain.clusters, np.log(chances))
+            self._by_group[code] = replace(self._unweighted, log_weights=log_or_minus_inf(chances))
         return self._by_group[code]
 
 
 class _Seatings:
     """The prior on the partitions of rows that are in these groups."""
 
-    def __init__(self, prior: HierarchicalDPMixture, codes: Ints) -> None:
+    def __init__(self, prior: Franchise, codes: Ints) -> None:
         n, sizes = len(codes), tuple(np.bincount(codes).tolist())
         # Fewer tables than groups, or than clusters, have no ways. Any case can stand for them.
         by_tables = tuple((max(tables, len(sizes)), sizes) for tables in range(1, n + 1))
@@ -202,8 +197,7 @@ class _Seatings:
                 after[:, tables:] += factor[:, [tables]] * before[:, :-tables]
             ways[has] = after
         factors = self.top.log_factors()[self.top_cases] + [0, *self.within.log_factors()]
-        with np.errstate(divide="ignore"):
-            return np.log(ways) + factors[np.count_nonzero(subsets, axis=1)]
+        return log_or_minus_inf(ways) + factors[np.count_nonzero(subsets, axis=1)]
 
 
 @cache

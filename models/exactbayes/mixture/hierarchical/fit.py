@@ -1,29 +1,26 @@
 """A mixture that was fitted to groups, and its answers by group."""
 
 from collections.abc import Callable, Hashable
-from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ..._core.arguments import whole
-from ..._core.observations import Observations
-from ..._core.types import Data, Floats, Seed
+from ..._core.types import Data, Floats, Ints, Seed
 from ..answers.partition import DRAWS_TO_COUNT, Consensus, cluster_columns
 from ..answers.predictive import MixturePredictive
 from ..clusters.interface import SIZE
+from ..diagnostics import diagnose
 from ..draws import evenly
 from ..fit import MixtureFit, require_function, verdict_of
-from ..transforms import Transform
-from .diagnostics import with_groups
+from ..storage.encoding import decode_index, encode_index
 from .draws import OWN, GroupedDraws
-from .groups import Groups, listed, name_of, refuse_groups
+from .franchise.kernel import FranchiseKernel
+from .groups import Groups, labels_in, name_of, refuse_groups
 from .prior import HierarchicalDPMixture, franchise_of
-from .sampling import extend, grouped_target, sample
 from .shares import Shares
 
 if TYPE_CHECKING:
@@ -31,13 +28,18 @@ if TYPE_CHECKING:
 
 #: With fewer draws that have labels, the groups' answers cannot be shown to have converged.
 _FEWEST_LABELLED = 1000
+#: So many groups are followed for their sizes, and as many because the chains differ most on them.
+_FOLLOWED = 4
+#: Each one's density is followed at so many of its own rows.
+_ROWS = 3
 
 
 class HierarchicalFit(MixtureFit):
     """Draws from the posterior of groups that share clusters, from ``fit_mixture(groups=...)``.
 
     It has every answer of a ``MixtureFit``. Those about a density or a new row take ``group``, the
-    label of one group. Without it, they are for a new group, which has no rows yet.
+    label of one group. Without it, they are for a new group, which has no rows yet. In
+    ``replicate``, each row follows its own group's density.
 
     Examples
     --------
@@ -68,7 +70,7 @@ class HierarchicalFit(MixtureFit):
         including those on which the chains differ most. ``density`` and ``large_clusters`` are the
         worst over those groups and a new one. An unknown that never varies has no R-hat.
         """
-        return with_groups(super().diagnostics, self._labelled, self._modelled.packed())
+        return _with_groups(super().diagnostics, self._labelled, self._modelled.packed())
 
     def predictive(self, group: Hashable = None, **row_data: Data) -> MixturePredictive:
         """The distribution of a group's next row.
@@ -94,7 +96,7 @@ class HierarchicalFit(MixtureFit):
         *,
         group: Any = None,
         draws: int = 1000,
-        random_seed: Seed = 0,
+        random_seed: Seed = None,
         **row_data: Data,
     ) -> Floats:
         """Posterior draws of any quantity computed from one group's density, or from several.
@@ -107,8 +109,8 @@ class HierarchicalFit(MixtureFit):
             One group, or several for joint draws. None stands for a new group.
         draws : int
             The number of densities to draw.
-        random_seed : int or numpy.random.Generator
-            Fixed by default. Calls with the same seed and ``draws`` give joint draws, so the
+        random_seed : int or numpy.random.Generator, optional
+            Calls with the same ``draws``, and the same seed or none, give joint draws. So the
             results for two groups can be subtracted.
         **row_data
             The new row's ``trials``, ``exposure``, ``se`` or ``X``, if the model has them.
@@ -129,7 +131,7 @@ class HierarchicalFit(MixtureFit):
         True
         """
         require_function(f)
-        fits = [self._of(label, row_data) for label in listed(group)]
+        fits = [self._of(label, row_data) for label in labels_in(group)]
         seed = _as_number(random_seed)
         each = zip(*(fit._densities(draws, seed, row_data) for fit in fits), strict=True)
         return np.array([f(*densities) for densities in each], dtype=float)
@@ -140,7 +142,7 @@ class HierarchicalFit(MixtureFit):
         *,
         group: Hashable = None,
         draws: int = 1000,
-        random_seed: Seed = 0,
+        random_seed: Seed = None,
         missing: str | None = None,
         **row_data: Data,
     ) -> Floats:
@@ -154,8 +156,8 @@ class HierarchicalFit(MixtureFit):
             The group. By default a new one, which has no rows yet.
         draws : int
             The number of densities to draw.
-        random_seed : int or numpy.random.Generator
-            Fixed by default. Calls with the same seed and ``draws`` give joint draws, so the
+        random_seed : int or numpy.random.Generator, optional
+            Calls with the same ``draws``, and the same seed or none, give joint draws. So the
             results for two groups can be subtracted.
         missing : {"impute"}, optional
             Allow missing values in ``x``, and use the known cells alone.
@@ -255,73 +257,51 @@ class HierarchicalFit(MixtureFit):
         pandas.DataFrame
             A row for each point, and a column for each cluster and then for ``"none"``.
         """
-        fit, consensus = self._of(group, row_data), self._consensus_for(loss, n_clusters)
-        fit._consensus[loss, n_clusters] = _weighted_as(fit, consensus)
-        return fit.predict_proba(x, loss, n_clusters, missing=missing, **row_data)
+        draws, consensus = self._of(group, row_data)._draws, self._consensus_for(loss, n_clusters)
+        count = int(np.count_nonzero(consensus.components.clusters[:, SIZE] == 0))
+        components = draws.components(evenly(draws.n_clusters.size, count))
+        return self._memberships(x, replace(consensus, components=components), missing, row_data)
 
     def replicate(
         self, draws: int | None = None, random_seed: Seed = None, *, column: Hashable = None
     ) -> "xr.DataTree":
-        """Simulate data sets like the one that was fitted. Each row follows its group's density.
-
-        Parameters
-        ----------
-        draws : int, optional
-            The number of data sets. By default 200, or fewer if the data are large.
-        random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
-        column : label, optional
-            Keep only this column, in the rows where it is known.
-
-        Returns
-        -------
-        xarray.DataTree
-            For ArviZ's ``plot_ppc_dist``, ``plot_loo_pit`` and the like.
-        """
         return self._with_code(OWN).replicate(draws, random_seed, column=column)
 
-    def extend(
-        self,
-        draws: int,
-        *,
-        cores: int | None = None,
-        executor: Executor | None = None,
-        progressbar: bool = True,
-    ) -> Self:
-        target = grouped_target(self.prior, self._data, self._groups, self._transform)
-        made, sampling = extend(
-            target, self._draws, self._sampling, whole("draws", draws), cores, progressbar, executor
-        )
-        longer = type(self)(self.prior, self._data, self._transform, made, sampling)
-        _warn_unless_converged(longer)
-        return longer
+    def _extras(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        arrays = {
+            "groups": (("row",), self._groups.codes),
+            "tables": (("cluster",), self._draws.tables),
+        }
+        return {"groups": encode_index(self._groups.labels)}, arrays
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """Open a fit to groups that ``save`` wrote. ``MixtureFit.load`` can open it too.
+    def _with_extras(cls, parts: Any, description: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        if "groups" not in description:
+            raise ValueError("The file holds a fit without groups. Open it with MixtureFit.load.")
+        prior, data, transform, draws, sampling = parts
+        groups = Groups(arrays["groups"], decode_index(description["groups"]))
+        draws = GroupedDraws.around(draws, franchise_of(prior), groups, arrays["tables"])
+        return cls(prior, data, transform, draws, sampling)
 
-        Parameters
-        ----------
-        path : str or path-like
-            The file.
+    def _kernel(self) -> FranchiseKernel:
+        return FranchiseKernel.of(self.prior, self._data, self._groups, self._transform)
 
-        Returns
-        -------
-        HierarchicalFit
-            With the same answers as the fit that was saved.
-        """
-        if not isinstance(fit := MixtureFit.load(path), HierarchicalFit):
-            raise ValueError(f"{path} holds a fit without groups. Open it with MixtureFit.load.")
-        return cls(fit.prior, fit._data, fit._transform, fit._draws, fit._sampling)
+    def _warn_unless_converged(self) -> None:
+        remedy, kept = None, len(self._draws.kept)
+        if self._draws.keep_every > 1 and kept < _FEWEST_LABELLED:
+            remedy = (
+                f"The groups' answers rest on the {kept:,} draws that keep their labels. Fit again "
+                "with keep_labels=True, and a larger thin if that is not enough."
+            )
+        verdict_of(self).warn_unless_converged(remedy)
 
     @property
     def _groups(self) -> Groups:
         return self._draws.groups
 
     @property
-    def _heading(self) -> str:
-        rows, _, chains = super()._heading.removeprefix("MixtureFit").rpartition(":")
-        return f"HierarchicalFit{rows}, in {self._groups.describe()}:{chains}"
+    def _rows_in_words(self) -> str:
+        return f"{super()._rows_in_words}, in {self._groups.describe()}"
 
     def _prior_n_clusters(self, most: int) -> Floats:
         law = franchise_of(self.prior).n_clusters(self._groups.sizes)
@@ -347,40 +327,39 @@ class HierarchicalFit(MixtureFit):
         )
 
 
-def fit_groups(
-    prior: HierarchicalDPMixture,
-    data: Observations,
-    groups: Data,
-    transform: Transform,
-    draws: int,
-    settings: dict[str, Any],
-    cores: int | None,
-    progressbar: bool,
-    executor: Executor | None,
-) -> HierarchicalFit:
-    """The rest of ``fit_mixture``, once it has read all but the groups."""
-    read = Groups.read(groups, data.table)
-    target = grouped_target(prior, data, read, transform)
-    made, sampling = sample(target, read, draws, settings, cores, progressbar, executor)
-    _warn_unless_converged(fit := HierarchicalFit(prior, data, transform, made, sampling))
-    return fit
-
-
-def _warn_unless_converged(fit: HierarchicalFit) -> None:
-    remedy = None
-    if fit._draws.keep_every > 1 and len(fit._draws.kept) < _FEWEST_LABELLED:
-        remedy = (
-            f"The groups' answers rest on the {len(fit._draws.kept):,} draws that keep their "
-            "labels. Fit again with keep_labels=True, and a larger thin if that is not enough."
-        )
-    verdict_of(fit).warn_unless_converged(remedy)
-
-
-def _weighted_as(fit: MixtureFit, consensus: Consensus) -> Consensus:
-    count = np.count_nonzero(consensus.components.clusters[:, SIZE] == 0)
-    components = fit._draws.components(evenly(fit._draws.n_clusters.size, int(count)))
-    return replace(consensus, components=components)
-
-
 def _as_number(random_seed: Seed) -> int:
-    return int(np.random.default_rng(random_seed).integers(2**63))
+    """The same for every group. Without a seed it is fixed, so that two calls are still joint."""
+    return int(np.random.default_rng(0 if random_seed is None else random_seed).integers(2**63))
+
+
+def _with_groups(shared: pd.DataFrame, draws: GroupedDraws, rows: Floats) -> pd.DataFrame:
+    """The diagnostics, with a row for the worst of some groups' own densities and weights.
+
+    The rows ``density`` and ``large_clusters`` then vouch for those groups too. ``rows`` are
+    packed, on the scale that is modelled, and every one of the ``draws`` has labels.
+    """
+    tables = []
+    for code in _followed(draws):
+        own = rows[draws.groups.rows_of(code)]
+        own = own[np.argsort(own[:, 0])[(evenly(len(own), _ROWS) + len(own) // (2 * _ROWS))]]
+        tables.append(diagnose({}, replace(draws, code=code), own))
+    of_groups, worst = pd.concat(tables), {"ess": "min", "r_hat": "max"}
+    every = [of_groups.rename(index=lambda _: "groups"), of_groups]
+    return pd.concat([shared, *every]).groupby(level=0, sort=False).agg(worst)
+
+
+def _followed(draws: GroupedDraws) -> Ints:
+    """Every group is screened, by its rows' leave-one-out score in each half of each chain."""
+    sizes = draws.groups.sizes
+    if len(sizes) <= 2 * _FOLLOWED or draws.held_out.shape[1] < 4:
+        return evenly(len(sizes), 2 * _FOLLOWED)
+    order, starts = np.argsort(draws.groups.codes), np.cumsum(sizes) - sizes
+    scores = [
+        np.add.reduceat(half[:, order], starts, axis=1, dtype=float)
+        for chain in draws.held_out
+        for half in np.array_split(chain, 2)
+    ]
+    between = np.var([each.mean(axis=0) for each in scores], axis=0)
+    within = np.mean([each.var(axis=0) for each in scores], axis=0)
+    doubtful = np.argsort(between / (within + 1e-12))[-_FOLLOWED:]
+    return np.union1d(doubtful, np.argsort(-sizes)[evenly(len(sizes), _FOLLOWED)])

@@ -75,7 +75,7 @@ class Groups:
         return {label: code for code, label in enumerate(self.labels)}
 
 
-def listed(group: Any) -> list[Hashable]:
+def labels_in(group: Any) -> list[Hashable]:
     """One label or several, as a list. A tuple is one label."""
     several = isinstance(group, Iterable) and not isinstance(group, str | bytes | tuple)
     labels = list(group) if several else [group]

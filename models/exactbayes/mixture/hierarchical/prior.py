@@ -11,7 +11,8 @@ from ...families.contract import family_of
 from ...families.gamma import Gamma, positive_or_gamma
 from ...process.franchise import Franchise
 from ...process.partitions import PartitionLaw
-from ..priors import DPMixture, MixturePrior, adapted, require_plain
+from ..prior import MixturePrior, adapted, require_plain
+from ..priors import DPMixture
 from .groups import Groups
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class HierarchicalDPMixture(MixturePrior):
         "concentration": Gamma(shape=1, rate=0.1),
         "top_concentration": Gamma(shape=1, rate=1),
     }
+
+    _fit_name = "HierarchicalFit"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,7 +112,7 @@ class HierarchicalDPMixture(MixturePrior):
             return self
         from .exact import ExactHierarchicalMixture  # loads Numba
 
-        return ExactHierarchicalMixture(prior, data, read)
+        return ExactHierarchicalMixture(prior, franchise_of(prior), data, read)
 
     def log_evidence(self, y: Data, *, groups: Data = None, **row_data: Data) -> float:
         """The log marginal likelihood, log p(y), summed over all partitions of the rows.
@@ -180,6 +183,10 @@ class HierarchicalDPMixture(MixturePrior):
             "A HierarchicalDPMixture needs each row's group, which this cannot take. Use "
             "fit_mixture(y, prior, groups=...), or a DPMixture."
         )
+
+    @property
+    def _law_of_draws(self) -> PartitionLaw:
+        return pooled(self)._law
 
 
 def franchise_of(prior: HierarchicalDPMixture) -> Franchise:

@@ -1,24 +1,21 @@
-"""Priors, names and indexes as JSON. Reading builds only the types listed here."""
+"""Priors, names and indexes as JSON. Reading builds only public priors, and registered families."""
 
 import datetime
 from collections.abc import Mapping
 from dataclasses import fields
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..._core.value import Value, library_class
+from ..._core.value import Value, is_ours
 from ..._core.warnings import DataWarning, warn
 from ..._numerics.distributions import as_frozen
 from ...families.contract import family_of
-from ...families.gamma import Gamma
 from ...process.finite import MOST_COMPONENTS
-from ..hierarchical.prior import HierarchicalDPMixture
-from ..priors import DPMixture, MixtureOfFiniteMixtures, PitmanYorMixture
 
-_NOT_FAMILIES = Gamma, DPMixture, PitmanYorMixture, MixtureOfFiniteMixtures, HierarchicalDPMixture
 #: In this order, since each is a subclass of the next.
 _MOMENTS: dict[str, Any] = {
     "Timestamp": pd.Timestamp,
@@ -30,7 +27,8 @@ _MOMENTS: dict[str, Any] = {
 
 def encode(value: Any) -> Any:
     if isinstance(value, Value):
-        kind = library_class(value)
+        # A user's subclass is saved as the class above it, which any reader has.
+        kind = next(x for x in type(value).__mro__ if is_ours(x) or x in family_of.registry)
         content = {field.name: getattr(value, field.name) for field in fields(kind) if field.init}
         return {
             "value": kind.__name__,
@@ -59,8 +57,7 @@ def encode(value: Any) -> Any:
 def decode(stored: Any) -> Any:
     match stored:
         case {"value": name, "fields": content}:
-            kinds = {kind.__name__: kind for kind in (*_NOT_FAMILIES, *family_of.registry)}
-            return kinds[name](**{field: decode(item) for field, item in content.items()})
+            return _prior_named(name)(**{field: decode(item) for field, item in content.items()})
         case {"tuple": items}:
             return tuple(map(decode, items))
         case {"pairs": pairs}:
@@ -72,6 +69,14 @@ def decode(stored: Any) -> Any:
         case {"counts": counts, "chances": chances}:
             return stats.rv_discrete(values=(counts, chances))()
     return stored
+
+
+def _prior_named(name: str) -> Any:
+    families = {kind.__name__: kind for kind in family_of.registry}
+    kind = families.get(name) or getattr(resolve_name("exactbayes"), name, None)
+    if not (isinstance(kind, type) and issubclass(kind, Value)):
+        raise ValueError(f"The fit has a prior of the type {name}, which is not defined here.")
+    return kind
 
 
 def encode_index(index: pd.Index) -> dict[str, Any]:

@@ -1,33 +1,42 @@
 """What a saved fit holds, in format 2, and how format 1 is read. docs/saving.md lists both."""
 
+import hashlib
+import json
+import shutil
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from exactbayes import __version__
+
 from ..._core.observations import Observations
 from ..._core.types import Floats
 from ...families.contract import family_of
-from ..checkpoint import Checkpoint
 from ..diagnostics import SeparateModes
 from ..draws import Draws
-from ..hierarchical.draws import GroupedDraws
-from ..hierarchical.prior import HierarchicalDPMixture, pooled
-from ..hierarchical.storage import stored_groups, with_stored_groups
-from ..priors import MixturePrior, partition_law
-from ..sampler.loop import Plan
-from ..sampling import Sampling
+from ..driver import Checkpoint, Sampling
+from ..prior import MixturePrior
 from ..transforms import Transform, read_transform
-from .arrays import Variables, read, write
 from .encoding import decode, decode_dtypes, decode_index, encode, encode_dtypes, encode_index
 
-type Parts = tuple[MixturePrior, Observations, Transform, Draws, Sampling]
+type FitParts = tuple[MixturePrior, Observations, Transform, Draws, Sampling]
+#: What a subclass of the fit adds to the description, and to the arrays.
+type Extras = tuple[dict[str, Any], NamedArrays]
+_FORMAT = "exactbayes.MixtureFit"
+_FORMAT_VERSION = 2
+
+#: Each array with the names of its axes.
+type NamedArrays = dict[str, tuple[tuple[str, ...], Any]]
 
 
-def write_fit(path: str | PathLike[str], parts: Parts, posterior: xr.Dataset) -> None:
+def write_fit(
+    path: str | PathLike[str], parts: FitParts, posterior: xr.Dataset, extras: Extras
+) -> None:
     prior, data, transform, draws, sampling = parts
     # Whatever varies along the draws has them last, so that like numbers stand together.
     clusters = {
@@ -49,7 +58,7 @@ def write_fit(path: str | PathLike[str], parts: Parts, posterior: xr.Dataset) ->
         "settings": sampling.settings,
     }
     by_row, by_draw = ("row", "chain", "kept_draw"), ("chain", "draw")
-    variables: Variables = {
+    variables: NamedArrays = {
         "y": (("row", "column"), data.y),
         "bounds": (("end", "column"), np.array([transform.lower, transform.upper])),
         "insets": (("end", "column"), transform.insets),
@@ -63,16 +72,15 @@ def write_fit(path: str | PathLike[str], parts: Parts, posterior: xr.Dataset) ->
         variables[f"row_data_{name}"] = ("row", *_own_axes(f"row_data_{name}", array)), array
     for name, array in clusters.items():
         variables[name] = (*_own_axes(name, array), "cluster"), array
-    if isinstance(draws, GroupedDraws):
-        description["groups"], of_groups = stored_groups(draws)
-        variables |= of_groups
+    description, variables = description | extras[0], variables | extras[1]
     if sampling.states is not None:
         description["checkpoint"], last = _stored_checkpoint(sampling, transform.modelled(data).y)
         variables |= last
     write(Path(path).expanduser().resolve(), description, variables, posterior)
 
 
-def read_fit(path: str | PathLike[str]) -> Parts:
+def read_fit(path: str | PathLike[str]) -> tuple[FitParts, dict[str, Any], dict[str, Any]]:
+    """With the whole description and all the arrays, among which any extras are."""
     version, description, arrays = read(Path(path).expanduser())
     prior, columns = decode(description["prior"]), decode(description["columns"])
     family = family_of(prior.base).named(columns)
@@ -80,9 +88,9 @@ def read_fit(path: str | PathLike[str]) -> Parts:
     data = Observations(arrays["y"], {}, columns, index, categories=family.categories)
     labels, held_out = arrays["labels"], arrays["held_out"]
     if version == 1:
-        facts = arrays["facts"].T if "facts" in arrays else []
-        # Where there is a column of facts, it is the family's only one.
-        data = replace(data, row_data=dict(zip(family.row_data_names, facts, strict=False)))
+        # Format 1 calls row data "facts". Where there is a column of them, it is the only one.
+        beside = arrays["facts"].T if "facts" in arrays else []
+        data = replace(data, row_data=dict(zip(family.row_data_names, beside, strict=False)))
         transform = read_transform(description["transform"], None, data.table)
         blocks = [_named(arrays, "cluster_")]
     else:
@@ -99,7 +107,7 @@ def read_fit(path: str | PathLike[str]) -> Parts:
         labels, held_out = (np.moveaxis(array, 0, -1).copy() for array in (labels, held_out))
     draws = Draws(
         base=family.prior,
-        law=partition_law(pooled(prior) if isinstance(prior, HierarchicalDPMixture) else prior),
+        law=prior._law_of_draws,
         n_clusters=arrays["n_clusters"],
         of_law=_named(arrays, "law_"),
         clusters=family.with_arrays(family.joined(blocks)).prior,
@@ -108,12 +116,10 @@ def read_fit(path: str | PathLike[str]) -> Parts:
         labels=labels,
         held_out=held_out,
     )
-    if isinstance(prior, HierarchicalDPMixture):
-        draws = with_stored_groups(draws, prior, description["groups"], arrays)
-    return prior, data, transform, draws, _read_sampling(description, arrays)
+    return (prior, data, transform, draws, _read_sampling(description, arrays)), description, arrays
 
 
-def _stored_checkpoint(sampling: Sampling, modelled: Floats) -> tuple[dict[str, Any], Variables]:
+def _stored_checkpoint(sampling: Sampling, modelled: Floats) -> tuple[dict[str, Any], NamedArrays]:
     last = sampling.states
     if not isinstance(last, Checkpoint):
         last = Checkpoint.of(last or [], modelled)
@@ -124,9 +130,9 @@ def _stored_checkpoint(sampling: Sampling, modelled: Floats) -> tuple[dict[str, 
         "ages": last.ages,
         "modes": sampling.modes,
         # Jumps between modes are not stored. Warm-up finds them again, from the same seed.
-        "plan": None if sampling.jumps or sampling.plan is None else sampling.plan._asdict(),
+        "plan": None if sampling.jumps else sampling.plan,
     }
-    variables: Variables = {"last_labels": (("chain", "row"), last.labels)}
+    variables: NamedArrays = {"last_labels": (("chain", "row"), last.labels)}
     if last.values is not None:
         variables["last_values"] = ("chain", "row", "column"), last.values
     return description, variables
@@ -142,10 +148,10 @@ def _read_sampling(description: dict[str, Any], arrays: dict[str, Any]) -> Sampl
         stored["generators"],
         stored["ages"],
     )
-    # The plan of a sampler with other moves is of no use to this one.
-    plan = Plan(**stored["plan"]) if tuple(stored["plan"] or ()) == Plan._fields else None
     modes = SeparateModes(*stored["modes"]) if stored.get("modes") else None
-    return Sampling(description["settings"], last, plan, None, stored["law_generator"], modes)
+    return Sampling(
+        description["settings"], last, stored["plan"], None, stored["law_generator"], modes
+    )
 
 
 def _own_axes(name: str, array: Any) -> list[str]:
@@ -165,3 +171,61 @@ def _from_triangle(triangle: Floats) -> Floats:
 
 def _named(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
+def write(path: Path, description: Any, variables: NamedArrays, posterior: xr.Dataset) -> None:
+    text = np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)
+    fit = xr.Dataset({"description": (("byte",), text), **variables})
+    attributes = {
+        "format": _FORMAT,
+        "format_version": _FORMAT_VERSION,
+        "exactbayes_version": __version__,
+        "sha256": _digest({str(name): array.values for name, array in fit.items()}),
+    }
+    groups = {"/": xr.Dataset(attrs=attributes), "/fit": fit, "/posterior": posterior}
+    # Shuffling puts the numbers' like bytes side by side, where zlib finds them. The posterior's
+    # matrices repeat whole numbers, which it would pull apart.
+    packing = {
+        place: {name: {"zlib": True, "complevel": 4, "shuffle": place == "/fit"} for name in group}
+        for place, group in groups.items()
+    }
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to save the fit in.")
+    with TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
+        draft = Path(folder) / "fit.nc"
+        xr.DataTree.from_dict(groups).to_netcdf(draft, engine="h5netcdf", encoding=packing)
+        if path.exists():  # a private file stays private
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def read(path: Path) -> tuple[int, Any, dict[str, Any]]:
+    """The format's version, the description, and the arrays."""
+    with path.open("rb") as file:
+        try:
+            with xr.open_datatree(
+                file, engine="h5netcdf", decode_cf=False, phony_dims="sort"
+            ) as tree:
+                attributes = dict(tree.attrs)
+                stored = tree["fit"].data_vars if "fit" in tree.children else {}
+                arrays = {str(name): variable.values for name, variable in stored.items()}
+        except Exception as error:  # HDF5 reports damage in many ways
+            raise ValueError(f"{path} is damaged, or is not a netCDF file: {error}") from error
+    if attributes.get("format") != _FORMAT:
+        raise ValueError(f"{path} is not a file that MixtureFit.save wrote.")
+    if (version := attributes.get("format_version", 0)) > _FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer release; this one reads up to "
+            f"{_FORMAT_VERSION}. Upgrade exactbayes."
+        )
+    if attributes.get("sha256") != _digest(arrays):
+        raise ValueError(f"{path} is damaged: its contents differ from what was saved.")
+    return version, json.loads(arrays.pop("description").tobytes()), arrays
+
+
+def _digest(arrays: dict[str, Any]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<")).data)
+    return digest.hexdigest()

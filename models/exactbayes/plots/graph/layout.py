@@ -22,7 +22,7 @@ _SWEEPS = 5
 
 
 @dataclass(frozen=True)
-class Group:
+class NodeGroup:
     """A plate's nodes with ``margin`` around them, or one node that is on no plate."""
 
     names: Sequence[str]
@@ -49,7 +49,7 @@ def rows_of(parents: Parents) -> dict[str, int]:
     return rows
 
 
-def lay_out(parents: Parents, widths: Mapping[str, float], groups: Sequence[Group]) -> Layout:
+def lay_out(parents: Parents, widths: Mapping[str, float], groups: Sequence[NodeGroup]) -> Layout:
     """The barycentre heuristic: sort the nodes by where their neighbours are, and place again."""
     rows = rows_of(parents)
     edges = [(parent, child) for child in parents for parent in parents[child]]
@@ -80,7 +80,7 @@ def _depth_first(neighbours: Parents) -> list[str]:
 def _place(
     edges: Sequence[tuple[str, str]],
     widths: Mapping[str, float],
-    groups: Sequence[Group],
+    groups: Sequence[NodeGroup],
     rows: Mapping[str, int],
     wishes: Mapping[str, float],
 ) -> Layout:

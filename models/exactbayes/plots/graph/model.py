@@ -11,7 +11,7 @@ from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch, Patch, 
 from matplotlib.textpath import text_to_path
 
 from .. import style
-from .layout import Group, Layout, Parents, lay_out
+from .layout import Layout, NodeGroup, Parents, lay_out
 
 _MOST_VARIABLES = 60
 #: In points: a variable's name, and the smaller print.
@@ -22,7 +22,7 @@ _BENDS = (0, 0.15, -0.15, 0.3, -0.3, 0.45, -0.45, 0.6, -0.6)
 
 
 @dataclass(frozen=True)
-class _Node:
+class _Vertex:
     name: str
     #: Its distribution, or what it is instead.
     caption: str
@@ -109,7 +109,7 @@ def plot_model(
     return ax
 
 
-def _read(model: Any, var_names: Sequence[str] | None) -> tuple[dict[str, _Node], Parents]:
+def _read(model: Any, var_names: Sequence[str] | None) -> tuple[dict[str, _Vertex], Parents]:
     import pymc as pm
     from pymc.model_graph import ModelGraph, random_variable_symbol
 
@@ -146,11 +146,11 @@ def _read(model: Any, var_names: Sequence[str] | None) -> tuple[dict[str, _Node]
         else:
             caption = "Data" if is_data else "Deterministic"
         is_known = is_data or variable in model.observed_RVs
-        nodes[name] = _Node(name, caption, plates[name], is_random, is_known)
+        nodes[name] = _Vertex(name, caption, plates[name], is_random, is_known)
     return nodes, {child: [name for name in names if name in found[child]] for child in names}
 
 
-def _groups(nodes: dict[str, _Node], parents: Parents) -> list[Group]:
+def _groups(nodes: dict[str, _Vertex], parents: Parents) -> list[NodeGroup]:
     """Variables of one shape share a plate if an arrow or a child joins them."""
     together = {name: {name} for name in nodes}
     for child in parents:
@@ -160,9 +160,9 @@ def _groups(nodes: dict[str, _Node], parents: Parents) -> list[Group]:
             together |= dict.fromkeys(joined, joined)
     members = dict.fromkeys(tuple(n for n in nodes if n in together[name]) for name in nodes)
     return [
-        Group(names, _MARGIN, _inches(plate, _SMALL))
+        NodeGroup(names, _MARGIN, _inches(plate, _SMALL))
         if (plate := nodes[names[0]].plate)
-        else Group(names)
+        else NodeGroup(names)
         for names in members
     ]
 
@@ -183,7 +183,7 @@ def _open(ax: Axes | None, layout: Layout) -> tuple[Axes, float]:
     return ax, scale
 
 
-def _draw(ax: Axes, node: _Node, x: float, y: float, scale: float) -> Patch:
+def _draw(ax: Axes, node: _Vertex, x: float, y: float, scale: float) -> Patch:
     shape = (
         Ellipse((x, y), node.width, _HEIGHT)
         if node.is_random
@@ -209,7 +209,7 @@ def _inches(words: str, size: float) -> float:
     return text_to_path.get_text_width_height_descent(words, font, ismath=False)[0] / 72
 
 
-def _bend(parent: str, child: str, nodes: dict[str, _Node], layout: Layout) -> float:
+def _bend(parent: str, child: str, nodes: dict[str, _Vertex], layout: Layout) -> float:
     """The gentlest curve that passes behind no other node, or else the one that is least hidden."""
     start, end = complex(*layout.centres[parent]), complex(*layout.centres[child])
     t = np.linspace(0, 1, 50)

@@ -11,17 +11,15 @@ from itertools import chain
 
 import numpy as np
 
+from ...graph.node import Array, Program, Values, flat
+from ...graph.singularities import log_size
 from ..blocks.block import Block
-from ..blocks.collapsed import Batch
 from ..blocks.laws import LogGamma
-from ..blocks.local import LocalBlock
-from ..graph.node import Array, Program, Values, flat
-from ..integration.strategy import Integrated
-from ..integration.tails import Path
-from ..tails.convergence import FINE, Ray, Verdict
-from ..tails.growth import log_size
-from ..tails.lines import Lines
-from .quantity import Quantity
+from ..collapsed import PointBatch
+from ..integration import Integrated
+from ..tails.convergence import FINE, Convergence, Ray
+from ..tails.rays import Lines, Path
+from .quantity import Estimand
 from .sampling import completed, with_predicted
 
 #: The order of each moment, along the first axis of a verdict.
@@ -35,13 +33,15 @@ _ASIDE = 5
 _FURTHER = 25
 #: Past this, a count's log probability has no digits left.
 _LARGEST_COUNT = 1e12
+#: The quantiles between which the blocks are drawn, and the operations to judge one element.
+_BULK, _ELEMENT_COST = (0.02, 0.98), 100
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
+class Deviation:
     """A quantity's distance from ``origin``, in units of its ``usual`` distance."""
 
-    quantity: Quantity
+    quantity: Estimand
     origin: Array
     usual: Array
 
@@ -70,7 +70,7 @@ class Measure:
         return np.where(np.isfinite(logs), logs, instead)
 
     def of_values(self, values: Values, shape: tuple[int, int]) -> Array:
-        """Logs of the mean powers over the variations, by order, point and element."""
+        """Logs of the mean powers over the inner axis, by order, point and element."""
 
         def each(program: Program) -> Array:
             found = np.broadcast_to(flat(program(values)[0]), (*shape, len(self.origin)))
@@ -80,7 +80,7 @@ class Measure:
         logs = self._logs(sizes, lambda: _ORDERS * each(self._logarithm))
         return np.logaddexp.reduce(logs.reshape(2, *shape, -1), axis=2) - np.log(shape[1])
 
-    def of_link(self, batch: Batch) -> tuple[Array, Array]:
+    def of_link(self, batch: PointBatch) -> tuple[Array, Array]:
         """Logs of the moments given the outer unknowns, and where a formula says there are none."""
         assert self.quantity.link is not None
         linked = self.quantity.link.at(batch)
@@ -90,59 +90,59 @@ class Measure:
             return logs, law.shape < _ORDERS
         return logs, np.zeros(logs.shape, dtype=bool)
 
-    def judge(self, ray: Ray, logs: Array) -> Verdict:
+    def judge(self, ray: Ray, logs: Array) -> Convergence:
         units = (_ORDERS * np.log(self.usual)).ravel()
-        return Verdict(*(x.reshape(2, -1) for x in ray.of_values(np.hstack(list(logs)), units)))
+        return Convergence(*(x.reshape(2, -1) for x in ray.of_values(np.hstack(list(logs)), units)))
 
 
-def judge_tails(solved: Integrated, measures: list[Measure]) -> list[Verdict]:
-    """For each measure, a verdict with a row for each order of moment."""
-    found = {m: Verdict(*np.zeros((2, 2, len(m.origin)), dtype=bool)) for m in measures}
-    for path in solved.rays.paths if measures else ():
-        for measure, verdict in _along(solved, path, measures):
-            found[measure] = found[measure].joined(verdict)
-    for measure, verdict in _within_blocks(solved, measures):
-        found[measure] = found[measure].joined(verdict)
+def judge_tails(solved: Integrated, deviations: list[Deviation]) -> list[Convergence]:
+    """For each deviation, a verdict with a row for each order of moment."""
+    found = {m: Convergence(*np.zeros((2, 2, len(m.origin)), dtype=bool)) for m in deviations}
+    for path in solved.rays.paths if deviations else ():
+        for deviation, verdict in _along(solved, path, deviations):
+            found[deviation] = found[deviation].joined(verdict)
+    for deviation, verdict in _within_blocks(solved, deviations):
+        found[deviation] = found[deviation].joined(verdict)
     return list(found.values())
 
 
 def _quantiles(blocks: list[Block], points: int, draws: int) -> Array:
     size = sum(block.size for block in blocks)
-    shares = np.random.default_rng(0).uniform(0.02, 0.98, (draws, size))
-    return np.broadcast_to(shares, (points, draws, size))
+    uniforms = np.random.default_rng(0).uniform(*_BULK, (draws, size))
+    return np.broadcast_to(uniforms, (points, draws, size))
 
 
 def _along(
-    solved: Integrated, path: Path, measures: list[Measure]
-) -> Iterator[tuple[Measure, Verdict]]:
+    solved: Integrated, path: Path, deviations: list[Deviation]
+) -> Iterator[tuple[Deviation, Convergence]]:
     density, steps = solved.density, path.ray.telling_steps()
-    linked = [m.quantity.link.block for m in measures if m.quantity.link]
-    drawn = [b for m in measures if m.quantity.needs_draws for b in m.quantity.blocks]
+    linked = [m.quantity.link.block for m in deviations if m.quantity.link]
+    drawn = [b for m in deviations if m.quantity.needs_draws for b in m.quantity.blocks]
     blocks = [b for b in density.blocks if b in linked + drawn]
     blocks += [b for b in density.predicted if b in linked]
-    width = _DRAWS * max(m.quantity.width for m in measures)
-    logs: dict[Measure, list[Array]] = {m: [] for m in measures}
+    width = _DRAWS * max(m.quantity.width for m in deviations)
+    logs: dict[Deviation, list[Array]] = {m: [] for m in deviations}
     for batch in density.batches(path.points[steps], path.states[steps], blocks, width):
-        for measure, parts in logs.items():
-            if measure.quantity.link:
-                part, has_none = measure.of_link(batch)
-                yield measure, Verdict(has_none.any(axis=1), np.zeros_like(has_none[:, 0]))
+        for deviation, parts in logs.items():
+            if deviation.quantity.link:
+                part, has_none = deviation.of_link(batch)
+                yield deviation, Convergence(has_none.any(axis=1), np.zeros_like(has_none[:, 0]))
             else:
-                part = _of_draws(solved, measure, batch)
+                part = _of_draws(solved, deviation, batch)
             parts.append(part)
-    for measure, parts in logs.items():
-        yield measure, measure.judge(path.ray.only(steps), np.concatenate(parts, axis=1))
+    for deviation, parts in logs.items():
+        yield deviation, deviation.judge(path.ray.only(steps), np.concatenate(parts, axis=1))
 
 
-def _of_draws(solved: Integrated, measure: Measure, batch: Batch) -> Array:
-    blocks = measure.quantity.blocks
+def _of_draws(solved: Integrated, deviation: Deviation, batch: PointBatch) -> Array:
+    blocks = deviation.quantity.blocks
     if not blocks:
-        return measure.of_values(batch.outer, (batch.count, 1))
+        return deviation.of_values(batch.outer, (batch.count, 1))
     first = {b: batch.conditionals[b] for b in blocks if b in solved.density.blocks}
-    shares = _quantiles(list(first), batch.count, _DRAWS)
-    values = completed(Batch(batch.rows, batch.count, batch.outer, first), shares)[0]
+    uniforms = _quantiles(list(first), batch.count, _DRAWS)
+    values = completed(PointBatch(batch.rows, batch.count, batch.outer, first), uniforms).values
     values, is_lost = _with_children(solved, values, blocks[len(first) :], (batch.count, _DRAWS))
-    return np.where(is_lost[:, None], np.nan, measure.of_values(values, (batch.count, _DRAWS)))
+    return np.where(is_lost[:, None], np.nan, deviation.of_values(values, (batch.count, _DRAWS)))
 
 
 def _with_children(
@@ -163,65 +163,69 @@ def _with_children(
 
 
 def _within_blocks(
-    solved: Integrated, measures: list[Measure]
-) -> Iterator[tuple[Measure, Verdict]]:
+    solved: Integrated, deviations: list[Deviation]
+) -> Iterator[tuple[Deviation, Convergence]]:
     density, rays = solved.density, solved.rays
-    measures = [m for m in measures if m.quantity.blocks and not _has_formula(solved, m.quantity)]
-    blocks = dict.fromkeys(block for m in measures for block in m.quantity.blocks)
+    deviations = [
+        m for m in deviations if m.quantity.blocks and not _has_formula(solved, m.quantity)
+    ]
+    blocks = dict.fromkeys(block for m in deviations for block in m.quantity.blocks)
     if not blocks:
         return
     lines = Lines(density, rays.centre, rays.states[0])
-    aside = list(_aside(solved)) if any(isinstance(b, LocalBlock) for b in blocks) else []
+    aside = list(_aside(solved)) if any(not b.part.is_formula for b in blocks) else []
     for block in blocks:
-        mine = [m for m in measures if block in m.quantity.blocks]
+        mine = [m for m in deviations if block in m.quantity.blocks]
         children: list[Block] = [
             b for b in density.predicted if b in blocks and b.parents & block.unknowns
         ]
-        cost = sum(100 * m.quantity.node.size for m in mine) + sum(b.cost for b in children)
+        cost = sum(_ELEMENT_COST * m.quantity.node.size for m in mine) + sum(
+            b.cost for b in children
+        )
         follow = partial(_on_lines, solved, block, children, mine)
         yield from follow(lines, lines.affordable(block, cost), is_at_mode=True)
         # Away from the mode, one element shows whether the form of the tails has changed.
-        for start in aside if isinstance(block, LocalBlock) else ():
-            for measure, verdict in follow(start, 1):
+        for start in aside if not block.part.is_formula else ():
+            for deviation, verdict in follow(start, 1):
                 has_changed = verdict.diverges.any(axis=1, keepdims=True)
-                yield measure, Verdict(verdict.diverges, verdict.in_doubt & has_changed)
+                yield deviation, Convergence(verdict.diverges, verdict.in_doubt & has_changed)
 
 
 def _on_lines(
     solved: Integrated,
     block: Block,
     children: list[Block],
-    measures: list[Measure],
+    deviations: list[Deviation],
     lines: Lines,
     count: int,
     *,
     is_at_mode: bool = False,
-) -> Iterator[tuple[Measure, Verdict]]:
+) -> Iterator[tuple[Deviation, Convergence]]:
     """Along the ``count`` widest elements, and along more if any of those diverges."""
-    orders = {m: np.zeros((2, 1), dtype=bool) for m in measures}
-    has_moved = {m: np.zeros(len(m.origin), dtype=bool) for m in measures}
+    orders = {m: np.zeros((2, 1), dtype=bool) for m in deviations}
+    has_moved = {m: np.zeros(len(m.origin), dtype=bool) for m in deviations}
     first = chain(lines.rays(block, slice(count)), lines.diagonals(block) if is_at_mode else ())
     for rays in (first, lines.rays(block, slice(count, _FURTHER * count))):
         for ray, values in rays:
             steps = ray.telling_steps()
             moved = {u: x[0, steps, None] if x.shape[1] > 1 else x for u, x in values.items()}
             moved, is_lost = _with_children(solved, moved, children, (len(steps), 1))
-            for measure in measures:
-                logs = measure.of_values(moved, (len(steps), 1))
-                verdict = measure.judge(ray.only(steps), np.where(is_lost[:, None], np.nan, logs))
-                orders[measure] |= verdict.diverges.any(axis=1, keepdims=True)
-                has_moved[measure] |= (logs[0] != logs[0, 0]).any(axis=0) & (not ray.is_tilted)
-                yield measure, verdict
+            for deviation in deviations:
+                logs = deviation.of_values(moved, (len(steps), 1))
+                verdict = deviation.judge(ray.only(steps), np.where(is_lost[:, None], np.nan, logs))
+                orders[deviation] |= verdict.diverges.any(axis=1, keepdims=True)
+                has_moved[deviation] |= (logs[0] != logs[0, 0]).any(axis=0) & (not ray.is_tilted)
+                yield deviation, verdict
         if not any(each.any() for each in orders.values()):
             return
-    for measure in measures if block.size > _FURTHER * count else ():
-        unvisited = orders[measure] & ~has_moved[measure]
-        yield measure, Verdict(np.zeros_like(unvisited), unvisited)
+    for deviation in deviations if block.size > _FURTHER * count else ():
+        unvisited = orders[deviation] & ~has_moved[deviation]
+        yield deviation, Convergence(np.zeros_like(unvisited), unvisited)
 
 
-def _has_formula(solved: Integrated, quantity: Quantity) -> bool:
+def _has_formula(solved: Integrated, quantity: Estimand) -> bool:
     """Whether its moments given the outer unknowns need no rule."""
-    if quantity.link is None or isinstance(quantity.link.block, LocalBlock):
+    if quantity.link is None or not quantity.link.block.part.is_formula:
         return False
     rays = solved.rays
     (batch,) = solved.density.batches(rays.centre[None], rays.states[:1], quantity.blocks)

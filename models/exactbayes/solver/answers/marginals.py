@@ -1,6 +1,6 @@
 """A variable's elementwise posterior, behind SciPy's frozen interface."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -8,18 +8,19 @@ import numpy as np
 from scipy import special
 
 from ..._core.types import Seed
-from ..graph.node import Array, Node
-from .quantity import Quantity
+from ..._numerics.distributions import Continuous, Discrete, Univariate
+from ...graph.node import Array, Node
+from .quantity import Estimand
 from .summaries import Summaries
-from .tables import ATOM, Steps, binomial_sd
+from .tables import ATOM, PmfTable, binomial_sd
 
 #: The chance that a sum or a rule may leave out of the far tails.
 _LEFT_OUT = 1e-8
 #: Takes a quantity, some arguments, and the element of the quantity that each is for.
-type Elementwise = Callable[[Quantity, Array, Array], Array]
+type _ByElement = Callable[[Estimand, Array, Array], Array]
 
 
-class Marginal(ABC):
+class SolvedMarginal(Univariate):
     """Arguments broadcast against the variable's ``shape``, as in SciPy.
 
     A moment that does not exist is infinite. It is NaN if it has no sign, or is out of reach.
@@ -31,41 +32,21 @@ class Marginal(ABC):
         self.shape = node.shape
 
     @abstractmethod
-    def cdf(self, x: Any) -> Any: ...
+    def _quantile(self, quantity: Estimand, q: Array, elements: Array) -> Array: ...
 
     @abstractmethod
-    def _quantile(self, quantity: Quantity, q: Array, elements: Array) -> Array: ...
+    def _cdf_error(self, quantity: Estimand) -> Array: ...
 
     @abstractmethod
-    def _cdf_error(self, quantity: Quantity) -> Array: ...
-
-    @abstractmethod
-    def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+    def _error_at(self, quantity: Estimand, q: Array, elements: Array) -> Array:
         """The error of the cdf where it is near q."""
-
-    def sf(self, x: Any) -> Any:
-        return 1 - self.cdf(x)
 
     def ppf(self, q: Any) -> Any:
         return self._elementwise(self._quantile, _probability(q))
 
-    def isf(self, q: Any) -> Any:
-        return self.ppf(1 - np.asarray(q))
-
-    def median(self) -> Any:
-        return self.ppf(0.5)
-
-    def interval(self, confidence: float) -> tuple[Any, Any]:
-        return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
-
-    def support(self) -> tuple[Any, Any]:
-        return self.ppf(0.0), self.ppf(1.0)
-
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
         """Draws of each element on its own. ``Solution.draw`` gives joint draws."""
-        return self.ppf(
-            np.random.default_rng(random_state).random(self.shape if size is None else size)
-        )
+        return super().rvs(self.shape if size is None else size, random_state)
 
     def mean(self) -> Any:
         return self._gathered(lambda quantity: self._summaries.moments(quantity).mean)
@@ -90,7 +71,7 @@ class Marginal(ABC):
         """A bound on the error of each element's ``ppf``, in the variable's own units."""
         return self._elementwise(self._quantile_error, _probability(q))
 
-    def _quantile_error(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+    def _quantile_error(self, quantity: Estimand, q: Array, elements: Array) -> Array:
         error = self._error_at(quantity, q, elements)
         low, at, high = (
             self._quantile(quantity, np.clip(q + side * error, 0, 1), elements)
@@ -106,10 +87,10 @@ class Marginal(ABC):
                 rows[quantity.elements] = self._rows(quantity, prob)
         return rows
 
-    def _rows(self, quantity: Quantity, prob: float) -> Array:
+    def _rows(self, quantity: Estimand, prob: float) -> Array:
         moments, size = self._summaries.moments(quantity), quantity.node.size
 
-        def at_ends(function: Elementwise, prob: float) -> Array:
+        def at_ends(function: _ByElement, prob: float) -> Array:
             q = np.repeat([(1 - prob) / 2, (1 + prob) / 2], size)
             return function(quantity, q, np.tile(np.arange(size), 2)).reshape(2, size)
 
@@ -124,14 +105,14 @@ class Marginal(ABC):
     def __repr__(self) -> str:
         return f"<posterior of {self._name}{list(self.shape) or ''}>"
 
-    def _gathered(self, each: Callable[[Quantity], Array]) -> Any:
+    def _gathered(self, each: Callable[[Estimand], Array]) -> Any:
         result = np.empty(self.shape).ravel()
         with np.errstate(all="ignore"):
             for quantity in self._quantities:
                 result[quantity.elements] = each(quantity)
         return result.reshape(self.shape)[()]
 
-    def _elementwise(self, function: Elementwise, x: Any) -> Any:
+    def _elementwise(self, function: _ByElement, x: Any) -> Any:
         size = int(np.prod(self.shape))
         x, elements = np.broadcast_arrays(
             np.asarray(x, dtype=float), np.arange(size).reshape(self.shape)
@@ -146,11 +127,8 @@ class Marginal(ABC):
         return result[()]
 
 
-class ContinuousMarginal(Marginal):
+class ContinuousMarginal(SolvedMarginal, Continuous):
     """Its tables end where a tail holds 1e-13 of the mass, and the density is zero beyond."""
-
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
 
     def logpdf(self, x: Any) -> Any:
         return self._elementwise(self._log_density, x)
@@ -163,7 +141,7 @@ class ContinuousMarginal(Marginal):
 
     def _or_point_mass(
         self,
-        quantity: Quantity,
+        quantity: Estimand,
         elements: Array,
         varying: Callable[[], Array],
         fixed: Callable[[Array], Array],
@@ -172,7 +150,7 @@ class ContinuousMarginal(Marginal):
         is_fixed, value = moments.sd[elements] == 0, fixed(moments.mean[elements])
         return value if is_fixed.all() else np.where(is_fixed, value, varying())
 
-    def _normal_score(self, quantity: Quantity, x: Array, elements: Array) -> Array:
+    def _normal_score(self, quantity: Estimand, x: Array, elements: Array) -> Array:
         def varying() -> Array:
             table = self._summaries.table(quantity)
             z = table.curves.at(table.scale.coordinate(x, elements), elements)[0]
@@ -183,15 +161,12 @@ class ContinuousMarginal(Marginal):
             quantity, elements, varying, lambda at: np.where(x < at, -np.inf, np.inf)
         )
 
-    def _log_density(self, quantity: Quantity, x: Array, elements: Array) -> Array:
+    def _log_density(self, quantity: Estimand, x: Array, elements: Array) -> Array:
         def varying() -> Array:
             table = self._summaries.table(quantity)
             z, slope = table.curves.at(table.scale.coordinate(x, elements), elements)
-            inside = (
-                np.isfinite(z)
-                & (x > table.scale.lower[elements])
-                & (x < table.scale.upper[elements])
-            )
+            lower, upper = table.scale.lower[elements], table.scale.upper[elements]
+            inside = np.isfinite(z) & (x > lower) & (x < upper)
             log_slope = np.log(slope * table.scale.slope(x, elements))
             return np.where(inside, log_slope - (z**2 + np.log(2 * np.pi)) / 2, -np.inf)
 
@@ -199,7 +174,7 @@ class ContinuousMarginal(Marginal):
             quantity, elements, varying, lambda at: np.where(x == at, np.inf, -np.inf)
         )
 
-    def _quantile(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+    def _quantile(self, quantity: Estimand, q: Array, elements: Array) -> Array:
         def varying() -> Array:
             table = self._summaries.table(quantity)
             v = table.curves.inverse(special.ndtri(q), elements)
@@ -211,13 +186,13 @@ class ContinuousMarginal(Marginal):
 
         return self._or_point_mass(quantity, elements, varying, lambda at: at)
 
-    def _cdf_error(self, quantity: Quantity) -> Array:
+    def _cdf_error(self, quantity: Estimand) -> Array:
         moments = self._summaries.moments(quantity)
         is_fixed = (moments.sd == 0) & (moments.error < np.inf)
         error = 0 if is_fixed.all() else self._summaries.table(quantity).error
         return np.where(is_fixed, _LEFT_OUT, error + self._summaries.integration_error / 2)
 
-    def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+    def _error_at(self, quantity: Estimand, q: Array, elements: Array) -> Array:
         def varying() -> Array:
             shared = self._summaries.shared_error * binomial_sd(q) / 2
             return self._summaries.table(quantity).error_at(q, elements) + shared
@@ -225,28 +200,24 @@ class ContinuousMarginal(Marginal):
         return self._or_point_mass(quantity, elements, varying, np.zeros_like)
 
 
-class DiscreteMarginal(Marginal):
-    def _steps(self, quantity: Quantity) -> Steps:
+class DiscreteMarginal(SolvedMarginal, Discrete):
+    def _steps(self, quantity: Estimand) -> PmfTable:
         return self._summaries.steps(quantity)[0]
 
     def pmf(self, x: Any) -> Any:
         return self._elementwise(lambda quantity, *at: self._steps(quantity).pmf(*at), x)
 
-    def logpmf(self, x: Any) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.log(self.pmf(x))
-
     def cdf(self, x: Any) -> Any:
         return self._elementwise(lambda quantity, *at: self._steps(quantity).cdf(*at), x)
 
-    def _quantile(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+    def _quantile(self, quantity: Estimand, q: Array, elements: Array) -> Array:
         return self._steps(quantity).ppf(q, elements)
 
-    def _cdf_error(self, quantity: Quantity) -> Array:
+    def _cdf_error(self, quantity: Estimand) -> Array:
         # One value's chance is the difference of two values of the cdf.
         return 2 * self._summaries.steps(quantity)[1] + _LEFT_OUT
 
-    def _error_at(self, quantity: Quantity, q: Array, elements: Array) -> Array:
+    def _error_at(self, quantity: Estimand, q: Array, elements: Array) -> Array:
         return self._summaries.steps(quantity)[1][elements]
 
 
@@ -255,7 +226,7 @@ def _probability(q: Any) -> Array:
     return np.where((q >= 0) & (q <= 1), q, np.nan)
 
 
-def marginal(name: str, node: Node, summaries: Summaries) -> Marginal:
+def marginal(name: str, node: Node, summaries: Summaries) -> SolvedMarginal:
     on_counts_alone = node.unknowns and not any(unknown.is_float for unknown in node.unknowns)
     kind = DiscreteMarginal if on_counts_alone or not node.is_float else ContinuousMarginal
     return kind(name, node, summaries)

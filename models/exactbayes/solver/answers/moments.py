@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks.collapsed import Batch
-from ..graph.node import Array, Program, by_point
-from ..integration.importance import pareto_shape
-from ..integration.integral import Gauge, spread
-from ..integration.strategy import Integrated
-from ..tails.convergence import Verdict
+from ...graph.node import Array, Program, by_point
+from ..collapsed import PointBatch
+from ..integration import Integrated
+from ..integrators.importance import pareto_shape
+from ..integrators.integral import Method
+from ..tails.convergence import Convergence
 from ..tails.poles import find_poles
-from .existence import Measure, judge_tails
-from .quantity import Quantity
-from .sampling import Sample
+from .existence import Deviation, judge_tails
+from .quantity import Estimand
+from .sampling import WeightedSample
 
 #: A moment that leans this much on the far end of a tail is out of reach.
 _MOST_AT_EDGE = 3e-3
@@ -27,30 +27,33 @@ _BEYOND, _FAR = np.array([3, 100])[:, None, None], 1e5
 #: The largest terms of a sum that has no limit have a Pareto shape of one or more. Estimates from
 #: draws are good to about a tenth.
 _HEAVIEST = 0.75
+#: Draws that place an origin well within an sd of the middle.
+_PILOT = 1001
 
 
 @dataclass(frozen=True)
-class Moments:
+class MeanAndSd:
     """For each element. Where only the mean exists, its error is in mean absolute deviations."""
 
     mean: Array
     sd: Array
     error: Array
 
-    def with_values_of(self, other: "Moments") -> "Moments":
+    def with_values_of(self, other: "MeanAndSd") -> "MeanAndSd":
         """Another estimate, except of the moments that this one found not to exist."""
         has_sd = np.isfinite(self.sd)
-        return Moments(
+        return MeanAndSd(
             np.where(np.isfinite(self.mean), other.mean, self.mean),
             np.where(has_sd, other.sd, self.sd),
             np.where(has_sd, other.error, self.error),
         )
 
 
-class _Sums:
+class _MomentSums:
     """Σ w, Σ w (x − x₀) and Σ w (x − x₀)² by replicate, with x₀ near the mean for precision."""
 
-    def __init__(self, quantity: Quantity, origin: Array, replicates: int) -> None:
+    def __init__(self, quantity: Estimand, origin: Array, method: Method, replicates: int) -> None:
+        self._error = method.error
         self._quantity, self.origin = quantity, np.where(np.isfinite(origin), origin, 0.0)
         self._is_defined = ~np.isnan(origin)
         self._sums = np.zeros((3, replicates, len(origin)))
@@ -63,9 +66,9 @@ class _Sums:
         self.is_by_rule = False
 
     @property
-    def measure(self) -> Measure:
+    def deviation(self) -> Deviation:
         usual = np.where(np.isfinite(self.typical) & (self.typical > 0), self.typical, 1)
-        return Measure(self._quantity, self.origin, usual)
+        return Deviation(self._quantity, self.origin, usual)
 
     def add(self, weights: Array, replicate: Array, mean: Array, variance: Array | float) -> None:
         offsets = mean - self.origin
@@ -76,7 +79,7 @@ class _Sums:
             self._sums[1, number] += weights[rows] @ offsets[rows]
             self._sums[2, number] += weights[rows] @ squares[rows]
 
-    def moments(self, tails: Verdict | None) -> Moments:
+    def moments(self, tails: Convergence | None) -> MeanAndSd:
         """``tails`` is None if every moment is known to exist."""
         quantity, totals = self._quantity, self._sums.sum(axis=1)
         (mean, sd), (means, sds) = (
@@ -87,12 +90,9 @@ class _Sums:
         is_fixed, typical = sd <= 2 * rounding, np.fmin(sd, self.typical)
         edges = np.nan_to_num(self.at_edge / [typical, sd**2], nan=0.0)
         edges, beyond = edges.sum(axis=0), (_BEYOND * edges).sum(axis=0)
-        error = (np.maximum(spread(means), spread(sds)) + rounding) / sd + beyond[1]
-        found = Moments(
-            self.origin + mean,
-            np.where(is_fixed, 0, sd),
-            np.where(is_fixed, 0, error + self.inner_error),
-        )
+        error = (np.maximum(self._error(means), self._error(sds)) + rounding) / sd + beyond[1]
+        error = np.where(is_fixed, 0, error + self.inner_error)
+        found = MeanAndSd(self.origin + mean, np.where(is_fixed, 0, sd), error)
         if tails is None:
             return found
         # Only a formula or a plain sum is infinite in its own right.
@@ -105,18 +105,18 @@ class _Sums:
         in_doubt = (tails.in_doubt | overflows | (edges > _MOST_AT_EDGE)) & ~is_fixed
         found = _in_doubt(found, in_doubt)
         no_mean, no_sd = diverges[0], diverges.any(axis=0)
-        of_mean = (spread(means) + rounding) / typical + beyond[0]
-        return Moments(
+        of_mean = (self._error(means) + rounding) / typical + beyond[0]
+        return MeanAndSd(
             np.where(no_mean, quantity.side, found.mean),
             np.where(no_sd, np.inf, found.sd),
             np.select([no_mean, no_sd & ~in_doubt[0]], [0, of_mean], found.error),
         )
 
 
-def _finished(solved: Integrated, sums: dict[Quantity, _Sums]) -> dict[Quantity, Moments]:
+def _finished(solved: Integrated, sums: dict[Estimand, _MomentSums]) -> dict[Estimand, MeanAndSd]:
     """A moment can diverge far beyond the last node, or at a pole between two."""
     unbounded = [q for q in sums if not q.is_bounded]
-    verdicts = judge_tails(solved, [sums[q].measure for q in unbounded]) if unbounded else []
+    verdicts = judge_tails(solved, [sums[q].deviation for q in unbounded]) if unbounded else []
     found = {q: each.moments(None) for q, each in sums.items() if q.is_bounded}
     nodes, rays = solved.nodes, solved.rays
     sds = np.sqrt(nodes.weights @ (nodes.points - rays.centre) ** 2)
@@ -125,23 +125,25 @@ def _finished(solved: Integrated, sums: dict[Quantity, _Sums]) -> dict[Quantity,
         each = sums[quantity].moments(tails.joined(poles.verdict))
         is_pole = (poles.mean != 0) & (each.sd != 0)
         mean = poles.mean + np.where(tails.diverges[0], quantity.side, 0)
-        found[quantity] = Moments(
+        found[quantity] = MeanAndSd(
             np.where(is_pole, mean, each.mean), np.where(is_pole, np.abs(mean), each.sd), each.error
         )
     return found
 
 
-def _in_doubt(found: Moments, in_doubt: Array) -> Moments:
+def _in_doubt(found: MeanAndSd, in_doubt: Array) -> MeanAndSd:
     """Without the moments that may not exist, which is said for each order and element."""
     no_mean, no_sd = in_doubt[0], in_doubt.any(axis=0)
-    return Moments(
+    return MeanAndSd(
         np.where(no_mean, np.nan, found.mean),
         np.where(no_sd, np.nan, found.sd),
         np.where(no_sd, np.inf, found.error),
     )
 
 
-def _given(quantity: Quantity, program: Program, batch: Batch) -> tuple[Array, Array, Array | None]:
+def _given(
+    quantity: Estimand, program: Program, batch: PointBatch
+) -> tuple[Array, Array, Array | None]:
     """At each point: the mean, the variance and the shortcomings of any rule that gave them."""
     if quantity.link:
         return quantity.link.at(batch).by_any_route()
@@ -149,7 +151,7 @@ def _given(quantity: Quantity, program: Program, batch: Batch) -> tuple[Array, A
     return values, np.zeros((batch.count, 1)), None
 
 
-def by_nodes(solved: Integrated, quantities: list[Quantity]) -> dict[Quantity, Moments]:
+def by_nodes(solved: Integrated, quantities: list[Estimand]) -> dict[Estimand, MeanAndSd]:
     """For quantities that are known at each node, or whose distribution there is."""
     density, nodes = solved.density, solved.nodes
     programs = {quantity: Program([quantity.node]) for quantity in quantities}
@@ -157,21 +159,19 @@ def by_nodes(solved: Integrated, quantities: list[Quantity]) -> dict[Quantity, M
     width = max([1, *(quantity.width for quantity in quantities)])
     top = [np.argmax(nodes.weights)]
     (batch,) = density.batches(nodes.points[top], nodes.states[top], blocks)
-    sums = {
-        q: _Sums(q, _given(q, programs[q], batch)[0][0], solved.integral.replicates)
-        for q in quantities
-    }
+    origins = {q: _given(q, programs[q], batch)[0][0] for q in quantities}
+    method, replicates = solved.integral.method, solved.integral.replicates
+    sums = {q: _MomentSums(q, origin, method, replicates) for q, origin in origins.items()}
     distances = np.zeros(len(nodes.weights))
     if nodes.is_edge.any():
-        gauge = Gauge(density, solved.integral.points, solved.integral.weights)
-        distances[nodes.is_edge] = np.abs(gauge.standardised(nodes.points[nodes.is_edge])).max(1)
+        distances[nodes.is_edge] = solved.integral.monitor.distances(nodes.points[nodes.is_edge])
     for batch in density.batches(nodes.points, nodes.states, blocks, width):
         weights, is_edge = nodes.weights[batch.rows], nodes.is_edge[batch.rows]
         is_far = is_edge & (distances[batch.rows] > _FAR)
         for quantity, each in sums.items():
             mean, variance, faults = _given(quantity, programs[quantity], batch)
             each.add(weights, nodes.replicate[batch.rows], mean, variance)
-            first, root = each.measure.sizes(mean, variance)
+            first, root = each.deviation.sizes(mean, variance)
             each.typical += weights @ first
             for part, at in zip(each.at_edge, (is_edge & ~is_far, is_far), strict=True):
                 part += [weights[at] @ first[at], weights[at] @ root[at] ** 2]
@@ -182,9 +182,9 @@ def by_nodes(solved: Integrated, quantities: list[Quantity]) -> dict[Quantity, M
     return _finished(solved, sums)
 
 
-def by_sample(solved: Integrated, quantity: Quantity, sample: Sample) -> Moments:
+def by_sample(solved: Integrated, quantity: Estimand, sample: WeightedSample) -> MeanAndSd:
     values, weights = sample.values, sample.weights
-    sums = _Sums(quantity, _middle(values), sample.replicate[-1] + 1)
+    sums = _MomentSums(quantity, _middle(values), Method.SOBOL, sample.replicate[-1] + 1)
     sums.add(weights, sample.replicate, values, 0.0)
     sums.typical = weights @ np.abs(values - sums.origin)
     return _finished(solved, {quantity: sums})[quantity]
@@ -192,13 +192,13 @@ def by_sample(solved: Integrated, quantity: Quantity, sample: Sample) -> Moments
 
 def _middle(values: Array) -> Array:
     """The median of the first draws, with any NaN among them counted as the greatest."""
-    first = np.sort(values[:1001], axis=0)
+    first = np.sort(values[:_PILOT], axis=0)
     return first[len(first) // 2]
 
 
 def without_heavy_tails(
-    quantity: Quantity, found: Moments, values: Array, weights: Array
-) -> Moments:
+    quantity: Estimand, found: MeanAndSd, values: Array, weights: Array
+) -> MeanAndSd:
     """Draws cannot show a moment whose largest terms fall off too slowly."""
     if not quantity.node.is_float or quantity.is_bounded:
         return found

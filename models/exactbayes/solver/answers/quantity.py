@@ -5,16 +5,18 @@ from typing import Self
 
 import numpy as np
 
+from ...graph.node import Array, Node, Program, by_point, constant, positions
+from ...graph.operations import arrays
+from ...graph.operations.elementwise import ELEMENTWISE, FEW_PARTS, div, is_elementwise, neg, weigh
 from ..blocks.block import Block
-from ..blocks.collapsed import Batch, Collapsed
 from ..blocks.laws import Finite, Law, Normal
-from ..graph import arrays
-from ..graph.algebra import div, is_elementwise, neg
-from ..graph.functions import FUNCTIONS, INVERSES, weigh
-from ..graph.node import Array, Node, Program, by_point, constant
+from ..collapsed import Collapsed, PointBatch
 
 #: A function that rises, or "add" or "mul" with an operand for each element.
-type Step = tuple[str, Node | None]
+type LinkStep = tuple[str, Node | None]
+
+#: The nodes of a law's rule, roughly.
+_RULE_WIDTH = 64
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Link:
     block: Block
     base: Node
     index: Array
-    steps: list[Step]
+    steps: list[LinkStep]
 
-    def at(self, batch: Batch) -> "Linked":
+    def at(self, batch: PointBatch) -> "Linked":
         program = Program(operand for _, operand in self.steps if operand)
         operands = [by_point(value, batch.count) for value in program(batch.outer)]
         law = batch.conditionals[self.block].law(self.base).select(self.index)
@@ -53,7 +55,7 @@ class Linked:
         (values, chances), operands = self.law.rule(), iter(self.operands)
         for kind in self.kinds:
             operand = [next(operands)[..., None]] if kind in ("add", "mul") else []
-            values = FUNCTIONS[kind](values, *operand)
+            values = ELEMENTWISE[kind].value(values, *operand)
         return values, chances
 
     def moments(self) -> tuple[Array, Array] | None:
@@ -110,8 +112,8 @@ class Linked:
         operands, falls = iter(self.operands[::-1]), np.array(False)
         x = x[None]
         for kind in self.kinds[::-1]:
-            if kind in INVERSES:
-                x = INVERSES[kind](x)
+            if inverse := ELEMENTWISE[kind].inverse:
+                x = inverse(x)
                 continue
             operand = next(operands)[:, elements]
             x = x - operand if kind == "add" else x / operand
@@ -121,7 +123,7 @@ class Linked:
 
 
 @dataclass(frozen=True, eq=False)
-class Quantity:
+class Estimand:
     """Some elements of a variable, as a vector."""
 
     name: str
@@ -143,19 +145,19 @@ class Quantity:
     @property
     def width(self) -> int:
         """The size of the largest array in its moments at one point."""
-        return self.node.size * (64 if self.link and self.link.steps else 1)
+        return self.node.size * (_RULE_WIDTH if self.link and self.link.steps else 1)
 
     @property
     def needs_draws(self) -> bool:
         return bool(self.blocks) and self.link is None
 
 
-def quantities(name: str, node: Node, density: Collapsed) -> list[Quantity]:
+def quantities(name: str, node: Node, density: Collapsed) -> list[Estimand]:
     """The variable, in pieces if it was joined from a few, such as data and imputed values."""
     node = arrays.reshape(node, (node.size,))
     source = node.inputs[0] if node.kind == "take" else node
     groups = [np.arange(node.size)]
-    if source.kind == "join" and len(source.inputs) <= 8:
+    if source.kind == "join" and len(source.inputs) <= FEW_PARTS:
         part = np.searchsorted(source.detail, groups[0] if source is node else node.detail, "right")
         groups = [np.flatnonzero(part == k) for k in np.unique(part)]
     found = []
@@ -163,13 +165,13 @@ def quantities(name: str, node: Node, density: Collapsed) -> list[Quantity]:
         piece = arrays.take(node, elements)
         touched = density.blocks_for(piece.unknowns)
         link = _link(piece, touched[0]) if len(touched) == 1 else None
-        found.append(Quantity(name, piece, elements, touched, link))
+        found.append(Estimand(name, piece, elements, touched, link))
     return found
 
 
 def _link(node: Node, block: Block) -> Link | None:
     index = np.arange(node.size)
-    steps: list[Step] = []
+    steps: list[LinkStep] = []
     while not block.has_law(node):
         varying = [source for source in node.inputs if source.unknowns & block.unknowns]
         if len(varying) != 1 or not (node.kind == "take" or is_elementwise(node)):
@@ -178,21 +180,22 @@ def _link(node: Node, block: Block) -> Link | None:
             index = node.detail.ravel()[index]
         elif (more := _steps(node, varying[0], index)) is not None:
             steps = more + steps
-            index = np.broadcast_to(arrays.positions(varying[0].shape), node.shape).ravel()[index]
+            index = np.broadcast_to(positions(varying[0].shape), node.shape).ravel()[index]
         else:
             return None
         node = varying[0]
     return Link(block, node, index, steps)
 
 
-def _steps(node: Node, x: Node, index: Array) -> list[Step] | None:
+def _steps(node: Node, x: Node, index: Array) -> list[LinkStep] | None:
     """One operation on ``x`` as steps, if it is monotone."""
     if node.kind == "float":
         return []
-    minus: Step = ("mul", constant(np.full(len(index), -1.0)))
+    minus: LinkStep = ("mul", constant(np.full(len(index), -1.0)))
     if len(node.inputs) == 1:
-        defined = x.bounds.lower > -1 if node.kind == "log1p" else x.bounds.positive
-        if node.kind in INVERSES and (defined or node.kind not in ("log", "log1p", "sqrt")):
+        least = node.op.curve.domain[0] if node.op.curve else -np.inf
+        is_defined = least == -np.inf or (x.bounds.lower > least and x.bounds.finite)
+        if node.kind in ELEMENTWISE and ELEMENTWISE[node.kind].inverse and is_defined:
             return [(node.kind, None)]
         if node.kind == "sqr" and x.bounds.positive:
             return [("log", None), ("mul", constant(np.full(len(index), 2.0))), ("exp", None)]

@@ -6,20 +6,22 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from ..blocks.collapsed import Collapsed
-from ..graph.algebra import mul
-from ..graph.node import Array, Node, Program, by_point, constant
-from ..integration.quadrature import Lattices
-from ..integration.strategy import WORST_ERROR, Integrated
+from ...graph.bounds import SQUARABLE
+from ...graph.node import Array, Node, Program, by_point, constant
+from ...graph.operations.arrays import selected
+from ...graph.operations.elementwise import mul
+from ..collapsed import Collapsed
+from ..integration import Integrated
+from ..integrators.integral import WORST_ERROR, Method, power_of_two
+from ..integrators.quadrature import Lattices
 from . import distributions, moments
-from .moments import Moments
-from .quantity import Quantity, quantities
-from .sampling import Sample, draws_at_nodes, weighted_draws
-from .steep.formula import selected
+from .moments import MeanAndSd
+from .quantity import Estimand, quantities
+from .sampling import WeightedSample, draws_at_nodes, weighted_draws
+from .steep.formula import sudden_operations
 from .steep.line_sampling import by_lines
 from .steep.refined import refined
-from .steep.steepness import sudden_operations
-from .tables import Steps, Table
+from .tables import CdfTable, PmfTable
 
 #: Past this error in a cdf, a second route is tried, and the better one is kept.
 _POOR = 3e-3
@@ -29,21 +31,28 @@ _AIM = 1e-4
 LEAST_ERROR = 1e-6
 #: The most elements that are worked on at once: with a known law, and with thousands of draws each.
 _LINKED_AT_ONCE, _DRAWN_AT_ONCE = 8000, 2000
-#: Beyond this size or below its inverse, a square may overflow or vanish.
-_EXTREME = 1e100
+#: The most knots of tables and values of draws that are kept, some tens of megabytes.
+_KEPT_KNOTS, _KEPT_VALUES = 2e6, 4e6
+#: Of importance sampling's own points: the values to use from a replicate, and the range of points.
+_VALUES_A_REPLICATE, _POINTS_A_REPLICATE = 4e5, (2**9, 2**16)
+#: A Deterministic gets a table from the lattices if its elements times the nodes, counted as at
+#: least so many, are fewer than this.
+_LEAST_NODES, _MOST_ON_LINES = 2e4, 4e6
+#: Draws that show a quantity's order of magnitude.
+_FEW_DRAWS = 16
 
 
 class _Kept[T]:
     """A function of a quantity that keeps its latest result, and others while there is room."""
 
     def __init__(
-        self, function: Callable[[Quantity], T], size: Callable[[T], int], room: float
+        self, function: Callable[[Estimand], T], size: Callable[[T], int], room: float
     ) -> None:
         self._function, self._size, self._room = function, size, room
-        self._kept: dict[Quantity, T] = {}
-        self._latest: dict[Quantity, T] = {}
+        self._kept: dict[Estimand, T] = {}
+        self._latest: dict[Estimand, T] = {}
 
-    def __call__(self, quantity: Quantity) -> T:
+    def __call__(self, quantity: Estimand) -> T:
         if quantity in self._kept:
             return self._kept[quantity]
         if quantity not in self._latest:
@@ -54,7 +63,7 @@ class _Kept[T]:
         return self._latest[quantity]
 
 
-def _pieces(name: str, node: Node, density: Collapsed) -> Iterator[Quantity]:
+def _pieces(name: str, node: Node, density: Collapsed) -> Iterator[Estimand]:
     """The variable's quantities, cut up so that memory does not grow with their size."""
     for whole in quantities(name, node, density):
         step = _LINKED_AT_ONCE if whole.link else _DRAWN_AT_ONCE
@@ -72,7 +81,8 @@ class Summaries:
         self.integration_error = solved.error
         #: The part of it that all the replicates may share, so that their spread does not show it.
         #: Two lattices can miss the same thing, which random points do not.
-        self.shared_error = solved.error - solved.integral.error * (solved.integral.replicates > 2)
+        self._is_sampled = solved.integral.method is Method.SOBOL
+        self.shared_error = solved.error - solved.integral.error * self._is_sampled
         self._free = {variable.name for variable in solved.density.graph.variables}
         self.quantities = {
             name: list(_pieces(name, node, solved.density)) for name, node in nodes.items()
@@ -80,49 +90,45 @@ class Summaries:
         self._large = {name for name, node in nodes.items() if node.size > _LINKED_AT_ONCE}
         self.moments, self.steps = cache(self._find_moments), cache(self._find_steps)
         self._by_nodes, self._hidden = cache(self._find_by_nodes), cache(self._find_hidden)
-        self.table = _Kept(self._find_table, lambda table: table.curves.v.size, 2e6)
-        self._draws = _Kept(self._find_draws, lambda sample: sample.values.size, 4e6)
+        self.table = _Kept(self._find_table, lambda table: table.curves.v.size, _KEPT_KNOTS)
+        self._draws = _Kept(self._find_draws, lambda sample: sample.values.size, _KEPT_VALUES)
 
-    def _group(self, large: str | None) -> list[Quantity]:
+    def _group(self, large: str | None) -> list[Estimand]:
         """Small variables share one pass over the nodes. A large one waits until it is asked."""
         names = [large] if large else [name for name in self.quantities if name not in self._large]
         return [quantity for name in names for quantity in self.quantities[name]]
 
-    def _find_by_nodes(self, large: str | None) -> dict[Quantity, Moments]:
+    def _find_by_nodes(self, large: str | None) -> dict[Estimand, MeanAndSd]:
         known = [q for q in self._group(large) if q.node.unknowns and not q.needs_draws]
         return moments.by_nodes(self._solved, known)
 
-    def _find_draws(self, quantity: Quantity) -> Sample:
+    def _find_draws(self, quantity: Estimand) -> WeightedSample:
         """The same draws each time."""
         if self._is_on_sobol_points(quantity):
             return self._nodes_as_sample(quantity)
         return weighted_draws(self._solved, quantity.node, self._seed)
 
-    def _nodes_as_sample(self, quantity: Quantity) -> Sample:
+    def _nodes_as_sample(self, quantity: Estimand) -> WeightedSample:
         """Importance sampling's own points, or as many of each replicate's first as fit."""
         density, nodes, program = self._solved.density, self._solved.nodes, Program([quantity.node])
         place = np.arange(len(nodes.weights)) - np.searchsorted(nodes.replicate, nodes.replicate)
-        rows = place < 2 ** int(np.clip(np.log2(4e5 / quantity.node.size), 9, 16))
+        rows = place < power_of_two(_VALUES_A_REPLICATE / quantity.node.size, *_POINTS_A_REPLICATE)
         batches = density.batches(nodes.points[rows], nodes.states[rows], [], program.width)
         values = np.vstack([by_point(program(batch.outer)[0], batch.count) for batch in batches])
-        return Sample(
-            values.astype(float),
-            nodes.weights[rows] / nodes.weights[rows].sum(),
-            nodes.replicate[rows],
-        )
+        weights = nodes.weights[rows] / nodes.weights[rows].sum()
+        return WeightedSample(values.astype(float), weights, nodes.replicate[rows])
 
-    def _is_on_sobol_points(self, quantity: Quantity) -> bool:
-        integral, density = self._solved.integral, self._solved.density
-        return integral.replicates > 2 and not quantity.blocks and not density.discrete
+    def _is_on_sobol_points(self, quantity: Estimand) -> bool:
+        return self._is_sampled and not quantity.blocks and not self._solved.density.discrete
 
-    def _find_hidden(self, quantity: Quantity) -> Array:
+    def _find_hidden(self, quantity: Estimand) -> Array:
         """How far each element may move between the nodes, or NaN if it is smooth."""
         return sudden_operations(self._solved, quantity.node, np.random.default_rng(self._seed))[1]
 
-    def _find_moments(self, quantity: Quantity) -> Moments:
+    def _find_moments(self, quantity: Estimand) -> MeanAndSd:
         if quantity.node.is_constant:
             none = np.zeros(quantity.node.size)
-            return Moments(quantity.node.value.astype(float), none, none)
+            return MeanAndSd(quantity.node.value.astype(float), none, none)
         found, is_drawn = self._first_moments(quantity)
         if (rescaled := self._in_other_units(quantity, found)) is not None:
             return rescaled
@@ -140,7 +146,10 @@ class Summaries:
         sampled = partial(by_lines, rng=np.random.default_rng(self._seed))
         # For a smooth function of the outer unknowns, no rule reaches further than the nodes.
         may_gain = np.isfinite(found.sd) & (is_drawn | bool(quantity.blocks))
-        for route, aim in ((refined, max(_AIM, 3 * least)), (sampled, WORST_ERROR)):
+        # Sobol points serve where a lattice failed, as on a spike, which a new rule may also miss.
+        is_held = is_smooth & self._is_on_sobol_points(quantity)
+        wanted = np.where(is_held, WORST_ERROR, max(_AIM, 3 * least))
+        for route, aim in ((refined, wanted), (sampled, WORST_ERROR)):
             if (at := np.flatnonzero(~(found.error <= aim) & may_gain)).size:
                 found = _improved(found, at, route(self._solved, quantity.node, at, found.mean[at]))
         found = _either(np.isnan(shown.sd) & ~(found.error <= WORST_ERROR), shown, found)
@@ -153,9 +162,9 @@ class Summaries:
             # The nodes leave out the least likely states, on which a tiny sd of a count rests.
             may_vary = (found.sd > 0) | density.space.is_open.any()
             error = error + np.where(may_vary, lost / found.sd**2, 0)
-        return Moments(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
+        return MeanAndSd(found.mean, found.sd, np.maximum(error, least * (found.sd != 0)))
 
-    def _first_moments(self, quantity: Quantity) -> tuple[Moments, Array]:
+    def _first_moments(self, quantity: Estimand) -> tuple[MeanAndSd, Array]:
         """From the nodes where those can show it, or else from draws. Says which rest on draws."""
         if quantity.needs_draws:
             return moments.by_sample(self._solved, quantity, self._draws(quantity)), np.array(True)
@@ -167,14 +176,16 @@ class Summaries:
         drawn = moments.by_sample(self._solved, quantity, self._draws(quantity))
         return _either(is_steep, found.with_values_of(drawn), found), is_steep
 
-    def _in_other_units(self, quantity: Quantity, found: Moments) -> Moments | None:
+    def _in_other_units(self, quantity: Estimand, found: MeanAndSd) -> MeanAndSd | None:
         """The moments again, if the values are so large or small that their squares are lost."""
-        if not quantity.node.is_float or (np.abs(np.log(found.sd)) < np.log(_EXTREME)).all():
+        if not quantity.node.is_float or (np.abs(np.log(found.sd)) < np.log(SQUARABLE)).all():
             return None
-        (drawn,) = draws_at_nodes(self._solved, [quantity.node], 16, np.random.default_rng(0))
+        (drawn,) = draws_at_nodes(
+            self._solved, [quantity.node], _FEW_DRAWS, np.random.default_rng(0)
+        )
         size = np.abs(drawn).max(axis=0)
         is_extreme = (size >= np.finfo(float).tiny) & np.isfinite(size)
-        is_extreme &= np.abs(np.log(size)) > np.log(_EXTREME)
+        is_extreme &= np.abs(np.log(size)) > np.log(SQUARABLE)
         if not is_extreme.any():
             return None
         unit = np.where(is_extreme, 2 ** np.floor(np.log2(size)), 1)
@@ -182,33 +193,32 @@ class Summaries:
         table = np.empty((3, len(unit)))
         for piece in scaled.quantities[""]:
             table[:, piece.elements] = astuple(scaled.moments(piece))
-        return Moments(table[0] * unit, table[1] * unit, table[2])
+        return MeanAndSd(table[0] * unit, table[1] * unit, table[2])
 
     @cached_property
-    def _free_mixtures(self) -> dict[Quantity, Table]:
+    def _free_mixtures(self) -> dict[Estimand, CdfTable]:
         """The small free variables share one pass over the blocks."""
         chosen = [
             q for q in self._group(None) if q.name in self._free and q.link and q.node.is_float
         ]
         return dict(zip(chosen, distributions.of_links(self._solved, chosen), strict=True))
 
-    def _find_table(self, quantity: Quantity) -> Table:
+    def _find_table(self, quantity: Estimand) -> CdfTable:
         solved, table = self._solved, None
         lattices = solved.integral.proposal
         is_continuous = all(unknown.is_float for unknown in quantity.node.unknowns)
         if quantity.link and quantity.link.base.is_float:
-            is_free = quantity.name in self._free - self._large
-            table = (
-                self._free_mixtures[quantity]
-                if is_free
-                else distributions.of_links(solved, [quantity])[0]
-            )
+            if quantity.name in self._free - self._large:
+                table = self._free_mixtures[quantity]
+            else:
+                table = distributions.of_links(solved, [quantity])[0]
         elif self._is_on_sobol_points(quantity):
             return distributions.of_sample(quantity, self._draws(quantity))
-        elif isinstance(lattices, Lattices) and is_continuous and not quantity.blocks:
-            affordable = quantity.node.size * max(len(solved.integral.points), 2e4) < 4e6
-            is_smooth = solved.integral.replicates == 2 and np.isnan(self._hidden(quantity)).all()
-            if is_smooth and (affordable or quantity.name in self._free):
+        elif solved.integral.method is Method.LATTICE and is_continuous and not quantity.blocks:
+            assert isinstance(lattices, Lattices)
+            work = quantity.node.size * max(len(solved.integral.points), _LEAST_NODES)
+            is_smooth = np.isnan(self._hidden(quantity)).all()
+            if is_smooth and (work < _MOST_ON_LINES or quantity.name in self._free):
                 table = distributions.of_lattices(solved, lattices, quantity)
         varies = self.moments(quantity).sd != 0
         if table and table.error.max(where=varies, initial=0) < max(_POOR, 2 * solved.error):
@@ -216,7 +226,7 @@ class Summaries:
         drawn = distributions.of_sample(quantity, self._draws(quantity))
         return min(filter(None, [table, drawn]), key=lambda t: t.error.max(where=varies, initial=0))
 
-    def _find_steps(self, quantity: Quantity) -> tuple[Steps, Array]:
+    def _find_steps(self, quantity: Estimand) -> tuple[PmfTable, Array]:
         """A discrete quantity's probabilities, and the error of each element's cdf."""
         node, elements = quantity.node, np.arange(quantity.node.size)
         if not quantity.needs_draws and not any(u.is_float for u in node.unknowns):
@@ -228,34 +238,34 @@ class Summaries:
             found = self.moments(quantity)
             high = found.mean - node.bounds.lower
             chances = np.array([np.where(high > 0.5, found.sd**2 / high, 1 - high), high])
-            steps = Steps.gathered(elements, np.array(node.bounds)[:, None], chances)
+            steps = PmfTable.gathered(elements, np.array(node.bounds)[:, None], chances)
             unseen = self._draws(quantity).unseen if np.isinf(found.error).any() else 0
             return steps, np.where(np.isinf(found.error), unseen, found.error * found.sd)
         return distributions.steps_of_sample(self._draws(quantity))
 
 
-def _either(is_first: Array | bool, first: Moments, second: Moments) -> Moments:
-    return Moments(*np.where(is_first, astuple(first), astuple(second)))
+def _either(is_first: Array | bool, first: MeanAndSd, second: MeanAndSd) -> MeanAndSd:
+    return MeanAndSd(*np.where(is_first, astuple(first), astuple(second)))
 
 
-def _with_rare(found: Moments, sample: Sample, hidden: Array) -> Moments:
+def _with_rare(found: MeanAndSd, sample: WeightedSample, hidden: Array) -> MeanAndSd:
     """Replicates cannot measure what rests on a few draws, or on a region that none has met."""
     squares = sample.weights[:, None] * (sample.values - found.mean) ** 2
     few = 3 * np.where(found.sd > 0, np.nan_to_num(squares.max(axis=0) / found.sd**2), 0)
     change = np.where(np.isnan(hidden), 0, np.where(found.sd > 0, hidden / found.sd, np.inf))
     error = found.error + few + sample.unseen * (change + change**2 / 2)
-    return Moments(found.mean, found.sd, np.where(np.isfinite(found.sd), error, found.error))
+    return MeanAndSd(found.mean, found.sd, np.where(np.isfinite(found.sd), error, found.error))
 
 
-def _improved(found: Moments, at: Array, other: Moments | None) -> Moments:
+def _improved(found: MeanAndSd, at: Array, other: MeanAndSd | None) -> MeanAndSd:
     """The better of two estimates for some elements. If they disagree, neither error holds."""
     if other is None:
         return found
     table = np.array(astuple(found))
-    first, second = Moments(*table[:, at]), other
+    first, second = MeanAndSd(*table[:, at]), other
     gap = np.maximum(np.abs(first.mean - second.mean), np.abs(first.sd - second.sd))
     gap /= np.maximum(first.sd, second.sd)
     best = _either(first.error < second.error, first, second)
     error = np.where(gap > 2 * (first.error + second.error), gap + best.error, best.error)
     table[:, at] = best.mean, best.sd, error
-    return Moments(*table)
+    return MeanAndSd(*table)

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from ..graph.node import Array
-from ..integration.integral import spread
+from ...graph.bounds import HUGE
+from ...graph.node import Array
+from ..integrators.integral import ONE_SD, Method
 
 #: A table ends where a tail holds this little.
 _TAIL = 1e-13
@@ -26,7 +27,24 @@ SCORES = np.arange(-8, 9)
 _CHECKS = np.array([[0.25], [0.5], [0.75]])
 #: What halving leaves is an eighth of what it removes. Near a table's ends it can be more.
 _LEFT = np.where(np.abs(SCORES) < 4, 0.5, 10)
+#: In v, to each side: some 0.4 sds apart in the bulk, and then ever farther.
 _FIRST_KNOTS = np.array([0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200])
+#: A cell is halved if it holds more than this mass, and never if it holds less than this. So many
+#: rounds take it down to the offset of a point mass.
+_MOST_MASS, _LEAST_MASS, _MOST_ROUNDS = 0.15, 10 * _TAIL, 48
+#: Tails are held to a smaller error, but to no less than this share of the centre's.
+_LEAST_SHRINKING = 1e-4
+#: The error of any cdf near a table's end, and a Normal score short of that end.
+_END_ERROR, _INSIDE = 100 * _TAIL, 7
+#: The cdfs of two lattices cross, so their gap at a knot is given this margin.
+_CROSSING = 2
+#: The width of a point mass, relative to its place, and the v whose sinh is near the largest
+#: double.
+_LEAST_WIDTH, _FARTHEST = 1e-9, 700
+#: A value on a bound is put the least double away from it, and comes back as less than this.
+_LEAST_GAP, _NO_GAP = 5e-324, 1e-320
+#: Halvings that bring a cubic's root near enough for Newton's method.
+_HALVINGS = 7
 
 
 def _keys(elements: Array, values: Array) -> Array:
@@ -49,9 +67,9 @@ class Scale:
     @classmethod
     def fitted(cls, lower: float, upper: float, draws: Array, weights: Array) -> "Scale":
         def middle(x: Array) -> tuple[Array, Array]:
-            x = np.clip(np.nan_to_num(x), -1e300, 1e300)
+            x = np.clip(np.nan_to_num(x), -HUGE, HUGE)
             low, centre, high = np.quantile(
-                x, [0.16, 0.5, 0.84], axis=0, weights=weights, method="inverted_cdf"
+                x, ONE_SD, axis=0, weights=weights, method="inverted_cdf"
             )
             return centre, np.where(high > low, (high - low) / 2, np.ptp(x, axis=0))
 
@@ -62,12 +80,12 @@ class Scale:
         used = np.where(is_near, lower, -np.inf), np.where(is_near, upper, np.inf)
         scale = cls(*used, centre, width, (lower, upper))
         centre, width = middle(scale._unbounded(draws, np.arange(len(centre)))[0])
-        least = np.maximum(np.abs(centre) * 1e-9, np.finfo(float).tiny)
+        least = np.maximum(np.abs(centre) * _LEAST_WIDTH, np.finfo(float).tiny)
         return replace(scale, centre=centre, width=np.where(width > 0, width, least))
 
     def _unbounded(self, x: Array, elements: Array) -> tuple[Array, Array]:
         lower, upper = self.lower[elements], self.upper[elements]
-        above, below = (np.maximum(gap, 5e-324) for gap in (x - lower, upper - x))
+        above, below = (np.maximum(gap, _LEAST_GAP) for gap in (x - lower, upper - x))
         free = np.isinf(lower) & np.isinf(upper)
         y = np.where(np.isinf(lower), 0, np.log(above)) - np.where(
             np.isinf(upper), 0, np.log(below)
@@ -76,7 +94,9 @@ class Scale:
 
     def coordinate(self, x: Array, elements: Array) -> Array:
         y = self._unbounded(x, elements)[0]
-        return np.clip(np.arcsinh((y - self.centre[elements]) / self.width[elements]), -700, 700)
+        return np.clip(
+            np.arcsinh((y - self.centre[elements]) / self.width[elements]), -_FARTHEST, _FARTHEST
+        )
 
     def slope(self, x: Array, elements: Array) -> Array:
         y, slope = self._unbounded(x, elements)
@@ -89,13 +109,12 @@ class Scale:
         is_low = np.where(has_both, y < 0, np.isinf(upper))
         of_logit = np.log(upper - lower) + special.log_expit(-np.abs(y))
         gap = np.exp(np.where(has_both, of_logit, np.where(is_low, y, -y)))
-        # A value on a bound was taken to lie the least double away from it.
-        gap = np.where(gap < 1e-320, 0, gap)
+        gap = np.where(gap < _NO_GAP, 0, gap)
         return np.where(is_free, y, np.where(is_low, lower + gap, upper - gap))
 
 
 @dataclass(frozen=True)
-class Curves:
+class ScoreCurves:
     """For each element, a monotone cubic through z = Φ⁻¹(cdf) against the coordinate v."""
 
     elements: Array
@@ -104,7 +123,7 @@ class Curves:
 
     @cached_property
     def _slopes(self) -> Array:
-        """The slope of the parabola through three knots, limited as Fritsch and Carlson showed."""
+        """A parabola's slope through three knots, limited as by Fritsch and Carlson (1980)."""
         joined = self.elements[1:] == self.elements[:-1]
         gaps = np.r_[np.nan, np.where(joined, np.diff(self.v), np.nan), np.nan]
         secants = np.r_[np.nan, np.diff(self.z), np.nan] / gaps
@@ -152,9 +171,9 @@ class Curves:
         cell = self._cell(self._by_z, elements, z)
         a, b, c, d = self._cubic(cell)
         t = np.full(cell.shape, 0.5)
-        for halving in range(2, 8):
+        for halving in range(2, _HALVINGS + 1):
             t += np.where(a + t * (b + t * (c + t * d)) < z, 1, -1) / 2**halving
-        low, high = t - 2.0**-7, t + 2.0**-7
+        low, high = t - 0.5**_HALVINGS, t + 0.5**_HALVINGS
         for _ in range(4):
             miss = a + t * (b + t * (c + t * d)) - z
             t = np.clip(t - np.nan_to_num(miss / (b + t * (2 * c + 3 * t * d))), low, high)
@@ -162,11 +181,11 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Table:
+class CdfTable:
     """The distributions of a quantity's elements."""
 
     scale: Scale
-    curves: Curves
+    curves: ScoreCurves
     #: The error in probability is the sum of a part as ``tabulate`` gives it, and a level part.
     errors: Array
     floor: float
@@ -180,7 +199,7 @@ class Table:
     def error_at(self, q: Array, elements: Array) -> Array:
         place = np.clip(special.ndtri(q), SCORES[0], SCORES[-1]) - SCORES[0]
         beside = [self.errors[elements, side(place).astype(int)] for side in (np.floor, np.ceil)]
-        return np.maximum(*beside) * binomial_sd(q) + self.floor + 100 * _TAIL
+        return np.maximum(*beside) * binomial_sd(q) + self.floor + _END_ERROR
 
 
 def binomial_sd(q: Array) -> Array:
@@ -189,8 +208,8 @@ def binomial_sd(q: Array) -> Array:
 
 
 def tabulate(
-    cdf: Callable[[Array, Array], Array], count: int, least: float
-) -> tuple[Curves, Array]:
+    cdf: Callable[[Array, Array], Array], method: Method, count: int, least: float
+) -> tuple[ScoreCurves, Array]:
     """Halve each cell until that moves the cdf by less than ``least``, or than its own error.
 
     ``cdf(v, elements)`` gives a row for each replicate. The second result is the error near each of
@@ -202,7 +221,7 @@ def tabulate(
         each = cdf(v, elements)
         below = np.clip(np.nan_to_num(each.mean(axis=0)), _TAIL, 1 - _TAIL)
         nearest = np.rint(special.ndtri(below) - SCORES[0]).astype(int)
-        error = spread(each) * (2 if len(each) == 2 else 1)
+        error = method.error(each) * (_CROSSING if method is Method.LATTICE else 1)
         np.fmax.at(errors, (elements, nearest), error / binomial_sd(below))
         return below
 
@@ -211,10 +230,10 @@ def tabulate(
     below, is_open = measured(v, elements), np.ones(len(v), dtype=bool)
     tolerance = np.maximum(least, errors[:, np.abs(SCORES) <= 2].max(axis=1) / 2)
     curves = _through(elements, v, below)
-    for _ in range(48):
+    for _ in range(_MOST_ROUNDS):
         mass = np.diff(special.ndtr(curves.z))
-        cells = np.flatnonzero(is_open[:-1] & (np.diff(elements) == 0) & (mass > 10 * _TAIL))
-        cells = cells[v[cells + 1] - v[cells] > 1e-12]
+        cells = np.flatnonzero(is_open[:-1] & (np.diff(elements) == 0) & (mass > _LEAST_MASS))
+        cells = cells[v[cells + 1] - v[cells] > ATOM / 10]
         if not len(cells):
             break
         middle, owner = (v[cells] + v[cells + 1]) / 2, elements[cells]
@@ -226,24 +245,24 @@ def tabulate(
         curves, first = _through(elements, v, below), cells + np.arange(len(cells))
         after = curves.within(first + (_CHECKS >= 0.5), 2 * _CHECKS % 1)
         before, after = special.ndtr(before), special.ndtr(after)
-        # Tails are held to less, so that their quantiles are as good as the centre's.
-        allowed = tolerance[owner] * np.maximum(binomial_sd(after), 1e-4)
+        allowed = tolerance[owner] * np.maximum(binomial_sd(after), _LEAST_SHRINKING)
         is_open = np.zeros(len(v), dtype=bool)
-        is_open[first] = (np.abs(after - before) > allowed).any(axis=0) | (mass[cells] > 0.15)
+        is_open[first] = (np.abs(after - before) > allowed).any(axis=0) | (mass[cells] > _MOST_MASS)
         is_open[first + 1] = is_open[first]
     # Of the knots beyond each end, only the nearest is kept.
     moves = (np.diff(curves.z) > 0) & (np.diff(elements) == 0)
-    kept = np.r_[moves, False] | np.r_[False, moves] | (np.abs(curves.z) < 7) | (np.abs(v) < 0.31)
-    return Curves(elements[kept], v[kept], curves.z[kept]), errors + np.outer(tolerance, _LEFT)
+    kept = np.r_[moves, False] | np.r_[False, moves] | (np.abs(curves.z) < _INSIDE)
+    kept |= np.abs(v) <= _FIRST_KNOTS[0]
+    return ScoreCurves(elements[kept], v[kept], curves.z[kept]), errors + np.outer(tolerance, _LEFT)
 
 
-def _through(elements: Array, v: Array, below: Array) -> Curves:
+def _through(elements: Array, v: Array, below: Array) -> ScoreCurves:
     z = special.ndtri(np.clip(np.nan_to_num(below), _TAIL, 1 - _TAIL))
-    return Curves(elements, v, np.maximum.accumulate(_keys(elements, z)).imag)
+    return ScoreCurves(elements, v, np.maximum.accumulate(_keys(elements, z)).imag)
 
 
 @dataclass(frozen=True)
-class Steps:
+class PmfTable:
     """For each element, its values in order and their probabilities."""
 
     elements: Array
@@ -251,7 +270,7 @@ class Steps:
     chances: Array
 
     @classmethod
-    def gathered(cls, elements: Array, values: Array, chances: Array) -> "Steps":
+    def gathered(cls, elements: Array, values: Array, chances: Array) -> "PmfTable":
         """From values that may repeat."""
         elements, values, chances = (
             x.ravel() for x in np.broadcast_arrays(elements, values, chances)

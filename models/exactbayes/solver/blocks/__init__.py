@@ -1,1 +1,9 @@
-"""Unknowns that can be integrated out, given the rest."""
+"""The kinds of block, a file for each."""
+
+from .block import Part
+from .conjugate import ConjugatePart
+from .gaussian import GaussianPart
+from .local import LocalPart
+
+#: In order of preference.
+KINDS: list[type[Part]] = [GaussianPart, ConjugatePart, LocalPart]

@@ -8,13 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import signal, special
 
-from ..graph.functions import softplus
-from ..graph.node import Array
+from ...graph.node import Array
+from ...graph.operations.elementwise import softplus
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Even steps t, placed at bend × sinh(t / bend): even near zero, geometric in the tails."""
+class SinhRule:
+    """Even steps t, placed at bend × sinh(t / bend): even near zero, geometric in the tails.
+
+    The trapezoid rule in t converges geometrically (Takahasi and Mori 1974).
+    """
 
     count: int
     reach: float
@@ -50,7 +53,7 @@ class Law:
 
     def rule(self) -> tuple[Array, Array]:
         """A quadrature rule: values and probabilities, of shape (points, elements, nodes)."""
-        chances = special.softmax(self._log_height(*self._all) + np.log(_WIDE.widths), axis=-1)
+        chances = special.softmax(self._log_kernel(*self._all) + np.log(_WIDE.widths), axis=-1)
         return self.value_at(*self._all), chances
 
     def cdf(self, x: Array, elements: Array) -> Array:
@@ -67,19 +70,19 @@ class Law:
 
     def density_at(self, points: Array, elements: Array, z: Array) -> Array:
         """The density of that coordinate."""
-        return np.exp(self._log_height(points, elements, z) - self._log_total[points, elements])
+        return np.exp(self._log_kernel(points, elements, z) - self._log_total[points, elements])
 
     def error_at(self, points: Array, elements: Array, z: Array) -> Array:
         """The relative error of that density."""
         return np.zeros(len(z))
 
-    def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
+    def _log_kernel(self, points: Array, elements: Array, z: Array) -> Array:
         """The log density of the coordinate, up to a constant."""
         raise NotImplementedError
 
     @cached_property
     def _log_total(self) -> Array:
-        return special.logsumexp(self._log_height(*self._all), axis=-1, b=_WIDE.widths)
+        return special.logsumexp(self._log_kernel(*self._all), axis=-1, b=_WIDE.widths)
 
     @property
     def _all(self) -> tuple[Array, Array, Array]:
@@ -106,7 +109,16 @@ class Law:
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
 
-_WIDE = Stretch(201, 3e4, 1.5)
+#: For a law without a rule of its own. It reaches far into tails that fall only exponentially.
+_WIDE = SinhRule(201, 3e4, 1.5)
+#: For a Normal: steps of 0.3 sds, out to where a log-Normal's moments have their mass too.
+_NORMAL_SCORES = np.linspace(-12, 12, 81)
+#: The nodes that a density is interpolated through, and the halvings that invert a cell's cdf.
+_STENCIL, _HALVINGS = 6, 24
+#: The error of Hermite's cubic, over the fourth power of the largest node's mass, for a Normal.
+_CUBIC_ERROR = 0.1
+#: In log density. A larger error says no more, and its exponential might overflow.
+_USELESS = 10
 
 
 @dataclass(frozen=True)
@@ -116,7 +128,7 @@ class Normal(Law):
     natural = ()
 
     def rule(self) -> tuple[Array, Array]:
-        z = np.linspace(-12, 12, 81)
+        z = _NORMAL_SCORES
         values = self.mean[..., None] + self.sd[..., None] * z
         return values, np.broadcast_to(special.softmax(-(z**2) / 2), values.shape)
 
@@ -152,7 +164,7 @@ class LogGamma(Law):
         log_mean = np.log(self.shape[points, elements] / self.rate[points, elements])
         return self.sign * (self._log_ratio(points, elements, z) + log_mean)
 
-    def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
+    def _log_kernel(self, points: Array, elements: Array, z: Array) -> Array:
         t = self._log_ratio(points, elements, z)
         return self.shape[points, elements] * (t - np.expm1(t))
 
@@ -182,7 +194,7 @@ class LogitBeta(Law):
     def value_at(self, points: Array, elements: Array, z: Array) -> Array:
         return self._logit(points, elements, z)
 
-    def _log_height(self, points: Array, elements: Array, z: Array) -> Array:
+    def _log_kernel(self, points: Array, elements: Array, z: Array) -> Array:
         u = self._logit(points, elements, z)
         return -self.a[points, elements] * softplus(-u) - self.b[points, elements] * softplus(u)
 
@@ -218,60 +230,63 @@ class Finite(Law):
         return self.first[..., None] + np.arange(self.chances.shape[-1]), self.chances
 
     def ppf(self, q: Array) -> Array:
-        """For ``q`` of shape (points, variations, elements)."""
+        """For ``q`` of shape (points, inner, elements)."""
         return self.first[:, None] + _cell(self.chances.cumsum(axis=-1)[..., :-1], q)
 
 
 @dataclass(frozen=True)
 class Gridded(Law):
-    """A smooth density, known by its mass at the nodes centre + scale × ``stretch.offsets``."""
+    """A smooth density, known by its mass at the nodes centre + scale × ``nodes.offsets``."""
 
     centre: Array
     scale: Array
     chances: Array
-    stretch: Stretch
+    nodes: SinhRule
+
+    @property
+    def ripple(self) -> Array:
+        """The size of the highest frequency that the nodes show."""
+        return np.abs(self.chances @ (-1.0) ** np.arange(self.nodes.count))
 
     @property
     def cdf_error(self) -> float:
-        """From the highest frequency that the nodes show, and from the cubic between them."""
-        ripple = np.abs(self.chances @ (-1.0) ** np.arange(self.stretch.count))
-        return float(
-            np.median(ripple, axis=0).max()
-            + 0.1 * np.median(self.chances.max(axis=-1), axis=0).max() ** 4
-        )
+        largest = np.median(self.chances.max(axis=-1), axis=0).max()
+        return float(np.median(self.ripple, axis=0).max() + _CUBIC_ERROR * largest**4)
 
     def rule(self) -> tuple[Array, Array]:
-        return self.centre[..., None] + self.scale[..., None] * self.stretch.offsets, self.chances
+        return self.centre[..., None] + self.scale[..., None] * self.nodes.offsets, self.chances
 
     def value_at(self, points: Array, elements: Array, z: Array) -> Array:
         return self.centre[points, elements] + self.scale[points, elements] * z
 
     def density_at(self, points: Array, elements: Array, z: Array) -> Array:
-        inside = np.abs(z) <= self.stretch.offsets[-1]
+        inside = np.abs(z) <= self.nodes.offsets[-1]
         return np.where(inside, np.exp(self._interpolated(points, elements, z)[0]), 0)
 
     def error_at(self, points: Array, elements: Array, z: Array) -> Array:
         """What lies past the last node is taken to be no more than its own cell holds."""
-        change = np.expm1(np.fmin(self._interpolated(points, elements, z)[1], 10))
-        return change + (np.abs(z) > self.stretch.offsets[-2])
+        change = np.expm1(np.fmin(self._interpolated(points, elements, z)[1], _USELESS))
+        return change + (np.abs(z) > self.nodes.offsets[-2])
 
     def _interpolated(self, points: Array, elements: Array, z: Array) -> tuple[Array, Array]:
-        """The log density through the six nearest nodes, and how far the last of them moved it."""
-        first = np.clip(np.searchsorted(self.stretch.offsets, z) - 3, 0, self.stretch.count - 6)
-        near = first + np.arange(6)[:, None]
+        """The log density through the nearest nodes, and how far the last of them moved it."""
+        first = np.clip(
+            np.searchsorted(self.nodes.offsets, z) - _STENCIL // 2, 0, self.nodes.count - _STENCIL
+        )
+        near = first + np.arange(_STENCIL)[:, None]
         chances = np.maximum(self.chances[points, elements, near], np.finfo(float).tiny)
-        logs, nodes = np.log(chances / self.stretch.widths[near]), self.stretch.offsets[near]
+        logs, nodes = np.log(chances / self.nodes.widths[near]), self.nodes.offsets[near]
         # Where the nodes are far apart, the polynomial may swing far above all of them.
         most = logs.max(axis=0) + 1
-        for order in range(1, 6):  # Neville's scheme
+        for order in range(1, _STENCIL):  # Neville's scheme
             left, right, before = nodes[:-order], nodes[order:], logs
             logs = (logs[:-1] * (right - z) + logs[1:] * (z - left)) / (right - left)
         return np.minimum(logs[0], most), np.abs(before - logs).max(axis=0)
 
     @cached_property
     def _below(self) -> Array:
-        """The mass below each node, from the band-limited function through the nodes."""
-        lags = np.arange(1 - self.stretch.count, self.stretch.count)
+        """The mass below each node, by sinc integration (Stenger 1993)."""
+        lags = np.arange(1 - self.nodes.count, self.nodes.count)
         kernel = 0.5 + special.sici(np.pi * lags)[0] / np.pi - (lags >= 0)
         correction = signal.fftconvolve(self.chances, kernel[None, None], mode="valid", axes=-1)
         above = self.chances[..., ::-1].cumsum(axis=-1)[..., ::-1]
@@ -281,20 +296,20 @@ class Gridded(Law):
         return np.where(below < 0.5, below + correction, 1 - above + self.chances + correction)
 
     def cdf(self, x: Array, elements: Array) -> Array:
-        position = self.stretch.position((x - self.centre[:, elements]) / self.scale[:, elements])
-        position = np.clip(np.nan_to_num(position), 0, self.stretch.count - 1)
-        cell = np.minimum(position.astype(int), self.stretch.count - 2)
+        position = self.nodes.position((x - self.centre[:, elements]) / self.scale[:, elements])
+        position = np.clip(np.nan_to_num(position), 0, self.nodes.count - 1)
+        cell = np.minimum(position.astype(int), self.nodes.count - 2)
         within = self._within(np.arange(len(cell))[:, None], elements, cell, position - cell)
-        return np.where(position <= 0, 0, np.where(position >= self.stretch.count - 1, 1, within))
+        return np.where(position <= 0, 0, np.where(position >= self.nodes.count - 1, 1, within))
 
     def ppf(self, q: Array) -> Array:
-        """For ``q`` of shape (points, variations, elements)."""
+        """For ``q`` of shape (points, inner, elements)."""
         cell = _cell(self._below[..., 1:-1], q)
         points, elements = np.arange(len(q))[:, None, None], np.arange(q.shape[2])
         share = np.full(q.shape, 0.5)
-        for halving in range(2, 24):
+        for halving in range(2, _HALVINGS):
             share += np.where(self._within(points, elements, cell, share) < q, 1, -1) / 2**halving
-        steps, bend = self.stretch.steps, self.stretch.bend
+        steps, bend = self.nodes.steps, self.nodes.bend
         offsets = bend * np.sinh((steps[cell] + share * (steps[1] - steps[0])) / bend)
         return self.centre[:, None] + self.scale[:, None] * offsets
 

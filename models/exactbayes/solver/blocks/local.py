@@ -1,26 +1,32 @@
 """A variable whose elements are independent given the rest: a quadrature or a sum for each."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from ..graph.functions import weigh
-from ..graph.model import ModelGraph
-from ..graph.node import Array, Node, Program, Values, by_point, flat, split
-from ..structure.concavity import is_concave
-from ..structure.plan import LocalPart, touched
-from .block import Block, Conditional
-from .laws import Finite, Gridded, Law, Stretch
+from ..._numerics.chunks import chunks
+from ...graph.bounds import SQUARABLE, TINY
+from ...graph.concavity import is_concave
+from ...graph.dependence import owners
+from ...graph.node import Array, Node, Program, Values, by_point, flat, split
+from ...graph.operations.elementwise import weigh
+from ...graph.reading.model import ModelGraph, Variable
+from ...graph.terms import WeightedTerms, as_log_density
+from .block import MOST_LEVERAGE, Block, BlockDraws, Conditional, Part
+from .laws import Finite, Gridded, Law, SinhRule
 
-#: Ever finer and wider rules. The last serves only to test the others.
+#: Ever finer and wider rules. The first gives a Normal 1e-6. The last only tests the others.
 _RULES = [
-    Stretch(33, 30, 2.5),
-    Stretch(57, 200, 2),
-    Stretch(129, 1e4, 2),
-    Stretch(321, 1e6, 2),
-    Stretch(1025, 1e8, 2),
-    Stretch(4097, 1e10, 2),
+    SinhRule(33, 30, 2.5),
+    SinhRule(57, 200, 2),
+    SinhRule(129, 1e4, 2),
+    SinhRule(321, 1e6, 2),
+    SinhRule(1025, 1e8, 2),
+    SinhRule(4097, 1e10, 2),
 ]
+#: In sds: a fifth of what the outer quadrature aims at.
 _TOLERANCE = 2e-5
 #: The search for each element's peaks looks along this rule and at so many draws from the prior,
 #: and climbs from so many of the local maxima there.
@@ -31,25 +37,62 @@ _REFINING, _MOST_SCANNED = 5e7, 8
 _WEIGHTLESS = 1e-9
 #: In log density, a loss that a climb need not take back.
 _SLIGHT = 1.0
+#: Relative to its place, a peak's least width: a hundred roundings.
 _NARROWEST = 100 * np.finfo(float).eps
+#: A count with up to so many values is summed whole. Any other is summed near its peaks, which
+#: are taken to reach so many of their widths, and to lie where a float still holds whole numbers.
+_MOST_VALUES, _PEAK_REACH, _LARGEST_COUNT = 1e4, 8, 1e15
+#: Evaluations that a climb usually takes, and the operations to tidy up after each.
+_CLIMBING, _ELEMENT_COST = 25, 10
+#: A climb's most turns, enough to cross a double's range, and those after which any top will do.
+_MOST_TURNS, _IMPATIENT = 150, 60
+#: Uphill, a step grows by the first factor. At a top it changes by at most the second, which
+#: narrows with each turn, so that a cliff cannot keep it swinging.
+_GROWTH, _MOST_CHANGE = 2.5, 100
+#: A step is about one sd long if the second difference of the log density lies between these.
+_LEAST_FALL, _MOST_FALL = 0.3, 3
+#: A rule whose two last nodes hold more than this share of the mass has not reached the tails.
+_MOST_AT_ENDS = 0.02
+#: A peak slips between nodes that are so many of its widths apart: near the centre, and farther.
+_SPACING_NEAR, _SPACING_FAR = 3, 1.5
+#: A count's errors are measured in at least this sd, since a sure count has none.
+_LEAST_SD = 0.1
+#: In widths. Farther nodes are drawn in, so that the moments by which rules are compared exist.
+_CLIPPED = 300
+#: The fewest points at which two rules are compared, and a climb's least relative first step.
+_FEWEST_COMPARED, _LEAST_STEP = 8, 1e-6
+
+
+@dataclass(frozen=True)
+class LocalPart(Part):
+    """A variable whose elements are independent of each other."""
+
+    #: For each element of each term, the one element of the variable that it depends on.
+    owners: list[Array]
+    is_formula = False
+
+    @classmethod
+    def recognise(cls, variables: list[Variable], terms: WeightedTerms) -> Self | None:
+        found = owners(list(terms), variables[0].unknown)
+        return None if found is None else cls(variables, terms, found)
+
+    def block(self, graph: ModelGraph) -> Block:
+        return LocalBlock(self, graph)
 
 
 class LocalBlock(Block):
     """With ``is_normalised``, the variable's own density is all that depends on it."""
 
     def __init__(self, part: LocalPart, graph: ModelGraph, *, is_normalised: bool = False) -> None:
-        self.variables, self._graph, self._is_normalised = part.variables, graph, is_normalised
+        super().__init__(part)
+        self._graph, self._is_normalised = graph, is_normalised
         self._unknown = part.variables[0].unknown
         self._program = Program([*part.terms, *part.terms.values()])
-        self._groups = [_Groups(owner) for owner in part.owners]
-        #: The other unknowns that its density depends on.
-        self.parents = touched(part) - {self._unknown}
-        self._level = 0
-        self.size = self._unknown.size
+        self._groups = [_ByOwner(owner) for owner in part.owners]
         lower, upper = self._unknown.bounds
         #: The number of values of a discrete variable, where all are summed.
         self._values = (
-            0 if self._unknown.is_float or upper - lower > 1e4 else int(upper - lower) + 1
+            0 if self._unknown.is_float or upper - lower > _MOST_VALUES else int(upper - lower) + 1
         )
         self.description = f"one {'quadrature' if self._unknown.is_float else 'sum'} an element"
         self._is_unimodal = is_concave(part.terms, self.unknowns)
@@ -64,15 +107,16 @@ class LocalBlock(Block):
 
     def _set_level(self, level: int) -> None:
         self._level, count = level, self._values or _RULES[level].count
-        evaluations = count if self._values else count + 25
-        cost, width = self._program.share(self.unknowns)
-        self.cost, self.width = evaluations * (cost + 3 * width + 10 * self.size), count * width
+        evaluations = count if self._values else count + _CLIMBING
+        cost, width = self._program.part(self.unknowns)
+        self.cost = evaluations * (cost + 3 * width + _ELEMENT_COST * self.size)
+        self.width = count * width
 
     def has_law(self, node: Node) -> bool:
         return node is self._unknown
 
     def log_density(self, outer: Values, u: Array) -> Array:
-        """Each element's own log density, for ``u`` of shape (points, variations, elements)."""
+        """Each element's own log density, for ``u`` of shape (points, inner, elements)."""
         results = self._program(outer | split(u, [self._unknown]))
         total = np.zeros(u.shape)
         for groups, term, weight in zip(
@@ -81,10 +125,10 @@ class LocalBlock(Block):
             groups.add(total, flat(term * weight if weight.all() else weigh(weight, term)))
         return np.where(np.isnan(total), -np.inf, total)
 
-    def given(self, outer: Values, points: int) -> "_Local":
+    def given(self, outer: Values, points: int) -> "_LocalConditional":
         return self._given(outer, points, _RULES[self._level])
 
-    def _given(self, outer: Values, points: int, rule: Stretch) -> "_Local":
+    def _given(self, outer: Values, points: int, rule: SinhRule) -> "_LocalConditional":
         if self._unknown.is_float:
             centre, scale = self._locate(outer, points)
             nodes = centre[:, None] + scale[:, None] * rule.offsets[:, None]
@@ -93,26 +137,26 @@ class LocalBlock(Block):
             first = np.full((points, self.size), self._unknown.bounds.lower)
             if not self._values:
                 first = self._first(self._locate(outer, points)[0], rule)
-            first = np.clip(first, -1e15, 1e15).astype(int)
+            first = np.clip(first, -_LARGEST_COUNT, _LARGEST_COUNT).astype(int)
             nodes = first[:, None] + np.arange(self._values or rule.count)[:, None]
             log_widths = np.zeros(())
         logs = self.log_density(outer, nodes)
         best = logs.argmax(axis=1, keepdims=True)
         peak = np.take_along_axis(logs, best, axis=1)
         masses = np.exp(np.where(peak > -np.inf, logs - peak, 0) + log_widths)
-        volumes = masses.sum(axis=1)
-        chances = np.ascontiguousarray((masses / volumes[:, None]).mT)
+        integrals = masses.sum(axis=1)
+        chances = np.ascontiguousarray((masses / integrals[:, None]).mT)
         law: Finite | Gridded
         if self._unknown.is_float:
             law = Gridded(centre, scale, chances, rule)
-            volumes[chances[..., [0, -1]].sum(axis=-1) > 0.02] = np.nan
+            integrals[chances[..., [0, -1]].sum(axis=-1) > _MOST_AT_ENDS] = np.nan
         else:
             law = Finite(first, chances)
-        return _Local(
-            self, outer, law, np.take_along_axis(nodes, best, axis=1), peak, np.log(volumes)
+        return _LocalConditional(
+            self, outer, law, np.take_along_axis(nodes, best, axis=1), peak, np.log(integrals)
         )
 
-    def _first(self, centre: Array, rule: Stretch) -> Array:
+    def _first(self, centre: Array, rule: SinhRule) -> Array:
         """The least of the whole numbers that are summed."""
         lower, upper = self._unknown.bounds
         first = (np.nan_to_num(centre) - self._share_below * (rule.count - 1)).round()
@@ -132,15 +176,17 @@ class LocalBlock(Block):
             np.array(np.broadcast_to(x, (points, self.size))) for x in start or self._start
         )
         found = np.zeros(centre.shape, dtype=bool)
-        best, height = centre.copy(), np.full(centre.shape, -np.inf)
+        best, logp = centre.copy(), np.full(centre.shape, -np.inf)
         rows = np.arange(points)
-        for turn in range(150):
+        for turn in range(_MOST_TURNS):
             c, s = centre[rows], step[rows]
             triple = c[:, None] + s[:, None] * np.array([[-1.0], [0.0], [1.0]])
             given = {node: value[rows] for node, value in outer.items()}
             if whole:
                 triple = triple.round()
-                inside = np.clip(triple, *np.clip(self._unknown.bounds, -1e15, 1e15))
+                inside = np.clip(
+                    triple, *np.clip(self._unknown.bounds, -_LARGEST_COUNT, _LARGEST_COUNT)
+                )
                 logs = np.where(
                     inside == triple, self.log_density(given, inside.astype(int)), -np.inf
                 )
@@ -148,20 +194,20 @@ class LocalBlock(Block):
                 logs = self.log_density(given, triple)
             below, middle, above = logs.transpose(1, 0, 2)
             fall = 2 * middle - below - above
-            is_worse = middle < height[rows] - _SLIGHT
-            best[rows] = np.where(middle > height[rows], c, best[rows])
-            height[rows] = np.maximum(middle, height[rows])
+            is_worse = middle < logp[rows] - _SLIGHT
+            best[rows] = np.where(middle > logp[rows], c, best[rows])
+            logp[rows] = np.maximum(middle, logp[rows])
             top = (middle >= np.maximum(below, above)) & (fall > 0) & ~is_worse
+            is_shortest = whole & (s <= 1)
             settled = top & (
-                ((fall > 0.3) & (fall < 3)) | (turn > 60) | (whole & (s <= 1) & (fall > 1))
+                ((fall > _LEAST_FALL) & ((fall < _MOST_FALL) | is_shortest)) | (turn > _IMPATIENT)
             )
             uphill = np.nan_to_num(np.sign(above - below))
             shift = np.where(
                 top, np.nan_to_num((above - below) / (2 * fall), posinf=0, neginf=0), uphill
             )
-            # The limit on a change of step narrows, so that a cliff cannot keep it swinging.
-            limit = 1.5 + 100 / (1 + turn / 4) ** 2
-            factor = np.where(top, np.clip(fall**-0.5, 1 / limit, limit), 2.5)
+            limit = 1 + _MOST_CHANGE / (1 + turn)
+            factor = np.where(top, np.clip(fall**-0.5, 1 / limit, limit), _GROWTH)
             moving = ~found[rows]
             centre[rows] = np.where(moving, np.where(is_worse, best[rows], c + s * shift), c)
             step[rows] = np.where(moving & ~is_worse, np.maximum(s * factor, whole), s)
@@ -193,10 +239,9 @@ class LocalBlock(Block):
 
     def _gap(self, outer: Values, weights: Array) -> float:
         rules = _RULES[self._level], _RULES[min(self._level + 2, len(_RULES) - 1)]
-        count = int(max(4 * _REFINING / (self._program.cost * rules[1].count), 8))
+        count = int(max(4 * _REFINING / (self._program.cost * rules[1].count), _FEWEST_COMPARED))
         weights = weights[:count] * weights.sum() / weights[:count].sum()
-        step = max(2**22 // (self._program.width * rules[1].count), 1)
-        pieces = [slice(i, min(i + step, len(weights))) for i in range(0, len(weights), step)]
+        pieces = chunks(len(weights), self._program.width * rules[1].count)
         found, best = (
             np.hstack(
                 [self._given(_rows(outer, at), at.stop - at.start, rule).summary() for at in pieces]
@@ -206,9 +251,9 @@ class LocalBlock(Block):
         gaps = np.nan_to_num(found - best, nan=1.0)
         _, means, sds = np.nan_to_num(best)
         # Where a count is far out or widely spread, it matters more to the variance.
-        squares = sds**2 + (means - weights @ means / weights.sum()) ** 2 + 0.01
+        squares = sds**2 + (means - weights @ means / weights.sum()) ** 2 + _LEAST_SD**2
         leverage = np.sqrt(squares / (weights @ squares)) if not self._unknown.is_float else 1
-        moments = np.abs(gaps[1:]).max(axis=0) / np.fmax(sds, 0.1) * np.fmax(leverage, 1) ** 2
+        moments = np.abs(gaps[1:]).max(axis=0) / np.fmax(sds, _LEAST_SD) * np.fmax(leverage, 1) ** 2
         return 2 * float((weights @ moments).max() + weights @ np.abs(gaps[0].sum(axis=1)))
 
     @cached_property
@@ -220,28 +265,33 @@ class LocalBlock(Block):
         whole = not self._unknown.is_float
         centre, scale = self._locate(outer, 1)
         centre = np.where(np.isnan(centre), self._start[0], centre)
-        rows = [centre + np.fmin(scale, 1e100) * _SCAN.offsets[:, None], -centre, self._start[0]]
+        rows = [
+            centre + np.fmin(scale, SQUARABLE) * _SCAN.offsets[:, None],
+            -centre,
+            self._start[0],
+        ]
         if self._prior:
             starts = {v.unknown: v.unknown.example for v in self._graph.variables}
             chance = {self._graph.chance: np.zeros((_PRIOR_DRAWS, 1))}
             draws = by_point(Program([self._prior])(starts | outer | chance)[0], _PRIOR_DRAWS)
             rows.append(np.where(np.isfinite(draws), draws, centre))
         x = np.sort(np.vstack(rows), axis=0)
-        x = np.clip(x.round(), *np.clip(self._unknown.bounds, -1e15, 1e15)) if whole else x
-        logs = np.pad(self._heights(outer, x), [(1, 1), (0, 0)], constant_values=-np.inf)
+        if whole:
+            x = np.clip(x.round(), *np.clip(self._unknown.bounds, -_LARGEST_COUNT, _LARGEST_COUNT))
+        logs = np.pad(self._logps(outer, x), [(1, 1), (0, 0)], constant_values=-np.inf)
         # Of equal points only the first counts, and it is compared with the next that differs.
         is_top = (logs[1:-1] > logs[:-2]) & (logs[1:-1] >= _next_unlike(x, logs[1:-1]))
         tops = np.argsort(np.where(is_top, -logs[1:-1], np.inf), axis=0)[:_MOST_PEAKS]
         tops = np.where(np.take_along_axis(is_top, tops, axis=0), tops, tops[0])
         at, beside = (np.take_along_axis(x, k, 0) for k in (tops, np.abs(tops - 1)))
         many = {node: np.repeat(value, len(at), axis=0) for node, value in outer.items()}
-        steps = np.maximum(np.abs(at - beside), 1 if whole else 1e-6 * np.abs(at) + 1e-300)
+        steps = np.maximum(np.abs(at - beside), 1 if whole else _LEAST_STEP * np.abs(at) + TINY)
         peaks, widths = self._locate(many, len(at), (at, steps))
-        heights = np.where(np.isnan(peaks), -np.inf, self._heights(outer, np.nan_to_num(peaks)))
-        log_masses = np.nan_to_num(heights + np.log(widths), nan=-np.inf, neginf=-np.inf)
+        logps = np.where(np.isnan(peaks), -np.inf, self._logps(outer, np.nan_to_num(peaks)))
+        log_masses = as_log_density(logps + np.log(widths))
         return peaks, widths, np.nan_to_num(np.exp(log_masses - log_masses.max(axis=0)))
 
-    def _heights(self, outer: Values, x: Array) -> Array:
+    def _logps(self, outer: Values, x: Array) -> Array:
         return self.log_density(
             outer, (x if self._unknown.is_float else x.round().astype(int))[None]
         )[0]
@@ -254,10 +304,8 @@ class LocalBlock(Block):
         start, step = (np.take_along_axis(x, narrowest, axis=0)[0] for x in (peaks, widths))
         is_found = is_weighty.any(axis=0)
         self._start = np.where(is_found, start, self._start[0]), np.where(is_found, step, 1.0)
-        below, above = (
-            np.max(side * (peaks - start) + 8 * widths, axis=0, where=is_weighty, initial=1)
-            for side in (-1, 1)
-        )
+        reaches = (side * (peaks - start) + _PEAK_REACH * widths for side in (-1, 1))
+        below, above = (np.max(reach, axis=0, where=is_weighty, initial=1) for reach in reaches)
         self._share_below = below / (below + above)
 
     def _unresolved(self, outer: Values, peaks: Array, widths: Array, masses: Array) -> float:
@@ -266,11 +314,11 @@ class LocalBlock(Block):
         distance = np.abs(peaks - centre) / scale
         if self._unknown.is_float:
             spacing = np.interp(distance, rule.offsets, rule.widths, right=np.inf)
-            missed = spacing * scale > np.where(distance > 2, 1.5, 3) * widths
+            missed = spacing * scale > np.where(distance > 2, _SPACING_FAR, _SPACING_NEAR) * widths
         else:
             first = self._first(centre, rule)
             missed = (peaks < first) | (peaks >= first + rule.count)
-        leverage = np.clip(distance, 1, 1e6) ** 2
+        leverage = np.clip(distance**2, 1, MOST_LEVERAGE)
         return float(np.max(np.minimum(masses * leverage, 1), where=missed, initial=0))
 
     def _shortfall(self, outer: Values) -> float:
@@ -278,8 +326,10 @@ class LocalBlock(Block):
         (variable,) = self.variables
         conditional = self.given(outer, 1)
         parts = Program([self._graph.factors[variable.name], variable.log_jacobian])
-        height = sum(part.sum() for part in parts(outer | conditional.centre))
-        return float(np.nan_to_num(np.abs(height + conditional.log_volume[0]), nan=1.0)) / self.size
+        logp = sum(part.sum() for part in parts(outer | conditional.centre))
+        return (
+            float(np.nan_to_num(np.abs(logp + conditional.log_normaliser[0]), nan=1.0)) / self.size
+        )
 
 
 def _rows(values: Values, rows: slice) -> Values:
@@ -287,14 +337,14 @@ def _rows(values: Values, rows: slice) -> Values:
 
 
 def _next_unlike(x: Array, logs: Array) -> Array:
-    """For sorted columns, the height at the next point that is greater."""
+    """For sorted columns, the log density at the next point that is greater."""
     rows = np.arange(1, len(x) + 1)[:, None]
     is_step = np.diff(x, axis=0, append=np.inf) > 0
     following = np.minimum.accumulate(np.where(is_step, rows, len(x))[::-1], axis=0)[::-1]
     return np.take_along_axis(np.vstack([logs, np.full(x.shape[1], -np.inf)]), following, axis=0)
 
 
-class _Groups:
+class _ByOwner:
     """Adds the elements of a term to the totals of the elements that own them."""
 
     def __init__(self, owner: Array) -> None:
@@ -310,7 +360,7 @@ class _Groups:
         totals[..., slice(None) if len(self._owners) == totals.shape[2] else self._owners] += term
 
 
-class _Local(Conditional):
+class _LocalConditional(Conditional):
     def __init__(
         self,
         block: LocalBlock,
@@ -318,26 +368,33 @@ class _Local(Conditional):
         law: Finite | Gridded,
         centre: Array,
         peak: Array,
-        log_volumes: Array,
+        log_integrals: Array,
     ) -> None:
         self._block, self._outer, self._law = block, outer, law
-        self._peak, self._log_volumes = peak, log_volumes
+        self._peak, self._log_integrals = peak, log_integrals
         self.centre = split(centre, block.unknowns)
-        self.log_volume = log_volumes.sum(axis=1)
+        self.log_normaliser = log_integrals.sum(axis=1)
 
-    def draw(self, uniforms: Array) -> tuple[Values, Array]:
+    def draw(self, uniforms: Array) -> BlockDraws:
         u = self._law.ppf(uniforms)
         change = self._block.log_density(self._outer, u) - self._peak
-        return split(u, self._block.unknowns), change.sum(axis=2)
+        return BlockDraws(split(u, self._block.unknowns), change.sum(axis=2))
 
     def law(self, node: Node) -> Law:
         return self._law
+
+    def rule_errors(self) -> Array:
+        law = self._law
+        assert isinstance(law, Gridded)
+        # Nodes merge when their spacing nears the rounding of their centre.
+        blur = np.finfo(float).eps * np.abs(law.centre) / law.scale
+        return blur + law.ripple**2 + law.chances[..., [0, -1]].sum(axis=-1)
 
     def summary(self) -> Array:
         """Each element's log integral, and a mean and sd that always exist, at each point."""
         values, chances = self._law.rule()
         if isinstance(self._law, Gridded):
-            values = np.clip(self._law.stretch.offsets, -300, 300)
+            values = np.clip(self._law.nodes.offsets, -_CLIPPED, _CLIPPED)
         mean = np.vecdot(chances, values)
         sd = np.sqrt(np.vecdot(chances, (values - mean[..., None]) ** 2))
-        return np.stack([self._peak[:, 0] + self._log_volumes, mean, sd])
+        return np.stack([self._peak[:, 0] + self._log_integrals, mean, sd])

@@ -11,10 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..graph.node import Array
+from ...graph.node import Array
+from ...graph.terms import RELATIVE_ROUNDING, has_digits
 
-#: In sds. Steps are short while a log scale is still within a double's range, since its digits may
-#: run out at any of them, and then long, out to 1e12.
+#: In sds. Steps are short while a log scale is still within a double's range, since its digits
+#: may run out at any of them, and then long, out to 1e12.
 DISTANCES = 3 * np.cumprod(np.r_[1, np.full(31, 1.3), np.full(13, 4.0)])
 #: Rounding in a log density that still lets a slow fall be told from none.
 FINE = 5e-5
@@ -36,10 +37,14 @@ _BEYOND_RANGE = 3000
 _OUT_OF_SIGHT = -80
 #: The rounding of a logarithm, relative to its size, after a long chain of operations.
 _ROUNDING = 1e-13
+#: A power has settled if it changes by less than this.
+_SETTLED_POWER = _LEVEL / 10
+#: Of the first steps every other one is judged, and of the rest every fourth.
+_FIRST_STEPS = 8
 
 
 def is_lost(logs: Array, rounding: Array) -> Array:
-    return np.isfinite(logs) & (rounding > 0.05 + 1e-6 * np.abs(logs))
+    return np.isfinite(logs) & ~has_digits(logs, rounding)
 
 
 def bridged(logs: Array, *others: Array) -> list[Array]:
@@ -59,15 +64,15 @@ def tail_length(logs: Array) -> int:
     return 0 if count < 3 or (is_walled and logs[count - 1] > -_BEYOND_RANGE) else count
 
 
-class Verdict(NamedTuple):
+class Convergence(NamedTuple):
     """For each of some integrals. One that is neither converges."""
 
     diverges: Array
     in_doubt: Array
 
-    def joined(self, other: "Verdict") -> "Verdict":
+    def joined(self, other: "Convergence") -> "Convergence":
         """For the sum of two integrals of positive functions."""
-        return Verdict(self.diverges | other.diverges, self.in_doubt | other.in_doubt)
+        return Convergence(self.diverges | other.diverges, self.in_doubt | other.in_doubt)
 
 
 @dataclass(frozen=True)
@@ -95,25 +100,26 @@ class Ray:
     def telling_steps(self) -> Array:
         """The last steps, the last that have fine digits, and a few of those before."""
         count, fine = len(self.logs), int(np.cumprod(self.rounding < FINE).sum())
-        steps = np.r_[0 : min(count, 8) : 2, 8:count:4, fine - 3 : fine, count - 3 : count]
+        earlier = np.r_[0 : min(count, _FIRST_STEPS) : 2, _FIRST_STEPS:count:4]
+        steps = np.r_[earlier, fine - 3 : fine, count - 3 : count]
         return np.unique(steps[steps >= 0])
 
-    def of_mass(self) -> Verdict:
-        return Verdict(*(x[0] for x in self._by_form(np.zeros((len(self.logs), 1)))))
+    def of_mass(self) -> Convergence:
+        return Convergence(*(x[0] for x in self._by_form(np.zeros((len(self.logs), 1)))))
 
-    def of_values(self, log_values: Array, log_units: Array) -> Verdict:
+    def of_values(self, log_values: Array, log_units: Array) -> Convergence:
         """For the means of some positive values, of shape (steps, columns).
 
         They are given in units of their usual sizes, and NaN or +∞ if they could not be computed.
         """
         diverges, in_doubt = self._by_form(log_values)
-        slack = self.rounding + 1e-6 * np.abs(self.logs)
+        slack = self.rounding + RELATIVE_ROUNDING * np.abs(self.logs)
         terms = (self.logs - slack)[:, None] + np.where(log_values < np.inf, log_values, -np.inf)
         diverges |= (terms + log_units > _BEYOND_RANGE).any(axis=0)
         in_doubt |= (terms[self.logs < _OUT_OF_SIGHT] > 0).any(axis=0)
-        return Verdict(diverges, in_doubt & ~diverges)
+        return Convergence(diverges, in_doubt & ~diverges)
 
-    def _by_form(self, log_values: Array) -> Verdict:
+    def _by_form(self, log_values: Array) -> Convergence:
         computed = np.cumprod(log_values < np.inf, axis=0).astype(bool)
         fine = computed & (self.rounding[:, None] + _ROUNDING * np.abs(log_values) < FINE)
         rises, falls, at = self._trend(log_values, computed)
@@ -126,7 +132,7 @@ class Ray:
         is_open = (computed.sum(axis=0) >= 3) & ~is_held & ~(self.is_cut_off & computed[-1])
         # Values that overflow say nothing of what the density does to them further out.
         diverges = is_open & rises & computed[-1]
-        return Verdict(diverges, is_open & ~diverges & ~falls & (not self.is_tilted))
+        return Convergence(diverges, is_open & ~diverges & ~falls & (not self.is_tilted))
 
     @np.errstate(all="ignore")
     def _trend(self, log_values: Array, usable: Array) -> tuple[Array, Array, Array]:
@@ -139,15 +145,13 @@ class Ray:
         rounding[2] += ~(log_values[-1] < np.inf)
         changes, noise = np.diff(self.logs[at] + values, axis=0), rounding[1:] + rounding[:-1]
         # The integrand as exp(rate × distance / last distance), and as distance^(power − 1).
-        lengths, ratios = (
-            np.diff(distances, axis=0) / distances[2],
-            np.diff(np.log(distances), 1, 0),
-        )
+        lengths = np.diff(distances, axis=0) / distances[2]
+        ratios = np.diff(np.log(distances), 1, 0)
         (before, rate), rate_noise = changes / lengths, (noise / lengths).sum(axis=0)
         (earlier, power), power_noise = changes / ratios + 1, (noise / ratios).sum(axis=0)
         rate_drift = np.abs(rate - before) + rate_noise
         is_exponential = rate_drift < (_LEVEL if self.is_tilted else SETTLED)
-        is_power = np.abs(power - earlier) + power_noise < _LEVEL / 10
+        is_power = np.abs(power - earlier) + power_noise < _SETTLED_POWER
         rises = (is_exponential & (rate - rate_noise > -_LEVEL)) | (is_power & (power > -_LEVEL))
         # A fall that is slowing must outlast one more such change.
         falls = power + np.maximum(power - earlier, 0) + 2 * power_noise < -_LEVEL

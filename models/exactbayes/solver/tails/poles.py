@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from ..blocks.collapsed import Collapsed
-from ..graph.node import Array, Node, Program, Values, flat
-from .convergence import DISTANCES, Verdict
-from .growth import divisors
-from .lines import Lines
+from ...graph.node import Array, Node, Program, Values, flat
+from ...graph.singularities import divisors
+from ..collapsed import Collapsed
+from .convergence import DISTANCES, Convergence
+from .rays import Lines
 
 #: In sds, where a divisor's sign is read.
 _STOPS = np.r_[-0.3, 0.1, 0.5, 1, 2, DISTANCES]
@@ -25,7 +25,12 @@ _NEARER = 10.0 ** -np.arange(3, 9)
 _AGREEMENT = 0.02
 #: Operations to spend on one divisor's zeros.
 _EFFORT = 5e8
+#: A few more than the bits of a double.
 _HALVINGS = 56
+#: A dip is at least this factor deep, which rounding is not. Its slope is read across this share
+#: of its bracket. It is known to half a double's digits, so it is approached this much less
+#: closely.
+_DIP, _ACROSS, _BLUR = 1.01, 0.01, 1e3
 #: A divisor that dips to this share of its size touches zero.
 _TOUCHING = 1e-12
 #: Each element has a line of its own in a variable up to this size.
@@ -40,7 +45,7 @@ type _Locator = Callable[[Array], tuple[Array, Array]]
 class Poles:
     """For each order of moment and each element."""
 
-    verdict: Verdict
+    verdict: Convergence
     #: For each element, its mean if that diverges at a pole: ±∞, or NaN if it goes both ways.
     mean: Array
 
@@ -48,18 +53,18 @@ class Poles:
 def find_poles(density: Collapsed, node: Node, centre: Array, sds: Array, states: Array) -> Poles:
     """From a point of the outer unknowns, whose spread is ``sds``, in each of some states."""
     none = np.zeros((2, node.size), dtype=bool)
-    verdict, mean = Verdict(none, none), np.zeros(node.size)
+    verdict, mean = Convergence(none, none), np.zeros(node.size)
     for divisor in divisors(node):
         for state in states:
             lines, widths = Lines(density, centre, state), density.outer(sds[None], state[None])
             for block in density.blocks_for(divisor.unknowns):
                 widths |= lines.widths(block)
-            for found, each in _Search(lines, widths, node, divisor).poles():
+            for found, each in _PoleSearch(lines, widths, node, divisor).poles():
                 verdict, mean = verdict.joined(found), mean + each
     return Poles(verdict, mean)
 
 
-class _Search:
+class _PoleSearch:
     def __init__(self, lines: Lines, widths: Values, node: Node, divisor: Node) -> None:
         self._lines, self._node, self._divisor = lines, node, divisor
         self._programs = {x: Program([x]) for x in (node, divisor)}
@@ -67,9 +72,9 @@ class _Search:
         moving = sorted((u for u in divisor.unknowns if u.is_float), key=lambda u: u.serial)
         self._widths = {u: widths[u].reshape(u.shape) for u in moving}
 
-    def poles(self) -> Iterator[tuple[Verdict, Array]]:
-        cost = _HALVINGS * self._programs[self._divisor].cost + 10 * self._divisor.size
-        cost += 12 * (self._programs[self._node].cost + self._density.program.cost)
+    def poles(self) -> Iterator[tuple[Convergence, Array]]:
+        cost = _HALVINGS * self._programs[self._divisor].cost
+        cost += 2 * len(_NEARER) * (self._programs[self._node].cost + self._density.program.cost)
         spare, is_pending = int(_EFFORT / cost) + 1, np.ones(self._divisor.size, dtype=bool)
         for way in self._directions():
             for elements, locate in self._candidates(way):
@@ -81,7 +86,7 @@ class _Search:
                 is_pending[chosen[is_found]] = False
                 # The zeros that are left unvisited may be poles too, if these were.
                 others = (spare < 0) & verdict.diverges.any(axis=1, keepdims=True)
-                yield Verdict(verdict.diverges, verdict.in_doubt | others), mean
+                yield Convergence(verdict.diverges, verdict.in_doubt | others), mean
             if spare <= 0 or not is_pending.any():
                 return
 
@@ -91,7 +96,7 @@ class _Search:
         is_across = np.sign(values[1:]) * np.sign(values[0]) < 0
         yield is_across.any(axis=0), partial(self._crossings, way, is_across.argmax(axis=0) + 1)
         sizes = np.abs(values)
-        is_dip = (sizes[1:-1] < sizes[:-2] / 1.01) & (sizes[1:-1] < sizes[2:])
+        is_dip = (sizes[1:-1] < sizes[:-2] / _DIP) & (sizes[1:-1] < sizes[2:])
         is_touching = is_dip.any(axis=0) & ~is_across.any(axis=0)
         yield is_touching, partial(self._dips, way, is_dip.argmax(axis=0) + 1)
 
@@ -128,14 +133,13 @@ class _Search:
         low, high = _STOPS[stops[elements] - 1], _STOPS[stops[elements] + 1]
         depth, scales = np.abs(self._each_at(way, elements, low)), np.maximum(high, 1)
         for _ in range(_HALVINGS // 2):
-            middle, gap = (low + high) / 2, (high - low) / 100
+            middle, gap = (low + high) / 2, (high - low) * _ACROSS
             left, right = (np.abs(self._each_at(way, elements, middle + x)) for x in (-gap, gap))
             is_past = left < right
             low, high = np.where(is_past, low, middle - gap), np.where(is_past, middle + gap, high)
-        # A minimum is known to half a double's digits, so it is approached less closely.
-        return np.where(left < _TOUCHING * depth, middle, np.nan), 1e3 * scales
+        return np.where(left < _TOUCHING * depth, middle, np.nan), _BLUR * scales
 
-    def _near(self, way: Values, zeros: Array, scales: Array) -> tuple[Verdict, Array, Array]:
+    def _near(self, way: Values, zeros: Array, scales: Array) -> tuple[Convergence, Array, Array]:
         """The verdict from some zeros, the means that it implies, and which zeros have mass."""
         at = zeros + np.multiply.outer(np.outer(_NEARER, [-1, 1]), scales)
         values = self._at(self._node, way, at.ravel()).reshape(*at.shape, -1)
@@ -154,5 +158,5 @@ class _Search:
         diverges &= is_open[..., None]
         in_doubt = is_open[..., None] & ~is_settled & (exponents[1:].min(axis=0) > least / 2)
         mean = np.where(diverges[0], np.inf * values[-1], 0).sum(axis=(0, 1))
-        verdict = Verdict(diverges.any(axis=(1, 2)), in_doubt.any(axis=(1, 2)))
+        verdict = Convergence(diverges.any(axis=(1, 2)), in_doubt.any(axis=(1, 2)))
         return verdict, mean, is_open.any(axis=0)

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from exactbayes.factories.steps.variable.effects import Effects
-from exactbayes.factories.steps.variable.normals import NormalBase
+from exactbayes.factories.steps.variable.effects import Effects, NormalBase
 from mixture_cases import FAMILIES, Z_LIMIT
 
 CLUSTERS, TRIALS = 10_000, 4

@@ -4,10 +4,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from numpy.testing import assert_array_equal
 
 import exactbayes as eb
 from exactbayes.factories.steps.variable.blueprint import VariableBlueprint
-from exactbayes.factories.steps.variable.surroundings import Surroundings
+from exactbayes.factories.steps.variable.markov_blanket import MarkovBlanket
 from mixture_cases import prior_of
 from uncompiled import uncompiled
 
@@ -21,7 +22,7 @@ def around(mean):
     with pm.Model() as model:
         b = eb.mixture_variable("b", prior_of("NormalGamma"), shape=3, truncation=2)
         pm.Normal("y", mean(b), observed=np.arange(4.0))
-    return Surroundings(model, *VariableBlueprint.all_in(model))
+    return MarkovBlanket(model, *VariableBlueprint.all_in(model))
 
 
 @pytest.mark.parametrize(
@@ -30,15 +31,16 @@ def around(mean):
         lambda b: pt.exp(b)[pm.Data("group", GROUP)],
         lambda b: (b[:, None] * np.array([1.0, 2.0])).sum(axis=1)[::-1][GROUP],
         lambda b: pt.concatenate([b[1:], [0.0], b[:1]]),
+        lambda b: np.eye(3)[GROUP] @ b,
     ],
 )
 @uncompiled
 def test_each_term_has_the_element_that_moves_it(mean):
-    surroundings, expected = around(mean), np.full(4, 3)
+    blanket, expected = around(mean), np.full(4, 3)
     for element, step in enumerate(np.eye(3)):
-        moved = surroundings.likelihood(POINT | {"b": POINT["b"] + step})
-        expected[moved != surroundings.likelihood(POINT)] = element
-    assert surroundings.owners(POINT, 1).tolist() == expected.tolist()
+        moved = blanket.likelihood(POINT | {"b": POINT["b"] + step})
+        expected[moved != blanket.likelihood(POINT)] = element
+    assert blanket.owners(POINT).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -53,4 +55,15 @@ def test_each_term_has_the_element_that_moves_it(mean):
 )
 @uncompiled
 def test_terms_that_may_join_elements_are_seen(mean):
-    assert around(mean).owners(POINT, 1) is None
+    assert around(mean).owners(POINT) is None
+
+
+@uncompiled
+def test_a_check_on_all_the_elements_does_not_join_them_and_new_data_are_read():
+    with pm.Model() as model:
+        b = eb.mixture_variable("b", prior_of("NormalGamma"), shape=3, truncation=2)
+        pm.Poisson("y", b[pm.Data("group", GROUP)] + 5, observed=np.arange(4))
+    blanket = MarkovBlanket(model, *VariableBlueprint.all_in(model))
+    assert_array_equal(blanket.owners(POINT), GROUP)
+    pm.set_data({"group": GROUP[::-1]}, model)
+    assert_array_equal(blanket.owners(POINT), GROUP[::-1])

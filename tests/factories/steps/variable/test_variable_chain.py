@@ -51,8 +51,9 @@ def tiny_model(kind, prior):
             eb.mixture_variable("b", prior, loc=X @ beta, observed=Y)
         else:
             b = eb.mixture_variable("b", prior, loc=beta[1] * X[:, 1])
-            # A product with a matrix is taken to mix the elements, which NUTS then samples.
-            pm.Normal("y", beta[0] + (np.eye(4) @ b if kind == "mixed" else b), SE, observed=Y)
+            # A matrix without zeros mixes the elements, which NUTS then samples.
+            mixed = (np.eye(4) + 1e-30) @ b
+            pm.Normal("y", beta[0] + (mixed if kind == "mixed" else b), SE, observed=Y)
     return model
 
 

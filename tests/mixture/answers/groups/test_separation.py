@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from exactbayes.mixture.answers.groups.borders import _scores
+from exactbayes.mixture.answers.groups.grouping import _scores
 from exactbayes.mixture.answers.groups.separation import Space
 
 

@@ -9,9 +9,8 @@ from ....families.conjugate import Conjugate
 from ....families.contract import family_of
 from ..draws import Axes, element_names
 from ..quantity import Comparison
-from .answer import Answer, Shape
+from .answer import Answer, ElementIndex, element_of, marginal_quantities
 from .families import joint_quantities, with_marginals
-from .marginals import element_of, marginal_quantities
 
 
 class ClosedForm[P: Posterior](Answer):
@@ -27,14 +26,14 @@ class ClosedForm[P: Posterior](Answer):
         family = family_of(self.exact)
         return {dim: family.coords[dim] for dim in family.dims[name]}
 
-    def shape(self, name: str) -> Shape:
+    def shape(self, name: str) -> tuple[int, ...]:
         return tuple(len(labels or ()) for labels in self.axes(name).values())
 
-    def elements(self, name: str) -> dict[str, Shape]:
+    def elements(self, name: str) -> dict[str, ElementIndex]:
         shape = self.shape(name)[:1]  # of a matrix, the diagonal
         return element_names(name, shape, [element_labels(self.exact, name, n) for n in shape])
 
-    def marginal(self, name: str, index: Shape) -> Distribution:
+    def marginal(self, name: str, index: ElementIndex) -> Distribution:
         return element_of(self.marginals[name], self.shape(name)[:1], index)
 
     def _has_twins(self) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from ...._core.types import Floats, Ints
 from ..quantity import Comparison, Quantity, Reference
 from ..statistics.against_reference import is_constant
-from ..statistics.scores import remoteness, trend
+from ..statistics.standard_errors import remoteness, trend
 
 _MOST_ELEMENTS = 1000
 _MOST_PAIRS, _MOST_RESIDUALS = 10, 4
@@ -115,17 +115,11 @@ def _residuals(values: _Both, fitted: Floats, names: list[str], like: Reference)
         np.einsum("icd,icd->cd", scores.draws, pulls.draws),
         np.einsum("icd,icd->cd", scores.reference, pulls.reference),
     )
-    return [
-        *(
-            quantity(
-                f"{names[i]} given the rest",
-                _Both(units[i] * pulls.draws[i], units[i] * pulls.reference[i]),
-                stands_for,
-            )
-            for i in picked
-        ),
-        quantity("squared distance from the centre", distance, 1),
-    ]
+    quantities = []
+    for i in picked:
+        pull = _Both(units[i] * pulls.draws[i], units[i] * pulls.reference[i])
+        quantities.append(quantity(f"{names[i]} given the rest", pull, stands_for))
+    return [*quantities, quantity("squared distance from the centre", distance, 1)]
 
 
 def _correlation_series(first: Floats, second: Floats) -> Floats:

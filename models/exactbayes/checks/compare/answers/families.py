@@ -23,8 +23,8 @@ from ....families.linear_regression import LinearRegression, LinearRegressionFam
 from ....families.normal_gamma import NormalGammaFormulas
 from ....families.normal_inverse_wishart import NormalInverseWishart
 from ..draws import require_shape
-from ..quantity import Mean, Quantity, Variables
-from ..statistics.scores import remoteness, trend
+from ..quantity import DrawnVariables, Mean, Quantity
+from ..statistics.standard_errors import remoteness, trend
 
 #: With more columns than this, only neighbouring ones are paired.
 _MOST_COLUMNS_ALL_PAIRED = 16
@@ -32,25 +32,25 @@ _NO_CORRELATION = Mean(0.0, statistic="rank correlation")
 
 
 @singledispatch
-def joint_quantities(exact: Posterior, variables: Variables) -> Iterator[Quantity]:
+def joint_quantities(exact: Posterior, variables: DrawnVariables) -> Iterator[Quantity]:
     """A family with one scalar unknown has none. A family with more registers its own."""
     yield from ()
 
 
 @singledispatch
-def with_marginals(exact: Posterior, variables: Variables) -> Variables:
+def with_marginals(exact: Posterior, variables: DrawnVariables) -> DrawnVariables:
     """The draws that are held to ``exact.marginals()``."""
     return variables
 
 
-def precision_of(variables: Variables) -> Floats | None:
+def precision_of(variables: DrawnVariables) -> Floats | None:
     if "precision" in variables or "sigma" not in variables:
         return variables.get("precision")
     return np.maximum(variables["sigma"].astype(float), 1e-100) ** -2.0
 
 
 @joint_quantities.register
-def _normal_gamma(exact: NormalGammaFormulas, variables: Variables) -> Iterator[Quantity]:
+def _normal_gamma(exact: NormalGammaFormulas, variables: DrawnVariables) -> Iterator[Quantity]:
     ranks: dict[str, Floats] = {}
     marginals, precision = exact.marginals(), precision_of(variables)
     tags = _tags(exact) if family_of(exact).multivariate else [""]
@@ -70,7 +70,7 @@ def _normal_gamma(exact: NormalGammaFormulas, variables: Variables) -> Iterator[
 
 
 @joint_quantities.register
-def _linear_regression(exact: LinearRegression, variables: Variables) -> Iterator[Quantity]:
+def _linear_regression(exact: LinearRegression, variables: DrawnVariables) -> Iterator[Quantity]:
     """Each coefficient, less what those after it predict of it, is Normal given the precision."""
     if "beta" not in variables:
         return
@@ -96,7 +96,7 @@ def _linear_regression(exact: LinearRegression, variables: Variables) -> Iterato
 
 
 @with_marginals.register
-def _diagonal(exact: NormalInverseWishart, variables: Variables) -> Variables:
+def _diagonal(exact: NormalInverseWishart, variables: DrawnVariables) -> DrawnVariables:
     if "cov" not in variables:
         return variables
     cov, width = variables["cov"], family_of(exact).width
@@ -106,7 +106,7 @@ def _diagonal(exact: NormalInverseWishart, variables: Variables) -> Variables:
 
 @joint_quantities.register
 def _normal_inverse_wishart(
-    exact: NormalInverseWishart, variables: Variables
+    exact: NormalInverseWishart, variables: DrawnVariables
 ) -> Iterator[Quantity]:
     tags, width, scale = _tags(exact), family_of(exact).width, exact.scale
     df = exact.df - width + 1
@@ -148,7 +148,7 @@ def _normal_inverse_wishart(
 
 
 @joint_quantities.register
-def _dirichlet(exact: DirichletCategorical, variables: Variables) -> Iterator[Quantity]:
+def _dirichlet(exact: DirichletCategorical, variables: DrawnVariables) -> Iterator[Quantity]:
     """Cells merge: the chance of several categories is Beta, like that of one."""
     p, concentration = variables["p"], exact.concentration
     yield Quantity("sum of p", p.sum(axis=-1), 1.0)
@@ -160,14 +160,14 @@ def _dirichlet(exact: DirichletCategorical, variables: Variables) -> Iterator[Qu
 
 
 @with_marginals.register
-def _marginals_by_block(exact: Independent, variables: Variables) -> Variables:
+def _marginals_by_block(exact: Independent, variables: DrawnVariables) -> DrawnVariables:
     family = family_of(exact)
     pairs = zip(exact.blocks.values(), family.split(variables), strict=True)
     return family.joined([with_marginals(block, own) for block, own in pairs])
 
 
 @joint_quantities.register
-def _by_block(exact: Independent, variables: Variables) -> Iterator[Quantity]:
+def _by_block(exact: Independent, variables: DrawnVariables) -> Iterator[Quantity]:
     """Each block's own, and that one unknown of each block is uncorrelated with the next's."""
     family, ranks = family_of(exact), []
     for (key, block), own in zip(exact.blocks.items(), family.split(variables), strict=True):

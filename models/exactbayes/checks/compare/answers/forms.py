@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...._core.posterior import Posterior
+from ....families.conjugate import Conjugate
 from ....families.student_t import StudentTPosterior
 from ....mixture.posterior import MixturePosterior
 from ....process.dirichlet import DirichletProcess
@@ -26,7 +26,7 @@ def answer_for(exact: Any, draws: Any = None) -> Answer:
         return MixtureAnswer(exact, draws)
     if isinstance(exact, StudentTPosterior):
         return StudentTAnswer(exact)
-    if isinstance(exact, Posterior):
+    if isinstance(exact, Conjugate):
         return ClosedForm(exact)
     if isinstance(exact, xr.DataTree | xr.Dataset) or _is_dict_of_draws(exact, draws):
         return ReferenceDraws(posterior_of(exact, "exact"), count_divergences(exact))

@@ -11,10 +11,9 @@ from scipy import stats
 from ...._core.arguments import finite_array
 from ...._core.types import Distribution, Floats
 from ...._numerics.distributions import as_frozen
-from ..quantity import Comparison, Reference, Variables
+from ..quantity import Comparison, DrawnVariables, Reference
 from ..statistics.standard_errors import QUANTILES
-from .answer import Answer, Shape
-from .marginals import element_of, marginal_quantities, shape_of
+from .answer import Answer, ElementIndex, element_of, marginal_quantities, shape_of
 from .reference import ReferenceDraws, private_generator, reference_size
 
 _MULTIVARIATE_NORMAL: Any = type(stats.multivariate_normal())
@@ -29,11 +28,11 @@ class GivenDistributions(Answer):
 
     def __init__(self, given: Mapping[Any, Any]) -> None:
         self._marginals: dict[str, Any] = {}
-        self._joints: dict[str, _Joint] = {}
+        self._joints: dict[str, _JointSampler] = {}
         self.names = []
         for key, target in given.items():
             if _is_joint(target):
-                joint = _Joint(key, target)
+                joint = _JointSampler(key, target)
                 self._joints |= dict.fromkeys(joint.names, joint)
                 self.names += joint.names
             else:
@@ -42,12 +41,12 @@ class GivenDistributions(Answer):
         if len(set(self.names)) < len(self.names):
             raise ValueError(f"exact gives a variable two distributions: {list(given)}.")
 
-    def shape(self, name: str) -> Shape:
+    def shape(self, name: str) -> tuple[int, ...]:
         if name in self._joints:
             return self._joints[name].shape(name)
         return shape_of(self._marginals[name])
 
-    def marginal(self, name: str, index: Shape) -> Distribution | Reference:
+    def marginal(self, name: str, index: ElementIndex) -> Distribution | Reference:
         if name in self._joints:
             return self._joints[name].marginal(name, index)
         if isinstance(self._marginals[name], np.ndarray):
@@ -78,7 +77,7 @@ class GivenDistributions(Answer):
         return Comparison(quantities, notes)
 
 
-class _Joint(ReferenceDraws):
+class _JointSampler(ReferenceDraws):
     """A joint distribution, of one variable or of a tuple of scalars, known through its draws."""
 
     independent = True
@@ -87,11 +86,11 @@ class _Joint(ReferenceDraws):
         self._key, self._joint = key, joint
         super().__init__(self._draw(2))
 
-    def _reference_for(self, names: list[str], draws: int) -> Variables:
+    def _reference_for(self, names: list[str], draws: int) -> DrawnVariables:
         width = sum(math.prod(self.shape(name)) for name in self.names)
         return self._draw(reference_size(draws, width))
 
-    def _draw(self, size: int) -> Variables:
+    def _draw(self, size: int) -> DrawnVariables:
         values = self._joint.rvs(size=size, random_state=private_generator())
         return {name: each[None] for name, each in self._split(values).items()}
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ...._core.types import Floats, Ints
+from ...._numerics.special import log_or_minus_inf
 from ....families.contract import family_of
 from ....mixture.answers.labels import draw_labels
 from ....mixture.exact.posterior import MOST_ROWS, ExactMixture, log_predictive, mean_entropy
@@ -15,7 +16,7 @@ from ....mixture.fit import MixtureFit
 from ....mixture.hierarchical.groups import groups_of
 from ....mixture.posterior import MixturePosterior, observations_of
 from ..draws import read_variables
-from ..quantity import Comparison, Mean, Quantity, Variables
+from ..quantity import Comparison, DrawnVariables, Mean, Quantity
 from .closed_form import ClosedForm
 
 #: In more columns a density's draws are too skewed for their average to be judged.
@@ -97,14 +98,13 @@ def _group_mates(posterior: MixturePosterior) -> list[int] | None:
     return None if groups is None else [groups.rows_of(code)[0] for code in groups.codes]
 
 
-def _from_components(variables: Variables, exact: ExactMixture) -> tuple[Ints, list[Quantity]]:
+def _from_components(variables: DrawnVariables, exact: ExactMixture) -> tuple[Ints, list[Quantity]]:
     """Labels drawn given the components, and what the components say for themselves."""
     family, data, weights = family_of(exact.prior.base), observations_of(exact), variables.pop("w")
     if weights.ndim != 3 or any(draws.shape[:3] != weights.shape for draws in variables.values()):
         shapes = {name: draws.shape for name, draws in variables.items()} | {"w": weights.shape}
         raise ValueError(f"Each needs the shape (chain, draw, component, ...), got {shapes}.")
-    with np.errstate(divide="ignore"):
-        log_weights = np.log(np.maximum(weights, 0))
+    log_weights = log_or_minus_inf(weights)
     rng, labels = np.random.default_rng(0), np.empty((*weights.shape[:2], len(data)), dtype=int)
     for at in np.ndindex(weights.shape[:2]):
         atoms = {name: draws[at] for name, draws in variables.items()}

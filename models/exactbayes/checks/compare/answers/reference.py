@@ -13,8 +13,8 @@ from ...._core.types import Floats
 from ..draws import Axes, distinct, require_shape
 from ..matching import is_samplers_own, listed
 from ..mixing import diagnose, too_few, unconverged
-from ..quantity import Comparison, Quantity, Reference, Variables
-from .answer import Answer, Shape
+from ..quantity import Comparison, DrawnVariables, Quantity, Reference
+from .answer import Answer, ElementIndex
 from .dependence import dependence_of
 
 #: Independent reference draws outnumber those that are judged up to so many times, and then add 5%
@@ -43,10 +43,10 @@ class ReferenceDraws(Answer):
         dims = values.transpose("chain", "draw", ...).dims[2:]
         return {str(dim): list(values.get_index(dim)) for dim in dims}
 
-    def shape(self, name: str) -> Shape:
+    def shape(self, name: str) -> tuple[int, ...]:
         return self.read(self._reference, [name])[name].shape[2:]
 
-    def marginal(self, name: str, index: Shape) -> Reference:
+    def marginal(self, name: str, index: ElementIndex) -> Reference:
         return Reference(self._reference_for([name], _DRAWS_IN_A_PLOT)[name][:, :, *index])
 
     def left_out(self, chosen: list[str]) -> list[str]:
@@ -60,11 +60,11 @@ class ReferenceDraws(Answer):
         reference = self._reference_for(chosen, math.prod(variables[chosen[0]].shape[:2]))
         return self._compared(variables, reference)
 
-    def _reference_for(self, names: list[str], draws: int) -> Variables:
+    def _reference_for(self, names: list[str], draws: int) -> DrawnVariables:
         """The draws to which so many others are held."""
         return self.read(self._reference, names)
 
-    def _compared(self, variables: Variables, reference: Variables) -> Comparison:
+    def _compared(self, variables: DrawnVariables, reference: DrawnVariables) -> Comparison:
         chosen = list(variables)
         quantities = self._marginal_quantities(variables, reference)
         chains, draws = reference[chosen[0]].shape[:2]
@@ -96,14 +96,14 @@ class ReferenceDraws(Answer):
     def _error(self, name: str) -> Floats:
         return np.zeros(())
 
-    def _marginal_quantities(self, variables: Variables, reference: Variables) -> list[Quantity]:
+    def _marginal_quantities(
+        self, variables: DrawnVariables, reference: DrawnVariables
+    ) -> list[Quantity]:
         quantities = []
         for name, draws in variables.items():
             require_shape(name, draws, reference[name].shape[2:])
-            moments, error = (
-                self._moments(name),
-                np.broadcast_to(self._error(name), draws.shape[2:]),
-            )
+            moments = self._moments(name)
+            error = np.broadcast_to(self._error(name), draws.shape[2:])
             # Each element's draws side by side in memory, since they are read many times.
             by_element = np.ascontiguousarray(np.moveaxis(reference[name], (0, 1), (-2, -1)))
             for label, at in self.elements(name).items():

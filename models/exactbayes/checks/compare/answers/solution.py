@@ -13,14 +13,13 @@ import numpy as np
 import xarray as xr
 
 from ...._core.types import Distribution, Floats
-from ....solver.density import free_variables, log_density, log_jacobians
-from ....solver.integration.strategy import WORST_ERROR
+from ....graph.reading.model import free_variables, log_density, log_jacobians
+from ....solver.integrators.integral import WORST_ERROR
 from ....solver.solution import Solution, axes_of, error_of_draws, joint_draws, model_of, rounded_up
 from ..draws import Axes
 from ..matching import listed
-from ..quantity import Comparison, Quantity, Reference, Variables
-from .answer import Shape
-from .marginals import element_of
+from ..quantity import Comparison, DrawnVariables, Quantity, Reference
+from .answer import ElementIndex, element_of
 from .reference import ReferenceDraws, private_generator, reference_size
 
 #: A larger Deterministic, such as a mean for each row, is slow to compare and adds nothing to its
@@ -47,10 +46,10 @@ class SolvedModel(ReferenceDraws):
     def axes(self, name: str) -> Axes:
         return axes_of(self._solution, name)
 
-    def shape(self, name: str) -> Shape:
+    def shape(self, name: str) -> tuple[int, ...]:
         return tuple(cast(Any, self._marginals[name]).shape)
 
-    def marginal(self, name: str, index: Shape) -> Distribution:
+    def marginal(self, name: str, index: ElementIndex) -> Distribution:
         return element_of(self._marginals[name], self.shape(name), index)
 
     def by_default(self) -> list[str]:
@@ -60,7 +59,7 @@ class SolvedModel(ReferenceDraws):
     def left_out(self, chosen: list[str]) -> list[str]:
         return [name for name in self._free if name not in chosen]
 
-    def _reference_for(self, names: list[str], draws: int) -> Variables:
+    def _reference_for(self, names: list[str], draws: int) -> DrawnVariables:
         size = reference_size(draws, sum(map(self._size, names)))
         drawn = joint_draws(self._solution, names, size, private_generator())
         return {name: values[None] for name, values in drawn.items()}
@@ -81,7 +80,7 @@ class SolvedModel(ReferenceDraws):
     def _is_unknown(self, name: str) -> bool:
         return name in self._free
 
-    def _compared(self, variables: Variables, reference: Variables) -> Comparison:
+    def _compared(self, variables: DrawnVariables, reference: DrawnVariables) -> Comparison:
         comparison = super()._compared(variables, reference)
         error = max(float(np.max(self._error(name))) for name in variables)
         allowed = f"The solution's error, below {rounded_up(error)} sd, is allowed for."
@@ -133,9 +132,9 @@ class SolvedModel(ReferenceDraws):
     def _missed_by_the_solution(
         self,
         comparison: Comparison,
-        ours: Variables,
+        ours: DrawnVariables,
         at_ours: Floats,
-        theirs: Variables,
+        theirs: DrawnVariables,
         at_theirs: Floats,
     ) -> tuple[str, ...]:
         """Integration cannot prove that it missed no mode, and a sampler may have found one."""
@@ -158,12 +157,12 @@ class SolvedModel(ReferenceDraws):
                 )
         return ()
 
-    def _is_allowed(self, ours: Variables, stray: int) -> bool:
+    def _is_allowed(self, ours: DrawnVariables, stray: int) -> bool:
         """A transform such as ``ordered`` rules out values that the density alone does not."""
         point = {name: values[[stray]] for name, values in ours.items()}
         return not any(np.isnan(each).any() for each in log_jacobians(self._model, point).values())
 
-    def _is_apart(self, ours: Variables, stray: int, theirs: Variables) -> bool:
+    def _is_apart(self, ours: DrawnVariables, stray: int, theirs: DrawnVariables) -> bool:
         """Whether a valley parts a stray draw from the solution, as none does on a mode's flank."""
         path = {}
         for name, values in ours.items():
@@ -195,7 +194,7 @@ def changed_data(draws: Any, model: Any) -> list[str]:
     ]
 
 
-def _flat(variables: Variables, names: list[str]) -> Variables:
+def _flat(variables: DrawnVariables, names: list[str]) -> DrawnVariables:
     """With one axis for the chains and their draws."""
     return {name: variables[name].reshape(-1, *variables[name].shape[2:]) for name in names}
 

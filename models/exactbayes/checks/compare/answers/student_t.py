@@ -16,12 +16,11 @@ from ....families.student_t.posterior import data_of, solution_of
 from ....families.student_t.solution import AXES
 from ....families.student_t.weights import StudentTWeights
 from ..draws import Axes, require_shape
-from ..quantity import Mean, Quantity, Variables
-from ..statistics.scores import remoteness, trend
-from .answer import Shape
+from ..quantity import DrawnVariables, Mean, Quantity
+from ..statistics.standard_errors import remoteness, trend
+from .answer import ElementIndex, element_of
 from .closed_form import ClosedForm
 from .families import joint_quantities, precision_of, with_marginals
-from .marginals import element_of
 
 
 class StudentTAnswer(ClosedForm[StudentTPosterior]):
@@ -29,7 +28,7 @@ class StudentTAnswer(ClosedForm[StudentTPosterior]):
         rows = element_labels(self.exact, "weight", len(data_of(self.exact)))
         return {"obs": rows} if name == "weight" else {}
 
-    def marginal(self, name: str, index: Shape) -> Distribution:
+    def marginal(self, name: str, index: ElementIndex) -> Distribution:
         if name != "weight":
             return super().marginal(name, index)
         # Each weight costs a quadrature, so the others are left alone.
@@ -42,13 +41,13 @@ class StudentTAnswer(ClosedForm[StudentTPosterior]):
 
 
 @with_marginals.register
-def _without_weights(exact: StudentTPosterior, variables: Variables) -> Variables:
+def _without_weights(exact: StudentTPosterior, variables: DrawnVariables) -> DrawnVariables:
     """A weight's quantiles are slow to find, and its law given the rest says more."""
     return {name: draws for name, draws in variables.items() if name != "weight"}
 
 
 @joint_quantities.register
-def _student_t(exact: StudentTPosterior, variables: Variables) -> Iterator[Quantity]:
+def _student_t(exact: StudentTPosterior, variables: DrawnVariables) -> Iterator[Quantity]:
     if (precision := precision_of(variables)) is not None:
         variables = variables | {"precision": precision}
     yield from _dependence(exact, variables)
@@ -58,7 +57,7 @@ def _student_t(exact: StudentTPosterior, variables: Variables) -> Iterator[Quant
             yield from _weights_given_the_rest(exact, variables)
 
 
-def _dependence(exact: StudentTPosterior, variables: Variables) -> Iterator[Quantity]:
+def _dependence(exact: StudentTPosterior, variables: DrawnVariables) -> Iterator[Quantity]:
     grid, marginals = solution_of(exact).grid, solution_of(exact).marginals
     names = [name for name in marginals if name in variables and name != "sigma"]
     drawn = {name: marginals[name].cdf(variables[name]) for name in names}
@@ -74,7 +73,7 @@ def _dependence(exact: StudentTPosterior, variables: Variables) -> Iterator[Quan
             )
 
 
-def _expected_weights(exact: StudentTPosterior, variables: Variables) -> Iterator[Quantity]:
+def _expected_weights(exact: StudentTPosterior, variables: DrawnVariables) -> Iterator[Quantity]:
     weights, n = variables["weight"], len(data_of(exact))
     require_shape("weight", weights, (n,))
     labels = element_labels(exact, "weight", n)
@@ -82,7 +81,9 @@ def _expected_weights(exact: StudentTPosterior, variables: Variables) -> Iterato
         yield Quantity(f"weight[{labels[i]}]", weights[..., i], Mean(mean, lower=0.0))
 
 
-def _weights_given_the_rest(exact: StudentTPosterior, variables: Variables) -> Iterator[Quantity]:
+def _weights_given_the_rest(
+    exact: StudentTPosterior, variables: DrawnVariables
+) -> Iterator[Quantity]:
     """Given the rest the weights are independent Gammas, so their Normal scores can be pooled."""
     mu, precision, df = (
         np.expand_dims(value, -1) for value in t_parameters(exact.prior, variables)

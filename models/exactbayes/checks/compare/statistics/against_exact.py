@@ -15,7 +15,7 @@ from .standard_errors import (
     DRAWS_A_KURTOSIS,
     QUANTILES,
     Gap,
-    Moments,
+    SeriesMoments,
     gap_from_mean,
     gap_of_average,
     gaps_of_reach,
@@ -103,7 +103,7 @@ class AgainstExact:
         mean, sd = float(exact.mean()), float(exact.std())
         if not (np.isfinite(sd) and np.isfinite(nodes).all()):
             return {}
-        first, second = (Moments.of(((nodes - mean) / sd) ** k, weights) for k in (1, 2))
+        first, second = (SeriesMoments.of(((nodes - mean) / sd) ** k, weights) for k in (1, 2))
         gaps = {}
         if first.kurtosis * DRAWS_A_KURTOSIS <= self.ess:
             gaps["mean"] = self._centre(self.draws, mean, sd, first.skewness)
@@ -121,14 +121,16 @@ class AgainstExact:
         if "mean" not in done:
             gaps["score mean"] = self._centre(scores, 0.0, 1.0, 0.0)
         if "sd" not in done:
-            gaps["score sd"] = self._spread(scores, 1.0, Moments.of(_SCORES**2, _SCORE_WEIGHTS))
+            gaps["score sd"] = self._spread(
+                scores, 1.0, SeriesMoments.of(_SCORES**2, _SCORE_WEIGHTS)
+            )
         return gaps
 
     def _centre(self, values: Floats, mean: float, sd: float, skewness: float) -> Gap:
-        gap = self._average((values - mean) / sd, Moments(0.0, 1.0, skewness, np.nan))
+        gap = self._average((values - mean) / sd, SeriesMoments(0.0, 1.0, skewness, np.nan))
         return replace(gap, sampled=mean + sd * gap.sampled, exact=mean, mcse=sd * gap.mcse)
 
-    def _spread(self, values: Floats, sd: float, of_squares: Moments) -> Gap:
+    def _spread(self, values: Floats, sd: float, of_squares: SeriesMoments) -> Gap:
         gap = self._average(((values - values.mean()) / sd) ** 2, replace(of_squares, mean=1.0))
         return replace(gap, sampled=sd * np.sqrt(gap.sampled), exact=sd, mcse=sd * gap.mcse / 2)
 
@@ -136,7 +138,7 @@ class AgainstExact:
         """Judged by the share of the draws above the exact quantile, and shown in its units."""
         gaps = {}
         for (label, share), quantile in zip(QUANTILES.items(), quantiles, strict=True):
-            gap = self._average(1.0 * (self.draws > quantile), Moments.of_event(1 - share))
+            gap = self._average(1.0 * (self.draws > quantile), SeriesMoments.of_event(1 - share))
             slope = np.diff(exact.ppf([share - 0.005, share + 0.005]))[0] / 0.01
             sampled = float(np.quantile(self.draws, share))
             gaps[label] = replace(gap, sampled=sampled, exact=quantile, mcse=slope * gap.mcse)
@@ -170,7 +172,7 @@ class AgainstExact:
         same = abs(farthest - value) <= max(self.rounding, 1e-12) * abs(value) + _UNDERFLOW
         return Gap(farthest, value, 0.0, 0.0 if same else np.nan, float(same))
 
-    def _average(self, series: Floats, exact: Moments) -> Gap:
+    def _average(self, series: Floats, exact: SeriesMoments) -> Gap:
         return gap_of_average(series, exact, ess_of_mean(series, self.ess))
 
     def _blur(self, values: Floats) -> Floats:

@@ -13,7 +13,7 @@ from .standard_errors import (
     DRAWS_A_KURTOSIS,
     QUANTILES,
     Gap,
-    Moments,
+    SeriesMoments,
     gap_of_average,
     gaps_of_reach,
 )
@@ -62,7 +62,7 @@ class AgainstReference:
             return {}
         ours, theirs = (self.draws - mean) / sd, (self.reference - mean) / sd
         squares = (theirs - theirs.mean()) ** 2
-        first, second = Moments.of(theirs), Moments.of(squares)
+        first, second = SeriesMoments.of(theirs), SeriesMoments.of(squares)
         enough = _together(self.ess, self.reference_ess) / DRAWS_A_KURTOSIS
         gaps = {}
         if first.kurtosis <= enough:
@@ -176,14 +176,14 @@ class AgainstReference:
         their_ess = ess_of_mean(theirs, self.target.ess) if self.target.ess else theirs.size
         shares = np.array([our_ess, their_ess]) / (our_ess + their_ess)
         sizes = [ours.size, theirs.size]
-        pooled = Moments.of(np.append(ours, theirs), np.repeat(shares / sizes, sizes))
+        pooled = SeriesMoments.of(np.append(ours, theirs), np.repeat(shares / sizes, sizes))
         exact = float(theirs.mean()) if known is None else known
         if pooled.sd == 0:
             return Gap(float(ours.mean()), exact, 0.0, 0.0, 1.0)
         ess = _together(our_ess, their_ess if known is None else np.inf, error=self.target.error)
         # The two averages' skews cancel as far as their sizes are alike.
         skewness = pooled.skewness * (shares[1] - shares[0] if known is None else 1)
-        return gap_of_average(ours, Moments(exact, pooled.sd, skewness, pooled.kurtosis), ess)
+        return gap_of_average(ours, SeriesMoments(exact, pooled.sd, skewness, pooled.kurtosis), ess)
 
 
 def _together(*sizes: float, error: float = 0.0) -> float:

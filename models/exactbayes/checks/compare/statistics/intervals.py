@@ -1,8 +1,8 @@
 """The interval whose share of the draws is furthest from its share of the mass: a scan statistic.
 
-Moments and three quantiles say nothing of what lies between them, such as a gap or a heap. So the
-line is cut into cells of equal mass, and every run of neighbouring cells is screened. The worst is
-judged like any other event, and its p-value is multiplied by the number screened (Bonferroni).
+Moments and three quantiles say nothing of what lies between them, such as a gap or a heap. So
+the line is cut into cells of equal mass, and every run of neighbouring cells is screened. The worst
+is judged like any other event, and its p-value is multiplied by the number screened (Bonferroni).
 """
 
 from collections.abc import Callable

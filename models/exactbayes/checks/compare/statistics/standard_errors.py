@@ -39,7 +39,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Moments:
+class SeriesMoments:
     """Of one draw of a series, if the draws are right."""
 
     mean: float
@@ -48,7 +48,7 @@ class Moments:
     kurtosis: float
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None = None) -> "Moments":
+    def of(cls, values: Floats, weights: Floats | None = None) -> "SeriesMoments":
         values = values.ravel()
         weights = np.full(len(values), 1 / len(values)) if weights is None else weights
         if values.min() == values.max():
@@ -65,11 +65,11 @@ class Moments:
         return cls(mean, reach * np.sqrt(second), third / second**1.5, fourth / second**2)
 
     @classmethod
-    def of_event(cls, chance: float) -> "Moments":
+    def of_event(cls, chance: float) -> "SeriesMoments":
         return cls.of(np.array([0.0, 1.0]), np.array([1 - chance, chance]))
 
 
-def gap_of_average(series: Floats, exact: Moments, ess: float) -> Gap:
+def gap_of_average(series: Floats, exact: SeriesMoments, ess: float) -> Gap:
     sampled, mcse = float(series.mean()), exact.sd / np.sqrt(ess)
     z = (sampled - exact.mean) / mcse
     return Gap(sampled, exact.mean, mcse, z, _p_value(z, exact.skewness, ess))
@@ -91,11 +91,11 @@ def gap_from_mean(series: Floats, target: Mean, ess: float) -> Gap:
         0.0 if bound == sampled else np.clip((target.value - sampled) / (bound - sampled), 0, 1)
     )
     weights = np.append(np.full(series.size, (1 - missed) / series.size), missed)
-    mended = Moments.of(np.append(series, bound), weights)
+    mended = SeriesMoments.of(np.append(series, bound), weights)
 
     ess = min(ess, ess_of_mean(series, ess))
     floor = max(_ROUNDING * abs(target.value), 1e-150) * np.sqrt(ess)
-    exact = Moments(target.value, max(mended.sd, floor), mended.skewness, mended.kurtosis)
+    exact = SeriesMoments(target.value, max(mended.sd, floor), mended.skewness, mended.kurtosis)
     return gap_of_average(series, exact, ess)
 
 
@@ -132,3 +132,13 @@ def _p_value(z: float, skewness: float, ess: float) -> float:
         shape, score = 4 / skew**2, -special.ndtri(tail)
         tail = special.gammaincc(shape, shape + score * np.sqrt(shape))
     return float(min(2 * tail, 1))
+
+
+def trend(ranks: Floats) -> Floats:
+    """Where a draw lies."""
+    return np.sqrt(3) * (2 * ranks - 1)
+
+
+def remoteness(ranks: Floats) -> Floats:
+    """How far a draw is from the middle."""
+    return np.sqrt(5) / 2 * (trend(ranks) ** 2 - 1)

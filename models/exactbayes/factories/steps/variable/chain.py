@@ -9,10 +9,9 @@ from ...._core.observations import Observations
 from ...._core.types import Floats, Ints
 from ..stick_chain import State, StickChain
 from .blueprint import VariableBlueprint
-from .effects import Effects
-from .normals import NormalBase
+from .effects import Effects, NormalBase
+from .markov_blanket import MarkovBlanket, Point
 from .ridges import Ridges, find_ridges, follow_ridges
-from .surroundings import Point, Surroundings
 
 #: To one step: the updates of the mixture, and after each the rounds of moves on the elements.
 #: With more, the unknowns that NUTS samples are the slowest, and gain nothing.
@@ -33,7 +32,7 @@ class VariableChain:
 
     def __init__(self, model: pm.Model, blueprint: VariableBlueprint) -> None:
         self._model, self._blueprint = model.root, blueprint
-        self._around, self._width = Surroundings(model, blueprint), blueprint.family.width
+        self._blanket, self._width = MarkovBlanket(model, blueprint), blueprint.family.width
         self._base = None if blueprint.family.multivariate else NormalBase.of(blueprint.prior.base)
         self._owners: Ints | None = None
         #: Whether it samples the variable itself. If not, PyMC does.
@@ -43,10 +42,10 @@ class VariableChain:
         """Settle which moves apply, and compile them once rather than in every worker."""
         if self._base is None:
             return
-        self.moves_variable = self._around.owners(point, self._width) is not None
-        self._around.values_and_rest(point)
-        if self._around.name and (self.moves_variable or self._around.neighbours):
-            self._around.likelihood(point)
+        self.moves_variable = self._blanket.owners(point) is not None
+        self._blanket.values_and_rest(point)
+        if self._blanket.name and (self.moves_variable or self._blanket.neighbours):
+            self._blanket.likelihood(point)
 
     def start(self, point: Point, rng: np.random.Generator) -> VariableState:
         """The model's data may have changed since the last chain."""
@@ -56,7 +55,7 @@ class VariableChain:
                 f"{blueprint.name} or its loc has gaps, or is not finite at the start."
             )
         if self.moves_variable:
-            self._owners = self._around.owners(point, self._width)
+            self._owners = self._blanket.owners(point)
             if self._owners is None:
                 raise ValueError(
                     f"With the new data, some term depends on several elements of {blueprint.name}."
@@ -76,7 +75,7 @@ class VariableChain:
                 return state._replace(sticks=sticks), point
             if ridges is None or (tuning and steps in _SEARCHES):
                 unit = float(np.median(self._base.mu_and_sd(sticks.atoms)[1][sticks.labels]))
-                ridges = find_ridges(self._around, point, self._owners, unit)
+                ridges = find_ridges(self._blanket, point, self._owners, unit)
             for update in range(_UPDATES):
                 if update > 0:
                     self._sticks.set_values(self._rows(point))
@@ -90,7 +89,7 @@ class VariableChain:
                 if len(ridges.slopes):
                     mu, sd = self._base.mu_and_sd(sticks.atoms)
                     point, mu = follow_ridges(
-                        ridges, self._around, self._base, point, sticks.labels, mu, sd, rng
+                        ridges, self._blanket, self._base, point, sticks.labels, mu, sd, rng
                     )
                     sticks = sticks._replace(atoms=self._base.atoms(mu, sd))
         return VariableState(sticks, steps + 1, information, ridges), point
@@ -104,7 +103,7 @@ class VariableChain:
         rng: np.random.Generator,
     ) -> tuple[State, Point, Floats]:
         """``information`` moves by ``weight`` towards a new estimate."""
-        base, name, owners = self._base, self._around.name, self._owners
+        base, name, owners = self._base, self._blanket.name, self._owners
         assert base is not None
         assert name is not None
         assert owners is not None
@@ -115,7 +114,7 @@ class VariableChain:
             return point | {name: (values + loc).reshape(variable.shape).astype(variable.dtype)}
 
         def log_likelihood(values: Floats) -> Floats:
-            return np.bincount(owners, self._around.likelihood(at(values)), n + 1)[:n]
+            return np.bincount(owners, self._blanket.likelihood(at(values)), n + 1)[:n]
 
         effects = Effects(base, log_likelihood, values, information, rng)
         effects.labels, (effects.mu, effects.sd) = sticks.labels, base.mu_and_sd(sticks.atoms)
@@ -130,6 +129,6 @@ class VariableChain:
         return sticks, at(effects.values), effects.information
 
     def _rows(self, point: Point) -> Floats:
-        around = self._around
-        values = around.values(point) if self._base is None else around.values_and_rest(point)[0]
+        blanket = self._blanket
+        values = blanket.values(point) if self._base is None else blanket.values_and_rest(point)[0]
         return np.array(values).reshape(-1, self._width)

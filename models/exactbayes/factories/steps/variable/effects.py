@@ -7,15 +7,56 @@ by cluster.
 """
 
 from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...._core.types import Floats, Ints
-from .normals import NormalBase
+from ...._core.types import Floats, Ints, Unknowns
+from ....families.gamma_precision import GammaPrecision
+from ....families.normal_mean import NormalMean
 
 #: A random walk's best step in one dimension, and in each of two, in the target's sds.
 _STEP, _STEP_IN_TWO = 2.4, 1.6
+#: A uniform to this power sets a step between the posterior's width and the cluster's. Arbitrary.
+_RARITY = 8
+
+
+class NormalBase(NamedTuple):
+    """log p(mu, log sd) = −power × log sd − (rate + kappa (mu − mean)² / 2) / sd² + a constant."""
+
+    mean: float
+    kappa: float
+    power: float
+    rate: float
+    free_mean: bool = True
+    #: Every cluster's sd, if that is known.
+    known_sd: float | None = None
+
+    @classmethod
+    def of(cls, base: Any) -> Self:
+        if isinstance(base, NormalMean):
+            assert base.noise_sd is not None
+            return cls(base.mean, (base.noise_sd / base.sd) ** 2, 0, 0, known_sd=base.noise_sd)
+        if isinstance(base, GammaPrecision):
+            return cls(base.known_mean, 0, 2 * base.shape, base.rate, free_mean=False)
+        return cls(base.mean, base.kappa, 2 * base.shape + 1, base.rate)
+
+    def log_density(self, mu: Floats, sd: Floats) -> Floats:
+        return (
+            -self.power * np.log(sd) - (self.rate + self.kappa / 2 * (mu - self.mean) ** 2) / sd**2
+        )
+
+    def mu_and_sd(self, atoms: Unknowns) -> tuple[Floats, Floats]:
+        if self.known_sd:
+            return atoms["mu"], np.full_like(atoms["mu"], self.known_sd)
+        sd = atoms["precision"] ** -0.5
+        return atoms["mu"] if self.free_mean else np.full_like(sd, self.mean), sd
+
+    def atoms(self, mu: Floats, sd: Floats) -> Unknowns:
+        return ({"mu": mu} if self.free_mean else {}) | (
+            {} if self.known_sd else {"precision": sd**-2}
+        )
 
 
 class Effects:
@@ -49,7 +90,7 @@ class Effects:
     def walk(self) -> None:
         """A random walk within each cluster. A few steps are long, for an element far from home."""
         n, mu, sd = len(self.values), self.mu[self.labels], self.sd[self.labels]
-        narrowing = (1 + self.information * sd**2) ** (self._rng.random(n) ** 8 / 2 - 0.5)
+        narrowing = (1 + self.information * sd**2) ** ((self._rng.random(n) ** _RARITY - 1) / 2)
         values = self.values + _STEP * sd * narrowing * self._rng.standard_normal(n)
         self._try_elements(values, ((self.values - mu) ** 2 - (values - mu) ** 2) / (2 * sd**2))
 
@@ -58,10 +99,8 @@ class Effects:
         base, labels, count = self._base, self.labels, len(self.mu)
         information = np.bincount(labels, self.information, count)
         free = np.array([[base.free_mean], [base.known_sd is None]])
-        noise, forth = (
-            free * self._rng.standard_normal((2, count)),
-            self._steps(information, self.sd),
-        )
+        noise = free * self._rng.standard_normal((2, count))
+        forth = self._steps(information, self.sd)
         shift, log_stretch = forth * noise
         mu, sd = self.mu + shift, self.sd * np.exp(log_stretch)
         values = mu[labels] + (sd / self.sd)[labels] * (self.values - self.mu[labels])

@@ -3,7 +3,8 @@
 An intercept can rise while every random effect, and every cluster's mean, falls. The data do not
 notice, yet neither NUTS nor a Gibbs step can go that way, since each holds the other's part still.
 The same goes for the slope of a covariate that is constant within groups. Such directions are found
-by differences, and then followed by slice sampling, which is exact whatever the direction.
+by differences, and then followed by slice sampling (Neal 2003), which is exact whatever the
+direction.
 """
 
 from collections.abc import Callable
@@ -13,8 +14,8 @@ import numpy as np
 from scipy import linalg
 
 from ...._core.types import Floats, Ints
-from .normals import NormalBase
-from .surroundings import Point, Surroundings
+from .effects import NormalBase
+from .markov_blanket import MarkovBlanket, Point
 
 #: A direction is a ridge if the variable can take over this share of its effect on the likelihood.
 _SHARE = 0.5
@@ -34,32 +35,32 @@ class Ridges(NamedTuple):
     information: Floats
 
 
-def find_ridges(around: Surroundings, point: Point, owners: Ints | None, unit: float) -> Ridges:
+def find_ridges(blanket: MarkovBlanket, point: Point, owners: Ints | None, unit: float) -> Ridges:
     """Without ``owners``, the variable can only move as a whole. ``unit`` is its rough scale."""
 
     def values(at: Point) -> Floats:
-        return around.values_and_rest(at)[0].ravel()
+        return blanket.values_and_rest(at)[0].ravel()
 
-    names, n = _smallest(around.neighbours, point), values(point).size
+    names, n = _smallest(blanket.neighbours, point), values(point).size
     through_loc = _derivatives(values, point, names)
     # The one combination that moves ``loc`` most nearly as an intercept does.
     norms = np.linalg.norm(through_loc, axis=0)
     norms[norms == 0] = np.inf
     level = np.linalg.lstsq(through_loc / norms, np.ones(n), rcond=1e-6)[0] / norms
     directions = level[:, None] if level.any() else np.empty((len(level), 0))
-    if around.name is None and np.isfinite(norms).sum() <= _MOST_RIDGES:
+    if blanket.name is None and np.isfinite(norms).sum() <= _MOST_RIDGES:
         # Any coefficient of a regression trades off against the means of its errors' clusters.
         directions = np.diag(1 / norms)[:, np.isfinite(norms)]
     moves, information = np.zeros((n, directions.shape[1])), np.zeros((directions.shape[1],) * 2)
-    if around.name is not None and names:
-        found, shifts, leftover = _confounded(around, point, names, owners, unit)
+    if blanket.name is not None and names:
+        found, shifts, leftover = _confounded(blanket, point, names, owners, unit)
         directions, moves = np.hstack([directions, found]), np.hstack([moves, shifts])
         information = linalg.block_diag(information, leftover.T @ leftover)
 
     ends = np.cumsum([0, *(np.size(point[name]) for name in names)])
     changes = {name: directions[a:b].T for name, a, b in zip(names, ends, ends[1:], strict=False)}
-    if around.name is not None:
-        changes[around.name] = moves.T
+    if blanket.name is not None:
+        changes[blanket.name] = moves.T
     shaped = {
         name: each.reshape(len(each), *np.shape(point[name])) for name, each in changes.items()
     }
@@ -67,12 +68,12 @@ def find_ridges(around: Surroundings, point: Point, owners: Ints | None, unit: f
 
 
 def _confounded(
-    around: Surroundings, point: Point, names: list[str], owners: Ints | None, unit: float
+    blanket: MarkovBlanket, point: Point, names: list[str], owners: Ints | None, unit: float
 ) -> tuple[Floats, Floats, Floats]:
     """As columns: directions, the variable's moves that undo them, and each term's remainder."""
-    assert around.name is not None
-    n, scores = np.size(point[around.name]), _derivatives(around.likelihood, point, names)
-    own = _derivative(around.likelihood, point, around.name, np.ones(n), unit)
+    assert blanket.name is not None
+    n, scores = np.size(point[blanket.name]), _derivatives(blanket.likelihood, point, names)
+    own = _derivative(blanket.likelihood, point, blanket.name, np.ones(n), unit)
     groups = np.zeros(len(own), dtype=int) if owners is None else owners
     sums = np.zeros((n + 1, scores.shape[1]))
     np.add.at(sums, groups, own[:, None] * scores)
@@ -88,7 +89,7 @@ def _confounded(
 
 def follow_ridges(
     ridges: Ridges,
-    around: Surroundings,
+    blanket: MarkovBlanket,
     base: NormalBase,
     point: Point,
     labels: Ints,
@@ -106,7 +107,7 @@ def follow_ridges(
     curvature = (lags * precisions) @ lags.T + base.kappa * pulls @ pulls.T + ridges.information
 
     def log_density(at: Point, means: Floats) -> float:
-        values, rest = around.values_and_rest(at)
+        values, rest = blanket.values_and_rest(at)
         squares = precisions @ (values.ravel() - means[labels]) ** 2
         return float(rest - squares / 2 + base.log_density(means[used], sd[used]).sum())
 

@@ -12,19 +12,26 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ...graph.node import Array
+from ....graph.node import Array
 
 #: Takes the number of a line and a place on it, for each of many points.
 type OnLines = Callable[[Array, Array], Array]
 
-_SHARES = (1 - np.cos(np.pi * np.arange(9) / 8)) / 2
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(2 * _SHARES - 1, 8))
-_WEIGHTS = np.array([1 / (1 - k**2) if k % 2 == 0 else 0 for k in range(9)]) @ _TO_COEFFICIENTS
+_ORDER = 8
+_PLACES = (1 - np.cos(np.pi * np.arange(_ORDER + 1) / _ORDER)) / 2
+_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(2 * _PLACES - 1, _ORDER))
+_WEIGHTS = (
+    np.array([1 / (1 - k**2) if k % 2 == 0 else 0 for k in range(_ORDER + 1)]) @ _TO_COEFFICIENTS
+)
 #: So many halvings take a cell down to the spacing of doubles.
 _HALVINGS = 52
 #: A change of sign is followed for so many rounds even where the integrand looks smooth. A window
 #: or a spike takes two or three, and a sine would go on for ever.
 _SEARCHES = 6
+#: Fewer cells than this are cut in sixteen at a time, since the time then goes on calls to NumPy.
+_FEW_CELLS = 100
+#: The columns of a result: three integrals, and the error of each.
+COLUMNS = 6
 
 
 @dataclass
@@ -50,13 +57,13 @@ def integrate(
     count, cells = len(groups), len(edges) - 1
     line = np.repeat(np.arange(count), cells)
     low, high = np.tile(edges[:-1], count), np.tile(edges[1:], count)
-    totals = np.zeros((count, 6))
+    totals = np.zeros((count, COLUMNS))
     for turn in range(_HALVINGS):
-        t = low[:, None] + np.outer(high - low, _SHARES)
+        t = low[:, None] + np.outer(high - low, _PLACES)
         t[:, -1] = high
-        values = function(np.repeat(line, len(_SHARES)), t.ravel()).reshape(*t.shape, -1)
+        values = function(np.repeat(line, len(_PLACES)), t.ravel()).reshape(*t.shape, -1)
         accuracy.evaluations -= t.size
-        sums = np.zeros((len(t), 6))
+        sums = np.zeros((len(t), COLUMNS))
         sums[:, : values.shape[2]] = (high - low)[:, None] * (_WEIGHTS @ values)
         error = (high - low)[:, None] * np.abs(_TO_COEFFICIENTS[-2:] @ values[..., :3]).sum(axis=1)
         sums[:, 3:] += error
@@ -69,7 +76,7 @@ def integrate(
         if len(searched):
             at, before, after = _changes(signs, line[searched], t[searched])
             is_open[searched[at]], left[searched[at]], right[searched[at]] = True, before, after
-        if accuracy.evaluations < 2 * len(_SHARES) * is_open.sum():
+        if accuracy.evaluations < 2 * len(_PLACES) * is_open.sum():
             sums[is_open, 3:], is_open[:] = np.inf, False
         is_open &= turn < _HALVINGS - 1
         # What lies beyond the ends is taken to be no more than the outermost cells hold.
@@ -103,8 +110,7 @@ def _changes(signs: OnLines, line: Array, t: Array) -> tuple[Array, Array, Array
     cells = np.flatnonzero(differs.any(axis=1))
     gap, line = differs[cells].argmax(axis=1), line[cells]
     low, high, first = t[cells, gap], t[cells, gap + 1], found[cells, gap]
-    # Few cells are cut in sixteen at a time, since the time then goes on calls to NumPy.
-    bits = 4 if len(cells) < 100 else 1
+    bits = 4 if len(cells) < _FEW_CELLS else 1
     rows, shares = np.arange(len(cells)), np.arange(1, 2**bits) / 2**bits
     for _ in range(_HALVINGS // bits if len(cells) else 0):
         inner = low[:, None] + np.outer(high - low, shares)

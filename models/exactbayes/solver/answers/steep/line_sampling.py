@@ -10,20 +10,21 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special, stats
 
+from ....graph.node import Array, Node
+from ....graph.operations.arrays import selected
 from ...blocks.laws import Law
-from ...graph.node import Array, Node
-from ...integration.importance import REPLICATES, sobol, uniforms
-from ...integration.strategy import Integrated
-from ..moments import Moments
+from ...integration import Integrated
+from ...integrators.integral import REPLICATES, Method, power_of_two, sobol, sobol_points
+from ..moments import MeanAndSd
 from ..sampling import outer_size, proposed
-from .adaptive import Accuracy
-from .formula import Formula, formula_of, selected
-from .integrand import BUDGET, Integrand, Lines, stretched
+from .adaptive import COLUMNS, Accuracy
+from .formula import BUDGET, LAW_COST, Formula, Integrand, LineFunctions, formula_of, stretched
 from .refined import moments_of
 
 #: Cells on either side of the draw, out to 160 sds.
 _EDGES = np.array([-14, -9, -6, -4, -2, 0, 2, 4, 6, 9, 14.0])
-_TOLERANCE, _EVALUATIONS = 1e-5, 250
+#: A cell's tolerance, roughly the evaluations of one line, and the least weight that gets one.
+_TOLERANCE, _EVALUATIONS, _LEAST_WEIGHT = 1e-5, 250, 1e-15
 #: The fewest and the most lines in a replicate.
 _LINES = 16, 256
 #: The least share of a bend's variance that must be linear in the coordinates.
@@ -41,7 +42,7 @@ type _Functions = tuple[_AtPoints[list[Array]], _AtPoints[Array], _AtPoints[Arra
 
 def by_lines(
     solved: Integrated, node: Node, elements: Array, origin: Array, rng: np.random.Generator
-) -> Moments | None:
+) -> MeanAndSd | None:
     """None if it takes too many operations. ``origin`` is a guess at the mean."""
     rows = []
     for element, guess in zip(elements[:, None], np.nan_to_num(origin)[:, None], strict=True):
@@ -50,7 +51,7 @@ def by_lines(
         if not found:
             return None
         rows.append([found.mean, found.sd, found.error])
-    return Moments(*np.hstack(rows))
+    return MeanAndSd(*np.hstack(rows))
 
 
 class _Sampler:
@@ -58,24 +59,26 @@ class _Sampler:
         self._solved, self._formula, self._budget = solved, formula, budget
         self._integrand = Integrand(solved.density, formula)
 
-    def moments(self, origin: Array, rng: np.random.Generator) -> Moments | None:
+    def moments(self, origin: Array, rng: np.random.Generator) -> MeanAndSd | None:
         density, integrand, random = self._solved.density, self._integrand, self._formula.random
-        each = integrand.cost + (200 * len(random) or density.cost + 3 * integrand.program.cost)
+        each = integrand.cost + (
+            LAW_COST * len(random) or density.cost + 3 * integrand.program.cost
+        )
         affordable = self._budget / REPLICATES / (_EVALUATIONS * each + 3 * density.cost)
         if affordable < _LINES[0] or not (
             integrand.is_continuous and (random or density.dimension)
         ):
             return None
-        count, outer = 2 ** int(np.log2(min(affordable, _LINES[1]))), outer_size(self._solved)
-        shares = [uniforms(sobol(outer + len(random), rng), count) for _ in range(REPLICATES)]
-        points, states, logs = proposed(self._solved, np.vstack(shares)[:, :outer])
+        count, outer = power_of_two(affordable, *_LINES), outer_size(self._solved)
+        uniforms = [sobol_points(sobol(outer + len(random), rng), count) for _ in range(REPLICATES)]
+        points, states, logs = proposed(self._solved, np.vstack(uniforms)[:, :outer])
         kept = np.flatnonzero(np.isfinite(logs))
         points, states, logs = points[kept], states[kept], logs[kept]
         if random:
             laws = integrand.laws(points, states)
             if not integrand.are_independent(laws):
                 return None
-            starts = _LEAF.ppf(np.vstack(shares)[kept, outer:])
+            starts = _LEAF.ppf(np.vstack(uniforms)[kept, outer:])
             leaves, log_density, error = self._of_leaves(points, states, laws)
             logs += log_density(np.arange(len(kept)), starts) - _LEAF.logpdf(starts).sum(axis=1)
         else:
@@ -85,13 +88,13 @@ class _Sampler:
         if direction is None:
             return None
         # A draw that has no weight may have no density either.
-        rows = np.flatnonzero(weights > 1e-15)
+        rows = np.flatnonzero(weights > _LEAST_WEIGHT)
         peaks = log_density(rows, starts[rows])
 
         def place(line: Array, t: Array) -> tuple[Array, Array]:
             return rows[line], starts[rows[line]] + np.outer(stretched(t)[0], direction)
 
-        lines = Lines(
+        lines = LineFunctions(
             lambda line, t: leaves(*place(line, t)),
             lambda line, t: np.exp(log_density(*place(line, t)) - peaks[line]) * stretched(t)[1],
             lambda line, t: error(*place(line, t)),
@@ -101,12 +104,12 @@ class _Sampler:
             lines, np.arange(len(rows)), _EDGES, origin.repeat(len(rows)), accuracy
         )
         sums *= (weights[rows] / sums[:, 0])[:, None]
-        totals = np.zeros((REPLICATES, 1, 6))
+        totals = np.zeros((REPLICATES, 1, COLUMNS))
         np.add.at(totals[:, 0], kept[rows] // count, sums)
-        found = moments_of(totals, origin)
+        found = moments_of(totals, Method.SOBOL, origin)
         # Replicates cannot measure what rests on a few lines, and lines may all pass a region by.
         few = np.where(found.sd > 0, 3 * sums[:, 2].max() / found.sd**2, np.inf)
-        return Moments(found.mean, found.sd, found.error + few)
+        return MeanAndSd(found.mean, found.sd, found.error + few)
 
     def _of_leaves(self, points: Array, states: Array, laws: list[Law]) -> _Functions:
         everywhere = np.arange(len(points))
@@ -118,8 +121,8 @@ class _Sampler:
             return self._integrand.merged([each[rows] for each in known], drawn)
 
         def log_density(rows: Array, z: Array) -> Array:
-            heights = [law.density_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)]
-            return np.log(heights).sum(axis=0)
+            densities = [law.density_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)]
+            return np.log(densities).sum(axis=0)
 
         def error(rows: Array, z: Array) -> Array:
             return np.sum([law.error_at(rows, at, z[:, k]) for k, (law, at) in enumerate(pairs)], 0)
@@ -147,11 +150,8 @@ def _direction(
         y = np.sqrt(weights) * (bend - weights @ bend)
         y = np.nan_to_num(y / np.abs(y).max())
         fitted, order = basis @ (basis.T @ y), np.argsort(bend)
-        ranks = [
-            other[order].argsort(kind="stable").argsort()
-            for node, other in bends
-            if node in formula.sudden
-        ]
+        sudden = (other for node, other in bends if node in formula.sudden)
+        ranks = [other[order].argsort(kind="stable").argsort() for other in sudden]
         is_enough = all(np.abs(np.diff(each)).mean() < _MOST_TURNS for each in ranks)
         if is_enough and fitted @ fitted > _LINEAR_SHARE * (y @ y):
             return x.T @ fitted / np.linalg.norm(fitted)

@@ -11,16 +11,18 @@ from functools import cache, partial
 
 import numpy as np
 
+from ...._numerics.chunks import AT_ONCE, chunks
+from ....graph.node import Array, Node, constant
+from ....graph.operations import arrays
+from ....graph.operations.arrays import selected
+from ....graph.operations.elementwise import add, div
 from ...blocks.laws import Finite, Gridded, Law, Normal
-from ...graph import arrays
-from ...graph.algebra import add, div
-from ...graph.node import Array, Node, constant
-from ...integration.integral import spread
-from ...integration.strategy import Integrated
-from ..moments import Moments
-from .adaptive import Accuracy, integrate
-from .formula import Formula, formula_of, selected
-from .integrand import BUDGET, Integrand, Lines, chunks, stretched
+from ...integration import Integrated
+from ...integrators.integral import DECILE_RANGE, DECILES, Method
+from ...integrators.quadrature import BEND
+from ..moments import MeanAndSd
+from .adaptive import COLUMNS, Accuracy, integrate
+from .formula import BUDGET, LAW_COST, Formula, Integrand, LineFunctions, formula_of, stretched
 
 #: A coordinate t stands for 3 sinh(t / 3) sds, so these cells reach 30,000 sds from the centre. A
 #: Normal density is below the least double from t = 10.
@@ -33,49 +35,54 @@ _MOST_TIMES_USUAL = 300
 _TINIEST = 1e-150
 #: Lines that are integrated together, which bounds the memory.
 _LINES_AT_ONCE = 1000
+#: What lies past the values of a count that are summed is taken as so many times the last term.
+_PAST_THE_END = 10
+#: The quantiles within which a slope is fitted, so that heavy tails have no say in it.
+_TRIMMED = [0.01, 0.5, 0.99]
+#: By dimension, the shares of the nodes at which cells get further edges.
+_MORE_EDGES = {1: np.linspace(0.001, 0.999, 40), 2: np.linspace(0.001, 0.999, 10)}
+#: In t, how far past all of those the outermost cells lie.
+_OUTERMOST = np.array([10, 20])
 
 
-def refined(solved: Integrated, node: Node, elements: Array, origin: Array) -> Moments | None:
+def refined(solved: Integrated, node: Node, elements: Array, origin: Array) -> MeanAndSd | None:
     """None if it takes too many coordinates or operations. ``origin`` is a guess at the mean."""
     node = selected(node, elements)
     formula = formula_of(node, solved)
     if formula is None or len(formula.random) > 2:
         return None
-    rule = _Rule(solved, formula, node.size)
+    rule = _AdaptiveRule(solved, formula, node.size)
     origin = np.where(np.isfinite(origin), origin, 0.0)
     # A variance keeps its digits only about an origin that is near the mean.
     for _ in range(3):
         sums = rule.sums(origin)
         if sums is None:
             return None
-        found = moments_of(sums, origin)
+        found = moments_of(sums, solved.integral.method if len(sums) > 1 else Method.SUM, origin)
         if not (np.abs(found.mean - origin) > 3 * found.sd).any():
             break
         origin = found.mean
     return found
 
 
-def moments_of(sums: Array, origin: Array) -> Moments:
+def moments_of(sums: Array, method: Method, origin: Array) -> MeanAndSd:
     """From each replicate's sums and their errors. The mass of all of them should be one."""
-    (shift, sd), (shifts, sds) = (
-        (
-            x[..., 1] / x[..., 0],
-            np.sqrt(np.abs(x[..., 2] / x[..., 0] - (x[..., 1] / x[..., 0]) ** 2)),
-        )
-        for x in (sums.sum(axis=0), sums)
-    )
+    both = np.concatenate([sums.sum(axis=0)[None], sums])
+    means, squares = both[..., 1] / both[..., 0], both[..., 2] / both[..., 0]
+    spreads = np.sqrt(np.abs(squares - means**2))
+    shift, shifts, sd, sds = means[0], means[1:], spreads[0], spreads[1:]
     mass, _, second, *errors = sums.sum(axis=0).T
     error = errors[1] / sd + errors[2] / sd**2 + errors[0] * second / sd**2
-    error += np.maximum(spread(shifts), spread(sds)) / sd
-    error += 4 * np.finfo(float).eps * np.abs(origin + shift) / sd
-    is_fixed = sd <= 8 * np.finfo(float).eps * np.abs(origin + shift)
-    error = np.where(is_fixed, 0, error) + 3 * np.abs(mass - 1)
+    error += np.maximum(method.error(shifts), method.error(sds)) / sd
+    rounding = 4 * np.finfo(float).eps * np.abs(origin + shift)
+    is_fixed = sd <= 2 * rounding
+    error = np.where(is_fixed, 0, error + rounding / sd) + 3 * np.abs(mass - 1)
     has_underflowed = (origin + shift != 0) & (np.hypot(origin + shift, sd) < _TINIEST)
     error[np.isnan(error + sd) | has_underflowed] = np.inf
-    return Moments(origin + shift, np.where(is_fixed, 0, sd), error)
+    return MeanAndSd(origin + shift, np.where(is_fixed, 0, sd), error)
 
 
-class _Rule:
+class _AdaptiveRule:
     def __init__(self, solved: Integrated, formula: Formula, size: int) -> None:
         self._solved, self._density, self._formula = solved, solved.density, formula
         self._size, self._random = size, formula.random
@@ -88,10 +95,8 @@ class _Rule:
         if not count:
             if density.dimension not in (1, 2) or not self._integrand.is_continuous:
                 return None
-            (first, *others), cost = (
-                self._edges(),
-                cost + density.cost + 3 * self._integrand.program.cost,
-            )
+            first, *others = self._edges()
+            cost = cost + density.cost + 3 * self._integrand.program.cost
             across = first if others else None
             return self._integral(self._of_outer, across, [first, *others][-1], origin, cost)
         top = [np.argmax(nodes.weights)]
@@ -104,7 +109,7 @@ class _Rule:
         if not is_usable or (count == 2 and len(nodes.weights) > 1):
             return None
         edges = _EDGES[2:-2] if all(isinstance(law, Normal) for law in laws) else _EDGES
-        cost += 200 * sum(isinstance(law, Gridded) for law in laws)
+        cost += LAW_COST * sum(isinstance(law, Gridded) for law in laws)
         if count == 2:
             return self._integral(self._of_two_laws(laws), edges, edges, origin, cost)
         if density.dimension == 1 and len(density.states) == 1:
@@ -116,7 +121,7 @@ class _Rule:
 
     def _integral(
         self,
-        lines_at: Callable[[Array, Array], Lines],
+        lines_at: Callable[[Array, Array], LineFunctions],
         across: Array | None,
         along: Array,
         origin: Array,
@@ -134,7 +139,7 @@ class _Rule:
                 self._integrand.along(
                     lines_at(elements[at], s[at]), elements[at], along, origin, inner
                 )
-                for at in chunks(len(s), _LINES_AT_ONCE)
+                for at in chunks(len(s), most=_LINES_AT_ONCE)
             ]
             # The lines' evaluations are the cost of both levels.
             outer.evaluations = inner.evaluations / _EVALUATIONS[1]
@@ -155,17 +160,12 @@ class _Rule:
         if work > BUDGET:
             return None
         accuracy = Accuracy(_TOLERANCE[1], np.zeros((size, 3)), 3 * BUDGET / cost)
-        sums = np.zeros((nodes.replicate.max() + 1, size, 6))
-        for at in chunks(len(nodes.weights) * size, _LINES_AT_ONCE):
+        sums = np.zeros((nodes.replicate.max() + 1, size, COLUMNS))
+        for at in chunks(len(nodes.weights) * size, most=_LINES_AT_ONCE):
             rows, elements = np.divmod(np.arange(at.start, at.stop), size)
             used, which = np.unique(rows, return_inverse=True)
-            lines = self._of_law(
-                nodes.points[used],
-                nodes.states[used],
-                which,
-                elements,
-                lambda: nodes.weights[rows],  # noqa: B023
-            )
+            points, states = nodes.points[used], nodes.states[used]
+            lines = self._of_law(points, states, which, elements, partial(nodes.weights.take, rows))
             found = self._integrand.along(lines, elements, edges, origin, accuracy)
             np.add.at(sums, (nodes.replicate[rows], elements), found)
         return sums
@@ -176,18 +176,17 @@ class _Rule:
         work = len(nodes.weights) * (size * values * cost / 4 + self._density.cost)
         if work > BUDGET or self._formula.sudden:
             return None
-        sums = np.zeros((nodes.replicate.max() + 1, size, 6))
-        for at in chunks(len(nodes.weights), 2**18 // (size * values) + 1):
+        sums = np.zeros((nodes.replicate.max() + 1, size, COLUMNS))
+        for at in chunks(len(nodes.weights), size * values, AT_ONCE / 4):
             (law,) = self._integrand.laws(nodes.points[at], nodes.states[at])
             x, chances = law.select(leaf.index).rule()
             rows, elements, _ = np.indices(x.shape).reshape(3, -1)
             known = self._integrand.given(nodes.points[at], nodes.states[at], rows, elements)
             found = self._formula(self._integrand.merged(known, [x.ravel()])).reshape(x.shape)
             terms = chances[..., None] * (found - origin[:, None])[..., None] ** np.arange(3)
-            # What lies past the values that are summed is taken as ten times the last term.
             is_cut = (x[..., [0, -1]] != leaf.node.bounds)[..., None]
             ends = (np.abs(terms[:, :, [0, -1]]) * is_cut).sum(axis=2)
-            each = np.concatenate([terms.sum(axis=2), 10 * ends], axis=-1)
+            each = np.concatenate([terms.sum(axis=2), _PAST_THE_END * ends], axis=-1)
             np.add.at(sums, nodes.replicate[at], nodes.weights[at, None, None] * each)
         return sums
 
@@ -197,13 +196,13 @@ class _Rule:
         quantile = partial(np.quantile, axis=0, weights=nodes.weights, method="inverted_cdf")
         points = nodes.points.copy()
         if points.shape[1] == 2:
-            low, centre, high = quantile(points, [0.01, 0.5, 0.99])
+            low, centre, high = quantile(points, _TRIMMED)
             x, y = (np.clip(points, low, high) - centre).T
             covariance = np.cov(x, y, aweights=nodes.weights, bias=True)
             slope = float(np.nan_to_num(covariance[0, 1] / covariance[0, 0]))
             points[:, 1] -= slope * points[:, 0]
-        low, centre, high = quantile(points, [0.1, 0.5, 0.9])
-        return centre, (high - low) / 2.5, slope
+        low, centre, high = quantile(points, DECILES)
+        return centre, (high - low) / DECILE_RANGE, slope
 
     def _edges(self) -> list[Array]:
         """For each outer unknown, the usual cells, and more wherever the nodes lie crowded."""
@@ -211,12 +210,11 @@ class _Rule:
         nodes = self._solved.nodes
         points = nodes.points.copy()
         points[:, 1:] -= self._slope * points[:, :1]
-        t = 3 * np.arcsinh((points - self._centre) / self._width / 3)
+        t = BEND * np.arcsinh((points - self._centre) / self._width / BEND)
         # The root of the weights gives a small mode its share of the edges.
-        shares = np.linspace(0.001, 0.999, 40 if t.shape[1] == 1 else 10)
-        more = np.quantile(t, shares, axis=0, weights=nodes.weights**0.25, method="inverted_cdf")
-        # The outermost cells lie well past all of those.
-        far = np.outer([-1, 1], np.abs(more).max() + np.array([10, 20])).ravel()
+        shares, weights = _MORE_EDGES[t.shape[1]], nodes.weights ** (1 / 4)
+        more = np.quantile(t, shares, axis=0, weights=weights, method="inverted_cdf")
+        far = np.outer([-1, 1], np.abs(more).max() + _OUTERMOST).ravel()
         return [np.unique(np.r_[far, _EDGES[:4], _EDGES[-4:], each]) for each in more.T]
 
     def _points(self, *t: Array) -> Array:
@@ -228,14 +226,14 @@ class _Rule:
         slopes = (self._width * stretched(np.column_stack(t))[1]).prod(axis=1)
         return np.exp(self._density(self._points(*t)) - self._solved.integral.log_evidence) * slopes
 
-    def _of_outer(self, elements: Array, s: Array) -> Lines:
+    def _of_outer(self, elements: Array, s: Array) -> LineFunctions:
         def place(line: Array, t: Array) -> list[Array]:
             return [s[line], t][-self._density.dimension :]
 
         def leaves(line: Array, t: Array) -> list[Array]:
             return self._integrand.of_points(self._points(*place(line, t)), elements[line])
 
-        return Lines(leaves, lambda line, t: self._posterior(*place(line, t)))
+        return LineFunctions(leaves, lambda line, t: self._posterior(*place(line, t)))
 
     def _of_law(
         self,
@@ -243,10 +241,10 @@ class _Rule:
         states: Array,
         rows: Array,
         elements: Array,
-        heights: Callable[[], Array],
-    ) -> Lines:
+        densities: Callable[[], Array],
+    ) -> LineFunctions:
         (law,), index = self._integrand.laws(points, states), self._random[0].index[elements]
-        known, heights = self._integrand.given(points, states, rows, elements), cache(heights)
+        known, densities = self._integrand.given(points, states, rows, elements), cache(densities)
 
         def leaves(line: Array, t: Array) -> list[Array]:
             x = law.value_at(rows[line], index[line], stretched(t)[0])
@@ -254,28 +252,28 @@ class _Rule:
 
         def density(line: Array, t: Array) -> Array:
             z, slope = stretched(t)
-            return heights()[line] * law.density_at(rows[line], index[line], z) * slope
+            return densities()[line] * law.density_at(rows[line], index[line], z) * slope
 
-        return Lines(
+        return LineFunctions(
             leaves, density, lambda line, t: law.error_at(rows[line], index[line], stretched(t)[0])
         )
 
-    def _of_law_and_outer(self, elements: Array, s: Array) -> Lines:
+    def _of_law_and_outer(self, elements: Array, s: Array) -> LineFunctions:
         s, rows = np.unique(s, return_inverse=True)
         states = np.repeat(self._density.states, len(s), axis=0)
         return self._of_law(
             self._points(s), states, rows, elements, lambda: self._posterior(s)[rows]
         )
 
-    def _of_two_laws(self, laws: list[Law]) -> Callable[[Array, Array], Lines]:
+    def _of_two_laws(self, laws: list[Law]) -> Callable[[Array, Array], LineFunctions]:
         nodes, (first, second) = self._solved.nodes, self._random
         correlation = self._correlation(laws)
 
-        def lines_at(elements: Array, s: Array) -> Lines:
+        def lines_at(elements: Array, s: Array) -> LineFunctions:
             rows, (across, slope) = np.zeros(len(s), dtype=int), stretched(s)
             known = self._integrand.given(nodes.points, nodes.states, rows, elements)
             x = laws[0].value_at(rows, first.index[elements], across)
-            heights = laws[0].density_at(rows, first.index[elements], across) * slope
+            densities = laws[0].density_at(rows, first.index[elements], across) * slope
             errors = laws[0].error_at(rows, first.index[elements], across)
             index, rho = second.index[elements], correlation[elements]
 
@@ -286,12 +284,12 @@ class _Rule:
 
             def density(line: Array, t: Array) -> Array:
                 z, slope = stretched(t)
-                return heights[line] * laws[1].density_at(rows[line], index[line], z) * slope
+                return densities[line] * laws[1].density_at(rows[line], index[line], z) * slope
 
             def error(line: Array, t: Array) -> Array:
                 return errors[line] + laws[1].error_at(rows[line], index[line], stretched(t)[0])
 
-            return Lines(leaves, density, error)
+            return LineFunctions(leaves, density, error)
 
         return lines_at
 

@@ -1,0 +1,1 @@
+"""Each operation's record, beside the function that makes its nodes."""

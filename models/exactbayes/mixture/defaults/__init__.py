@@ -1,1 +1,0 @@
-"""The mixture prior that is used when none is given. It follows the data's units and offsets."""

@@ -1,0 +1,1 @@
+"""The Markov kernels that a fit can run, and what they share."""

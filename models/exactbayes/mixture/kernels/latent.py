@@ -1,0 +1,152 @@
+"""The moves that need the clusters' parameters: drawing gaps, unrounding, and learning the base.
+
+The parameters are drawn given the partition, used, and forgotten again.
+
+A gap in a block with a covariance must be drawn. A drawn value would hold its row in the cluster
+that it came from. So the Gibbs scan sums a row's gaps out of the choice of its cluster, and draws
+them anew if it moves. Other moves take them as known.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.types import Floats, Ints
+from ..._numerics import lanes
+from ..._numerics.compile import inlined, subroutine
+from ..clusters.interface import subroutine_for_gaps
+from ..clusters.store import EMPTY, SLOTS, Store, add_row, copy_cluster, put_in_batch, size_at
+from .collapsed.seating import UNSEATED, Seating
+
+#: The lanes in which a row is scored as it is, and as proposed.
+_PRESENT, _PROPOSED = range(2)
+
+
+@inlined
+def has_gaps(gaps: Any) -> bool:
+    found = False
+    for column in range(len(gaps)):
+        found |= gaps[column]
+    return found
+
+
+@inlined
+def open_gaps(row: Floats, gaps: Any, target: Floats) -> bool:
+    """If the row has drawn gaps, copy it with NaN in their place."""
+    found = has_gaps(gaps)
+    if found:
+        for column in range(len(row)):
+            target[column] = np.nan if column < len(gaps) and gaps[column] else row[column]
+    return found
+
+
+@subroutine_for_gaps
+def leave_and_redraw(
+    family: Any,
+    rows: Floats,
+    labels: Ints,
+    store: Store,
+    gaps: Any,
+    i: int,
+    target: int,
+    batch: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Take row i from its cluster, and draw its gaps from the predictive of the slot ``target``.
+
+    The first lane of ``batch`` is overwritten.
+    """
+    source, labels[i] = labels[i], UNSEATED
+    if source != UNSEATED:
+        cluster = store.clusters[source]
+        put_in_batch(batch, 0, rows[i])
+        if np.isnan(lanes.lane(family.log_predictive(cluster, batch, lanes.splat(1.0)), 0)):
+            # Subtracting a wild drawn value would cancel, so the cluster is added up without it.
+            copy_cluster(cluster, store.clusters[EMPTY])
+            for other in range(len(labels)):
+                if labels[other] == source:
+                    add_row(family, cluster, rows[other], 1.0)
+        else:
+            add_row(family, cluster, rows[i], -1.0)
+        family.refresh(cluster)
+    open_gaps(rows[i], gaps, rows[i])
+    family.draw(store.clusters[target], rng)
+    family.draw_gaps(store.clusters[target], rows[i], rng)
+
+
+class Latent(NamedTuple):
+    """What is unknown besides the partition. An array without rows switches its move off."""
+
+    #: The cell in which each row's true ``y`` lies. It has no width at an exact value or a gap.
+    lower: Floats = np.empty((0, 0))
+    width: Floats = np.empty((0, 0))
+    #: By column, the bound below a learnt scale.
+    floor: Floats = np.empty(0)
+    #: Which cells of ``y`` are gaps that are drawn. Those that drop out stay NaN in the rows.
+    gaps: Any = np.empty((0, 0), dtype=bool)
+
+    @property
+    def draws_rows(self) -> bool:
+        return len(self.lower) > 0 or len(self.gaps) > 0
+
+    def subset(self, chosen: Ints) -> "Latent":
+        lower, width, gaps = (
+            each[chosen] if len(each) else each for each in (self.lower, self.width, self.gaps)
+        )
+        return Latent(lower, width, self.floor, gaps)
+
+
+@subroutine
+def update_latent(
+    family: Any, seating: Seating, latent: Latent, batch: Floats, rng: np.random.Generator
+) -> None:
+    """Leaves the clusters in need of a ``recount``."""
+    rows, labels, store, _, _ = seating
+    for slot in range(EMPTY + 1, store.counts[SLOTS]):
+        if size_at(store, slot) > 0:
+            family.draw(store.clusters[slot], rng)
+    redraw_rows(family, store.clusters, rows, labels, latent, batch, rng)
+    if len(latent.floor) > 0:
+        family.learn(store.clusters[: store.counts[SLOTS]], latent.floor, rng)
+
+
+@inlined
+def redraw_rows(
+    family: Any,
+    clusters: Floats,
+    rows: Floats,
+    labels: Ints,
+    latent: Latent,
+    batch: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Draw the gaps, and the true values of rounded cells, given the clusters' parameters."""
+    for i in range(len(latent.gaps)):
+        if open_gaps(rows[i], latent.gaps[i], rows[i]):
+            family.draw_gaps(clusters[labels[i]], rows[i], rng)
+    for i in range(len(latent.lower)):
+        unround(family, clusters[labels[i]], rows[i], latent, i, batch, rng)
+
+
+@inlined
+def unround(
+    family: Any,
+    cluster: Floats,
+    row: Floats,
+    latent: Latent,
+    i: int,
+    batch: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Redraw row i's true values by Metropolis, with a proposal that is uniform on its cell."""
+    put_in_batch(batch, _PRESENT, row)
+    put_in_batch(batch, _PROPOSED, row)
+    for column in range(latent.lower.shape[1]):
+        if latent.width[i, column] > 0:
+            offset = latent.width[i, column] * rng.random()
+            batch[column, _PROPOSED] = latent.lower[i, column] + offset
+    scores = family.log_likelihood(cluster, batch)
+    loss = lanes.lane(scores, _PRESENT) - lanes.lane(scores, _PROPOSED)
+    if loss < rng.standard_exponential():
+        for column in range(latent.lower.shape[1]):
+            row[column] = batch[column, _PROPOSED]

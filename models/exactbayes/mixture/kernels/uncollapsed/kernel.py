@@ -1,0 +1,262 @@
+"""The kernel for large data. Clusters and modes are found in a sample, and then more rows join."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._core.types import Floats
+from ...._numerics.compile import compiled
+from ...clusters.interface import SIZE, CompiledFamily
+from ...clusters.store import CLUSTERS, EMPTY
+from ...draws import Draws
+from ...driver import (
+    WARM_UP_SHARE,
+    Checkpoint,
+    Launch,
+    MarkovKernel,
+    Tuning,
+    affordable_sweeps,
+    warm_up,
+)
+from ..chain import ChainState, Run, Target, Watch, kept_draws
+from ..chains import Chains
+from ..collapsed.kernel import CollapsedKernel
+from ..collapsed.loop import DRAWS, STALE
+from ..collapsed.runner import Runner
+from ..collapsed.seating import UNSEATED, Seating, recount
+from ..collapsed.split_merge import EarlyRejection, SplitMergeScratch, split_and_merge
+from ..modes import settle_modes
+from ..starts import with_more_rows
+from .sweep import Head, draw_head, gather, score_block, sweep_block, sweep_tail
+
+#: A block has at most so many rows, and a random stream of its own, whichever thread takes it.
+_BLOCK = 65_536
+#: At least so many rows, over the number that are held, is the share that is offered to the tail.
+#: A cluster with a larger share than that is nearly always in the head.
+_OFFERED = 4.0
+_SAMPLE = 10_000
+_GROWTH = 3
+#: What one chain may spend on a thousand draws, in visits to a row among a few narrow clusters.
+_VISITS = 120_000_000
+_FEWEST_SWEEPS = 16
+#: Rows to hold: so many at least, and so many for each cluster that is not tiny.
+_HELD, _HELD_A_CLUSTER = 1024, 32
+#: What split-merge proposals may cost, in rows allocated for each row swept: in a sample that is
+#: small enough for many sweeps, and afterwards.
+_EARLY_ALLOCATED, _ALLOCATED = 0.3, 0.03
+_MOST_PROPOSALS = 24.0
+#: Rows on which the sweep is first run, so that it is compiled.
+_FEW_ROWS = 64
+
+
+class UncollapsedPlan(NamedTuple):
+    thin: int
+    #: The rows that each sweep holds still.
+    held: int
+    #: The mean number of split-merge proposals in a sweep.
+    proposal_rate: float
+
+
+class _StoppedError(Exception):
+    """The watch has stopped the run, whose state is then of no use."""
+
+
+class UncollapsedRunner(Runner):
+    """A sweep is split-merge proposals, a new head, the blocks of rows, and then the tail."""
+
+    def run(
+        self, plan: UncollapsedPlan, draws: int, keep_every: int = 0, watch: Watch | None = None
+    ) -> Run:
+        if self._age >= STALE:
+            _recount(self.family, self.seating)
+        self._age = 0  # each sweep adds the clusters up afresh
+        n, self._watch = len(self.seating.labels), watch or Watch()
+        self._edges = np.linspace(0, n, 1 + -(-n // _BLOCK)).astype(int).tolist()
+        threads = min(self._watch.threads, len(self._edges) - 1)
+        self._families = [self.target.compiled(n) for _ in range(threads)]
+        self._held = np.zeros(n, dtype=bool)
+        self._watch.progress.append(progress := np.zeros(DRAWS + 1, dtype=np.int64))
+
+        kept = np.flatnonzero(kept_draws(self._draws, draws, keep_every)).tolist()
+        labels = np.empty((len(kept), n), np.int16)
+        held_out: Any = np.empty((len(kept), n), np.float32)
+        clusters = [np.empty((0, self.family.at.cache))]
+        with ThreadPoolExecutor(threads) as self._pool, suppress(_StoppedError):
+            for draw in range(draws):
+                seeds = self.rng.integers(2**63, size=len(self._edges) - 1)
+                streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+                for _ in range(plan.thin):
+                    self._sweep(plan, streams)
+                in_use = self.seating.store.in_use()
+                occupied = in_use[:, SIZE] > 0
+                if draw in kept:
+                    numbers = (occupied.cumsum() - 1).astype(np.int16)
+                    self._keep(numbers, labels[kept.index(draw)], held_out[kept.index(draw)])
+                occupied[EMPTY] = True
+                clusters.append(in_use[occupied, : self.family.at.cache])
+                progress[DRAWS] += 1
+        self._draws += draws
+        n_clusters = np.array([len(each) - 1 for each in clusters[1:]], dtype=np.int64)
+        return Run(np.concatenate(clusters), n_clusters, labels, held_out)
+
+    def _sweep(self, plan: UncollapsedPlan, streams: list[np.random.Generator]) -> None:
+        family, latent, rng, n = self.family, self.target.latent, self.rng, len(self.seating.labels)
+        if self.seating.store.in_use()[:, SIZE].sum() < n:  # new rows, to be seated among the old
+            held = np.flatnonzero(self.seating.labels != UNSEATED)
+        else:
+            held = rng.integers(n, size=plan.held)
+            for _ in range(rng.poisson(plan.proposal_rate)):
+                self._make_room()
+                _propose(family, self.seating, self.scratch.split_merge, rng)
+        chosen = draw_head(family, self.seating, latent, held, rng)
+        head = Head(self._held, self.seating.store.in_use().copy(), *chosen)
+        rows, labels, chance = self.seating.rows, self.seating.labels, _least_chance(plan)
+
+        def sweep(family: CompiledFamily, block: int) -> tuple[Floats, Floats]:
+            first, last = self._edges[block : block + 2]
+            sums, offers = sweep_block(
+                family, head, rows, labels, latent, first, last, chance, streams[block]
+            )
+            return sums, offers.copy()  # they stand in an array with room for the whole block
+
+        self._held[held] = True
+        sums, by_block = zip(*self._each_block(sweep), strict=True)
+        self._held[held] = False
+        offers, done = np.concatenate(by_block), 0
+        gather(family, self.seating, head, np.array(sums), offers)
+        while done < len(offers):
+            self._make_room()
+            last = min(done + _BLOCK, len(offers))
+            done = sweep_tail(family, self.seating, head, latent.gaps, offers, done, last, rng)
+
+    def _keep(self, numbers: Any, labels: Any, held_out: Floats) -> None:
+        def keep(family: CompiledFamily, block: int) -> None:
+            first, last = self._edges[block : block + 2]
+            labels[first:last] = numbers.take(self.seating.labels[first:last])
+            score_block(family, self.seating, self.target.latent.gaps, first, last, held_out)
+
+        self._make_room()
+        self._each_block(keep)
+
+    def _each_block[T](self, work: Callable[[CompiledFamily, int], T]) -> list[T]:
+        """The results in the blocks' order. This thread works too."""
+        blocks: Iterator[int] = iter(range(len(self._edges) - 1))
+        results: dict[int, T] = {}
+
+        def take_blocks(family: CompiledFamily) -> None:
+            for block in blocks:
+                self._heed_watch()
+                results[block] = work(family, block)
+
+        helpers = [self._pool.submit(take_blocks, family) for family in self._families[1:]]
+        take_blocks(self._families[0])
+        for helper in helpers:
+            helper.result()
+        return [results[block] for block in sorted(results)]
+
+    def _make_room(self) -> None:
+        self._heed_watch()
+        while self.seating.store.counts[CLUSTERS] >= self.seating.prior.crowded:
+            self._grow()
+
+    def _heed_watch(self) -> None:
+        if self._watch.stop[0]:
+            raise _StoppedError
+
+
+def _least_chance(plan: UncollapsedPlan) -> float:
+    return min(_OFFERED / plan.held, 0.25)
+
+
+@compiled
+def _recount(family: CompiledFamily, seating: Seating) -> None:
+    recount(family, seating)
+
+
+@compiled
+def _propose(
+    family: CompiledFamily, seating: Seating, scratch: SplitMergeScratch, rng: np.random.Generator
+) -> None:
+    split_and_merge(family, seating, scratch, 1, EarlyRejection(0, 0), rng)
+
+
+@dataclass(frozen=True)
+class _SampleTuning(Tuning[ChainState, UncollapsedPlan]):
+    #: In the sample, that is. All the rows may well decide between them.
+    has_several_modes: bool = False
+
+
+class UncollapsedKernel(MarkovKernel[Target, ChainState, UncollapsedPlan]):
+    plan_type = UncollapsedPlan
+
+    def start(self, launch: Launch) -> Tuning[ChainState, UncollapsedPlan]:
+        target, n = self.target, len(self.target.rows)
+        # A sample holds the rows whose ranks are below its size, so each contains the one before.
+        ranks, size = n * launch.rng.random(n, dtype=np.float32), _SAMPLE
+        sample = target.subset(np.flatnonzero(ranks < size))
+        first = warm_up(CollapsedKernel(sample), launch.within(1 / 4, _FEWEST_SWEEPS // 2))[0]
+        chains = Chains(sample, first.states, self.advance, launch.workers, launch.report)
+        while chains.target is not target:
+            before, size = size, _GROWTH * size
+            if size < n / 1.5:
+                chosen = np.flatnonzero(ranks < size)
+                chains.target = target.subset(chosen)
+                positions = np.flatnonzero(ranks[chosen] < before)
+                sweeps = max(_affordable(chains) // 40, _FEWEST_SWEEPS)
+            else:
+                chains.target, positions, sweeps = target, np.flatnonzero(ranks < before), 1
+            chains.states = [with_more_rows(x, chains.target, positions) for x in chains.states]
+            allocated = _EARLY_ALLOCATED if sweeps > _FEWEST_SWEEPS else _ALLOCATED
+            chains.run(_plan(chains, allocated), sweeps, WARM_UP_SHARE * (1 + min(size / n, 1)) / 4)
+        length = max(_affordable(chains) // 10, _FEWEST_SWEEPS)
+        return _SampleTuning(
+            chains, _plan(chains, _ALLOCATED), length, has_several_modes=bool(first.jumps)
+        )
+
+    def settled(
+        self, tuning: Any, plan: UncollapsedPlan, times: Any, rng: np.random.Generator
+    ) -> UncollapsedPlan:
+        """Its runs are too short to time, so a draw gets all the sweeps that can be afforded."""
+        chains, plan = tuning.chains, _plan(tuning.chains, _ALLOCATED)
+        if tuning.has_several_modes:
+            chains.jumps = settle_modes(chains, plan, _FEWEST_SWEEPS, WARM_UP_SHARE, rng)
+        return plan._replace(thin=max(_affordable(chains) // 1000, 1))
+
+    @staticmethod
+    def advance(
+        state: ChainState,
+        target: Target,
+        plan: UncollapsedPlan,
+        draws: int,
+        keep_every: int = 0,
+        watch: Watch | None = None,
+    ) -> tuple[ChainState, Run]:
+        if not draws:
+            few = target.subset(np.arange(min(len(target.rows), _FEW_ROWS)))
+            start = ChainState.start(few, np.zeros(len(few.rows), int), np.random.default_rng(0))
+            UncollapsedRunner.advance(start, few, UncollapsedPlan(1, 1, _MOST_PROPOSALS), 1, 1)
+        return UncollapsedRunner.advance(state, target, plan, draws, keep_every, watch)
+
+    def resume(self, last: Checkpoint, made: Draws, chain: int) -> ChainState:
+        return CollapsedKernel(self.target).resume(last, made, chain)
+
+
+def _affordable(chains: Chains[ChainState]) -> int:
+    slots, fields = max(state.clusters.shape for state in chains.states)
+    return int(affordable_sweeps(len(chains.target.rows), slots, fields, _VISITS))
+
+
+def _plan(chains: Chains[ChainState], allocated: float) -> UncollapsedPlan:
+    """For the clusters that the chains have, or had before they were given more rows."""
+    sizes = np.concatenate([np.bincount(state.labels + 1)[1:] for state in chains.states])
+    shares = sizes / sizes.sum() * len(chains.states)
+    # A proposal splits a cluster with the square of its share for a chance, and allocates all its
+    # rows.
+    rate = allocated * len(chains.states) / np.sum(shares**3)
+    held = max(_HELD, _HELD_A_CLUSTER * int(np.count_nonzero(sizes >= 4)) // len(chains.states))
+    held = min(held, len(chains.target.rows) // 4)
+    return UncollapsedPlan(1, held, float(min(rate, _MOST_PROPOSALS)))

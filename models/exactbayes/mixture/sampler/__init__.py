@@ -1,1 +1,0 @@
-"""The compiled sampler: a chain's state, its moves, and the loop that runs them."""

@@ -1,0 +1,1 @@
+"""The precision matrix of a Gaussian block: its entries, and its factors."""

@@ -1,1 +1,0 @@
-"""A model as a graph of NumPy operations, evaluated at many points at once and never compiled."""

@@ -1,1 +1,0 @@
-"""Numerical integration over the unknowns that no block takes."""

@@ -1,0 +1,1 @@
+"""The methods of integration over the continuous outer unknowns."""

@@ -1,1 +1,0 @@
-"""What the graph proves about how the log density depends on each unknown."""
