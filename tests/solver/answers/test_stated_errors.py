@@ -151,3 +151,35 @@ def test_a_rare_count_is_summed_or_else_marked():
     solution, chance = solved(write), stats.poisson.sf(15, 3)
     assert_within_error(solution, {"many": (chance, np.sqrt(chance))})
     assert solution.marginals()["loss"].error > 1
+
+
+def _switched_normal(chance):
+    z = pm.Bernoulli("z", chance)
+    pm.Normal("halfway", z, observed=0.5)  # It leaves the chance as it is.
+    return z * pm.Normal("a"), stats.norm
+
+
+def _switched_cauchy(chance):
+    return pm.Bernoulli("z", chance) * pm.Cauchy("a", 0, 1), stats.cauchy
+
+
+def _soft_threshold(chance):
+    # A Laplace variable's excess over a threshold is Laplace again.
+    a = pm.Laplace("a", 0, 1)
+    return pt.sign(a) * pt.maximum(abs(a) + np.log(chance), 0), stats.laplace
+
+
+@pytest.mark.parametrize("unit", [1, 1e120])
+@pytest.mark.parametrize("chance", [0.06, 4e-4])
+@pytest.mark.parametrize("sparse", [_switched_normal, _switched_cauchy, _soft_threshold])
+def test_an_effect_that_is_nearly_always_zero_keeps_its_other_values(sparse, chance, unit):
+    with pm.Model() as model:
+        effect, slab = sparse(chance)
+        pm.Deterministic("effect", unit * effect)
+        pm.Normal("y", pm.Normal("other"), observed=0.5)
+    found = eb.solve(model, random_seed=0).marginals()["effect"]
+    x = np.array([-2, -0.3, 0, 0.3, 2])
+    expected = chance * slab.cdf(x) + (1 - chance) * (x >= 0)
+    assert np.abs(found.cdf(unit * x) - expected).max() <= found.cdf_error < 1e-3
+    q = chance / 4
+    assert abs(found.ppf(q) - unit * slab.ppf(1 / 4)) <= found.ppf_error(q)

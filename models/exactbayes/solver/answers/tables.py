@@ -27,8 +27,11 @@ SCORES = np.arange(-8, 9)
 _CHECKS = np.array([[0.25], [0.5], [0.75]])
 #: What halving leaves is an eighth of what it removes. Near a table's ends it can be more.
 _LEFT = np.where(np.abs(SCORES) < 4, 0.5, 10)
-#: In v, to each side: some 0.4 sds apart in the bulk, and then ever farther.
-_FIRST_KNOTS = np.array([0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200])
+#: The v of the largest double is less than this, however narrow the scale.
+_FARTHEST = 1500
+#: In v, to each side: some 0.4 sds apart in the bulk, and then ever farther. The last lies beyond
+#: every value, since a scale may have been fitted to a point mass alone.
+_FIRST_KNOTS = np.r_[0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200, _FARTHEST]
 #: A cell is halved if it holds more than this mass, and never if it holds less than this. So many
 #: rounds take it down to the offset of a point mass.
 _MOST_MASS, _LEAST_MASS, _MOST_ROUNDS = 0.15, 10 * _TAIL, 48
@@ -38,9 +41,8 @@ _LEAST_SHRINKING = 1e-4
 _END_ERROR, _INSIDE = 100 * _TAIL, 7
 #: The cdfs of two lattices cross, so their gap at a knot is given this margin.
 _CROSSING = 2
-#: The width of a point mass, relative to its place, and the v whose sinh is near the largest
-#: double.
-_LEAST_WIDTH, _FARTHEST = 1e-9, 700
+#: The width of a point mass, relative to its place.
+_LEAST_WIDTH = 1e-9
 #: A value on a bound is put the least double away from it, and comes back as less than this.
 _LEAST_GAP, _NO_GAP = 5e-324, 1e-320
 #: Halvings that bring a cubic's root near enough for Newton's method.
@@ -93,10 +95,13 @@ class Scale:
         return np.where(free, x, y), np.where(free, 1, 1 / above + 1 / below)
 
     def coordinate(self, x: Array, elements: Array) -> Array:
-        y = self._unbounded(x, elements)[0]
-        return np.clip(
-            np.arcsinh((y - self.centre[elements]) / self.width[elements]), -_FARTHEST, _FARTHEST
-        )
+        offset = self._unbounded(x, elements)[0] - self.centre[elements]
+        width = self.width[elements]
+        v = np.arcsinh(offset / width)
+        if (overflows := np.isinf(v)).any():
+            far = np.log(np.minimum(np.abs(offset), HUGE)) - np.log(width / 2)
+            return np.where(overflows, np.copysign(far, v), v)
+        return v
 
     def slope(self, x: Array, elements: Array) -> Array:
         y, slope = self._unbounded(x, elements)
@@ -104,7 +109,8 @@ class Scale:
 
     def value(self, v: Array, elements: Array) -> Array:
         lower, upper = self.lower[elements], self.upper[elements]
-        y = self.centre[elements] + self.width[elements] * np.sinh(v)
+        # sinh v, in factors that do not overflow before a narrow width has scaled them.
+        y = self.centre[elements] + 2 * self.width[elements] * np.sinh(v / 2) * np.cosh(v / 2)
         is_free, has_both = np.isinf(lower) & np.isinf(upper), np.isfinite(upper - lower)
         is_low = np.where(has_both, y < 0, np.isinf(upper))
         of_logit = np.log(upper - lower) + special.log_expit(-np.abs(y))
