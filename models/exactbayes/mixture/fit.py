@@ -21,7 +21,7 @@ from ..families.contract import family_of
 from .answers.imputation import completed, drawn_cells, expected_cells, expected_new_cells
 from .answers.labels import similarity_of
 from .answers.measures import shuffled_measures
-from .answers.partition import Consensus, Partition, cluster_columns
+from .answers.partition import Consensus, Partition, cluster_columns, partition_of
 from .answers.points import Points
 from .answers.predictive import MixturePredictive, predictive_of
 from .answers.rows import ByRow, rows_of_draws
@@ -33,6 +33,7 @@ from .distributions.methods import positions_of
 from .draws import Draws, evenly
 from .driver import MarkovKernel, Sampling, extend
 from .hyperpriors import learnt_values
+from .kernels.chain import Target
 from .kernels.chains import Workers
 from .kernels.choice import kernel_for, target_of
 from .posterior import MixturePosterior
@@ -348,7 +349,8 @@ class MixtureFit(MixturePosterior):
         >>> fit.partition(n_clusters=2).table["size"].tolist()
         [100, 50]
         """
-        return self._consensus_for(loss, n_clusters).partition(self._data)
+        consensus = self._consensus_for(loss, n_clusters)
+        return partition_of(self._data, consensus.labels, consensus.uncertainty)
 
     def predict_proba(
         self,
@@ -500,7 +502,15 @@ class MixtureFit(MixturePosterior):
         return cls(*parts)
 
     def _kernel(self) -> MarkovKernel[Any, Any, Any]:
-        return kernel_for(target_of(self.prior, self._data, self._transform))
+        return kernel_for(self._target)
+
+    @property
+    def _target(self) -> Target:
+        return target_of(self.prior, self._data, self._transform)
+
+    @property
+    def _fitted_points(self) -> Points:
+        return Points.of(self._data, self._family, self._transform, (len(self._data),))
 
     def _warn_unless_converged(self) -> None:
         verdict_of(self).warn_unless_converged()
@@ -510,7 +520,7 @@ class MixtureFit(MixturePosterior):
     ) -> pd.DataFrame:
         points = Points.read(x, self._family, self._transform, row_data, missing, subset=True)
         points.require_possible("it belongs to no cluster")
-        chances = consensus.probabilities(points.data)
+        chances = consensus.probabilities(points)
         indexed = isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(chances)
         return pd.DataFrame(chances, x.index if indexed else None, cluster_columns(chances))
 
@@ -577,7 +587,8 @@ class MixtureFit(MixturePosterior):
         return self._consensus[key]
 
     def _find_consensus(self, loss: str, count: int | None) -> Consensus:
-        return Consensus.of(self._draws, self._modelled, loss, count, self.prior.join_fragments)
+        rows, join = self._fitted_points, self.prior.join_fragments
+        return Consensus.of(self._draws, self._target, rows, loss, count, join)
 
 
 def impute_new_rows(fit: MixtureFit, x: Data, **row_data: Data) -> pd.DataFrame:

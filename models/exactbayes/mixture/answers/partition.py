@@ -13,9 +13,11 @@ from ..._core.labels import are_numbers, with_numbers
 from ..._core.observations import Observations
 from ..._core.types import Floats, Ints
 from ..draws import Draws, evenly
+from ..kernels.chain import Target
 from .components import Components
 from .groups.features import divisors_of
 from .groups.grouping import Grouping
+from .points import Points
 from .search import best_partition, overlaps_of
 
 #: The search uses as many draws as keep rows × draws × clusters near this, within bounds.
@@ -86,14 +88,15 @@ class Consensus:
     def of(
         cls,
         draws: Draws,
-        data: Observations,
+        target: Target,
+        rows: Points,
         loss: str,
         n_clusters: int | None,
         join: bool,
         fewest_draws: int = _FEWEST_DRAWS,
     ) -> Self:
         """Without ``n_clusters``, fragments are joined to their neighbours if ``join`` is set."""
-        n = draws.n_rows
+        n, data = draws.n_rows, rows.data
         most = int(np.clip(_WORK / (n * draws.n_clusters.mean()), fewest_draws, _MOST_DRAWS))
         chosen = evenly(len(draws.kept), most)
         drawn = draws.labels.reshape(-1, n)[chosen]
@@ -118,24 +121,28 @@ class Consensus:
             return cls(grouping, elsewhere + (1 - elsewhere) * across_a_cut, components, stands_for)
         consensus = cls(grouping, np.empty(n), components, stands_for)
         for part in np.array_split(np.arange(n), 1 + n * none // 1_000_000):
-            chances = consensus.probabilities(data[part])
+            chances = consensus.probabilities(rows[part])
             consensus.uncertainty[part] = 1 - chances[np.arange(len(part)), labels[part]]
         return consensus
 
-    def probabilities(self, data: Observations) -> Floats:
+    @property
+    def labels(self) -> Ints:
+        return self.grouping.labels
+
+    def probabilities(self, points: Points) -> Floats:
         """That a new row belongs to each label, and then to none."""
-        wholes = self.grouping.wholes
-        sums = self.components.log_sums(data.packed(), self.stands_for, wholes.max() + 2)
+        wholes, data = self.grouping.wholes, points.data
+        sums = points.log_sums(self.components, self.stands_for, wholes.max() + 2)
         chances = special.softmax(sums, axis=1)
         return np.column_stack([chances[:, wholes] * self.grouping.shares(data), chances[:, -1]])
 
-    def partition(self, data: Observations) -> Partition:
-        labels = self.grouping.labels
-        return Partition(
-            pd.Series(labels, data.index, name="cluster", copy=True),
-            pd.Series(self.uncertainty, data.index, name="uncertainty", copy=True),
-            _describe(data, labels).rename_axis("cluster"),
-        )
+
+def partition_of(data: Observations, labels: Ints, uncertainty: Floats) -> Partition:
+    return Partition(
+        pd.Series(labels, data.index, name="cluster", copy=True),
+        pd.Series(uncertainty, data.index, name="uncertainty", copy=True),
+        _describe(data, labels).rename_axis("cluster"),
+    )
 
 
 def cluster_columns(chances: Floats) -> pd.Index:

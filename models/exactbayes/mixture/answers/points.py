@@ -9,10 +9,11 @@ import pandas as pd
 
 from ..._core.data import same_labels
 from ..._core.observations import Observations, RowData
-from ..._core.types import Data, Floats
+from ..._core.types import Data, Floats, Ints
 from ..._core.warnings import DataWarning, warn
 from ...families.contract import Family
 from ..transforms import Transform
+from .components import Components
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,15 @@ class Points:
         inside = family.possible(data) & ~np.isinf(modelled).any(axis=1)
         log_jacobian = transform.log_slopes(y[inside]).sum(axis=1)
         return cls(data.with_y(modelled)[inside], inside, log_jacobian, shape)
+
+    def __getitem__(self, rows: Ints) -> Self:
+        """Some of the points that are inside."""
+        inside = np.ones(len(rows), dtype=bool)
+        return type(self)(self.data[rows], inside, self.log_jacobian[rows], (len(rows),))
+
+    def log_sums(self, components: Components, groups: Ints, n_groups: int) -> Floats:
+        """log Σ weight × p(point | cluster) over each group of clusters: (point, group)."""
+        return components.log_sums(self.data.packed(), groups, n_groups)
 
     def require_possible(self, consequence: str) -> None:
         if not self.inside.all():

@@ -309,8 +309,8 @@ class HierarchicalFit(MixtureFit):
 
     def _find_consensus(self, loss: str, count: int | None) -> Consensus:
         # With fewer draws a row's uncertainty would be that of a new row, whatever its group.
-        join = self.prior.join_fragments
-        return Consensus.of(self._labelled, self._modelled, loss, count, join, DRAWS_TO_COUNT)
+        rows, join = self._fitted_points, self.prior.join_fragments
+        return Consensus.of(self._labelled, self._target, rows, loss, count, join, DRAWS_TO_COUNT)
 
     @cached_property
     def _labelled(self) -> GroupedDraws:
