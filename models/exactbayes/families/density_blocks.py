@@ -66,6 +66,13 @@ class Elliptical:
             df, spread = df + 1, np.hypot(np.sqrt(df) * spread, step) / np.sqrt(df + 1)
         return type(self)(df, loc, self.factor[..., 1:, 1:], spread)
 
+    def given_scale(self, uniforms: Floats) -> Self:
+        """A t is a Normal with a random scale. This is the Normal at these quantiles of that."""
+        if self.df is None:
+            return self
+        precision = special.gammaincinv(self.df / 2, uniforms) / (self.df / 2)
+        return replace(self, df=None, spread=self.spread / np.sqrt(precision))
+
     def sample(self, terms: Ints, rng: np.random.Generator) -> Floats:
         noise = np.matvec(self.factor[0, terms], rng.standard_normal(self.loc[0, terms].shape))
         spread = self.spread[0, terms]
@@ -151,7 +158,7 @@ class SciPyColumn:
 class CategoryColumn:
     """One column of codes 0, 1, 2, ...."""
 
-    #: (1, term, category)
+    #: (distribution, term, category)
     chances: Floats
     is_discrete = True
 
@@ -162,7 +169,8 @@ class CategoryColumn:
         return rng.multinomial(1, self.chances[0, terms]).argmax(axis=1)[:, None].astype(float)
 
     def log_density(self, x: Floats) -> Floats:
-        return special.xlogy(1, self.chances[0].T[x[:, 0].astype(int)])
+        rows = np.arange(len(x)) % len(self.chances)
+        return special.xlogy(1, self.chances[rows, :, x[:, 0].astype(int)])
 
     def tail(self, x: Floats, upper: bool) -> Floats:
         return ((np.arange(self.chances.shape[-1]) > x) == upper) @ self.chances[0].T

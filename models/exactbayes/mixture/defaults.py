@@ -10,7 +10,7 @@ import pandas as pd
 from .._core.categories import find_categories
 from .._core.data import Table, column_labels, read_table, with_values
 from .._core.labels import Categories, are_numbers
-from .._core.observations import Observations
+from .._core.summaries.moments import column_means
 from .._core.summaries.outliers import warn_of_fill_values
 from .._core.summaries.rounding import rounding_steps
 from .._core.types import Data
@@ -26,12 +26,18 @@ from ..families.linear_regression import LinearRegression
 from ..families.normal_gamma import NormalGamma
 from ..families.normal_inverse_wishart import NormalInverseWishart
 from ..families.normal_mean import NormalMean
+from .cells.coding import Coding, first_values
+from .cells.kinds import CategoryApart
+from .cells.layout import MOST_JOINT_COLUMNS, LatentLayout
+from .cells.recognition import Recognised
 from .gaps import filled_from_neighbours
+from .rounding import read_resolution
 from .transforms import read_transform
 
 _FEW_VALUES = 10
-#: With more columns, each cluster's columns are independent unless a base says otherwise.
-_MOST_COLUMNS_WITH_COVARIANCE = 30
+_NORMAL_BASES = NormalGamma, DiagonalNormalGamma, NormalInverseWishart, Independent
+#: Overrides that describe the table's own columns.
+_BY_COLUMN = {"mean", "scale", "rate", "df", "noise_sd", "columns"}
 #: The families that come with row data. They are imported so that they are registered.
 _WITH_ROW_DATA = BetaBinomial, GammaPoisson, LinearRegression, NormalMean
 
@@ -41,7 +47,18 @@ def defaults_for(y: Data, overrides: dict[str, Any]) -> dict[str, Any]:
     fields = dict(overrides)
     row_data = {name: fields.pop(name) for name in sorted(choosing_row_data().keys() & fields)}
     transform, bounds = fields.pop("transform", None), fields.pop("bounds", None)
-    missing = fields.pop("missing", None)
+    missing, kinds, censored = (fields.pop(name, None) for name in ("missing", "kinds", "censored"))
+    if not row_data and _may_be_recognised(fields):
+        scales = {"transform": transform, "bounds": bounds}
+        scales |= {name: fields.pop(name) for name in fields.keys() & {"resolution"}}
+        return _recognised_defaults(
+            Recognised.of(y, kinds, missing, censored, scales), fields, scales
+        )
+    if kinds is not None:
+        raise ValueError(
+            "kinds is for the default base, which is learnt. It cannot go with row data, with "
+            "learn_base=False, or with a base, mean, scale, rate or df of your own."
+        )
     if not row_data and (categories := _categories_for(y, fields.get("base"))):
         table = read_table(y, categories=categories, missing=missing)
         return _table_defaults(table, fields, transform, bounds)
@@ -57,7 +74,10 @@ def defaults_for(y: Data, overrides: dict[str, Any]) -> dict[str, Any]:
     if isinstance(base, type):
         table = _read_for(kind, y, missing)
         scales = read_transform(transform, bounds, table, not family.discrete)
-        table = scales.modelled(Observations.of(table)).table
+        links = [scales.link(column) for column in range(table.width)]
+        pairs = zip(links, table.values.T, strict=True)
+        table = with_values(table, np.transpose([at.forward(at.off_bounds(x)) for at, x in pairs]))
+        table = _without_empty_rows(table) if not row_data else table
         if family.learnable and not family.chosen_by:
             table = with_values(table, filled_from_neighbours(table.values))
         base = family.default_base(kind, table, row_data, fields["learn_base"], given)
@@ -72,6 +92,58 @@ def defaults_for(y: Data, overrides: dict[str, Any]) -> dict[str, Any]:
     measured = data.width - len(data.categories)
     fields.setdefault("join_fragments", fields["learn_base"] and measured > 1)
     return fields | {"base": base}
+
+
+def _may_be_recognised(fields: dict[str, Any]) -> bool:
+    """Not if the user has said anything of the base that takes the columns as they are."""
+    base = fields.get("base")
+    is_open = base is None or any(base is each for each in _NORMAL_BASES)
+    return is_open and fields.get("learn_base", True) is True and not fields.keys() & _BY_COLUMN
+
+
+def _recognised_defaults(
+    found: Recognised, fields: dict[str, Any], scales: dict[str, Any]
+) -> dict[str, Any]:
+    """The latent columns get the base that measurements would."""
+    table, kind = found.table, fields.pop("base", None)
+    _require_something_known(table)
+    column_means(table, "Pass a prior with a base of your own.")
+    warn_of_fill_values(table)
+    numbers = ~np.isin(np.arange(table.width), list(table.categories))
+    steps = None
+    if "resolution" in scales:
+        ones = np.ones(table.width)
+        like = DiagonalNormalGamma(mean=ones, kappa=1, shape=1, rate=1, columns=table.columns)
+        steps = read_resolution(scales["resolution"], like)
+        steps = 0 * ones if steps is None else steps
+    transform = read_transform(scales["transform"], scales["bounds"], table, numbers)
+    most_joint = {NormalInverseWishart: np.inf, DiagonalNormalGamma: 0}.get(
+        kind, MOST_JOINT_COLUMNS
+    )
+    layout = LatentLayout.of(found, transform, steps, most_joint)
+    coding = Coding.of(layout.kinds, layout.steps, transform)
+
+    values = first_values(coding.intervals(table.values, found.censoring))
+    named = table.columns is not None or layout.names != list(range(coding.width))
+    apart = {k.at[0]: k.labels for k in coding.kinds if isinstance(k, CategoryApart) and k.is_own}
+    latent = Table(values, tuple(layout.names) if named else None, table.index, False, apart)
+    fields = fields | {"kinds": layout.kinds}
+    if len(apart) == latent.width:
+        return {"learn_base": False} | fields | {"base": _table_base(latent, None)}
+    normal = read_table(_numbers_of(latent), missing="impute") if apart else latent
+    if kind is None or kind is Independent:
+        kind = _family_for(normal, {}, {})
+    _require_one_column(kind, normal)
+    given = {f.name: fields.pop(f.name) for f in dataclasses.fields(kind) if f.name in fields}
+    filled = with_values(normal, filled_from_neighbours(normal.values))
+    base = family_type(kind).default_base(kind, filled, {}, True, given)
+    usual = {"learn_base": True, "resolution": layout.steps, "join_fragments": normal.width > 1}
+    return usual | fields | {"base": _table_base(latent, base) if apart else base}
+
+
+def _without_empty_rows(table: Table) -> Table:
+    kept = ~np.isnan(table.values).all(axis=1)
+    return dataclasses.replace(table, values=table.values[kept], index=table.index[kept])
 
 
 def _table_defaults(
@@ -101,9 +173,8 @@ def warn_of_few_values(table: Table, measured: Any) -> None:
             warn(
                 f"There are only {distinct} different values in {table.describe(column)}, so "
                 "clusters may follow them rather than real groups. Leave it out if it is a label, "
-                'or make it a category with .astype("category"). '
-                f"If it holds counts, fit {'them' if table.width == 1 else 'that column alone'} "
-                "with exposure=1, or with trials= if they are successes out of so many trials.",
+                "or give it the kind 'ordinal', 'category' or 'count', with kinds= and the default "
+                "prior.",
                 DataWarning,
             )
 
@@ -113,19 +184,23 @@ def _family_for(table: Table, row_data: dict[str, Data], fields: dict[str, Any])
         return choosing_row_data()[next(iter(row_data))]
     if table.width == 1:
         return NormalMean if "noise_sd" in fields else NormalGamma
-    is_wide = table.width > _MOST_COLUMNS_WITH_COVARIANCE
+    is_wide = table.width > MOST_JOINT_COLUMNS
     return DiagonalNormalGamma if is_wide else NormalInverseWishart
 
 
 def _read_for(kind: type[Conjugate], y: Data, missing: str | None) -> Table:
     table = read_table(y, missing=missing)
     _require_something_known(table)
+    _require_one_column(kind, table)
+    return table
+
+
+def _require_one_column(kind: type[Conjugate], table: Table) -> None:
     if table.width > 1 and not family_type(kind).multivariate:
         raise ValueError(
             f"A {kind.__name__} base takes one column, and y has {table.width}. Fit one column "
             "at a time, or leave out base and the row data to take them all as measurements."
         )
-    return table
 
 
 def _categories_for(y: Data, base: Any) -> Categories:

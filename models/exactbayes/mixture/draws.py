@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -106,6 +106,27 @@ class Draws:
         log_weights = np.where(sizes > 0, pull + joining[owners], opening[owners])
         posteriors = family_of(self.clusters).take(positions).prior
         return Components.of(self.base, posteriors, sizes, log_weights - np.log(len(numbers)))
+
+    def own_clusters(self, rows: Ints) -> Any:
+        """(row, cluster): whether it holds the row. Every draw must have labels."""
+        own = np.zeros((len(rows), len(self.sizes)), dtype=bool)
+        positions = self.labels.reshape(-1, self.n_rows)[:, rows].T + self.starts + 1
+        np.put_along_axis(own, positions, values=True, axis=1)
+        return own
+
+    def log_weights_without(self, rows: Ints) -> Floats:
+        """(row, cluster): the chance that the row joins it, given its draw's other labels."""
+        own, owners = self.own_clusters(rows), np.cumsum(self.sizes == 0) - 1
+        alone = np.add.reduceat(own & (self.sizes == 1), self.starts, axis=1)[:, owners] > 0
+        counts, others = self.n_clusters.ravel(), self.sizes - own
+        fewer, usual = (
+            self.law.log_next(self.n_rows - 1, k) for k in ((counts - 1).clip(1), counts)
+        )
+        joining, opening = np.where(
+            alone, np.array(fewer)[:, None, owners], np.array(usual)[:, None, owners]
+        )
+        pull = np.log(np.maximum(others, 1) - self.law.discount)
+        return np.select([others > 0, self.sizes == 0], [pull + joining, opening], -np.inf)
 
     def followed_by(self, later: Self) -> Self:
         """Each chain's draws and then its later ones, which may keep their labels more sparsely."""

@@ -209,21 +209,29 @@ def extend(
     sparsest = keep_every_for(labels, settings.get("keep_labels", False))
     keep_every = made.keep_every * -(-sparsest // made.keep_every)
     with _progress("Extending the fit", progressbar) as report:
-        # Draws that were made elsewhere have no seed, so some of their own numbers stand in.
-        rng = kernel.generator(settings.get("random_seed", made.sizes[-1000:]))
-        if plan := _plan_from(kernel.plan_type, sampling.plan or {}):
-            chains = Chains[Any](kernel.target, [], kernel.advance, workers, report, sampling.jumps)
-        else:
-            launch = Launch(n_chains, settings.get("tune"), workers, report, rng)
-            chains, plan = warm_up(kernel, launch)
-        if sampling.rng_state is not None:
-            rng.bit_generator.state = sampling.rng_state
-        states = sampling.states or Checkpoint.at_last_labels(made, rng)
-        if isinstance(states, Checkpoint):
-            states = [kernel.resume(states, made, chain) for chain in range(n_chains)]
-        chains.states = states
+        chains, plan, rng = resumed(kernel, made, sampling, workers, report)
         later, sampling = _run(kernel, chains, plan, rng, more, keep_every, settings)
     return made.followed_by(later), sampling
+
+
+def resumed(
+    kernel: _AnyKernel, made: Draws, sampling: Sampling, workers: Workers, report: Reporter
+) -> tuple[Chains[Any], Any, np.random.Generator]:
+    """The chains where they stopped, their plan, and the generator of the law's unknowns."""
+    n_chains, settings = len(made.n_clusters), sampling.settings
+    # Draws that were made elsewhere have no seed, so some of their own numbers stand in.
+    rng = kernel.generator(settings.get("random_seed", made.sizes[-1000:]))
+    if plan := _plan_from(kernel.plan_type, sampling.plan or {}):
+        chains = Chains[Any](kernel.target, [], kernel.advance, workers, report, sampling.jumps)
+    else:
+        chains, plan = warm_up(kernel, Launch(n_chains, settings.get("tune"), workers, report, rng))
+    if sampling.rng_state is not None:
+        rng.bit_generator.state = sampling.rng_state
+    states = sampling.states or Checkpoint.at_last_labels(made, rng)
+    if isinstance(states, Checkpoint):
+        states = [kernel.resume(states, made, chain) for chain in range(n_chains)]
+    chains.states = states
+    return chains, plan, rng
 
 
 def warm_up[S: ChainState, P: Plan](

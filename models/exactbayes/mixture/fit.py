@@ -22,11 +22,13 @@ from .answers.imputation import completed, drawn_cells, expected_cells, expected
 from .answers.labels import similarity_of
 from .answers.measures import shuffled_measures
 from .answers.partition import Consensus, Partition, cluster_columns, partition_of
-from .answers.points import Points
+from .answers.points import Points, without_other_numbers
 from .answers.predictive import MixturePredictive, predictive_of
 from .answers.rows import ByRow, rows_of_draws
 from .answers.search import LOSSES
 from .answers.trees import replicate, tree_of
+from .cells.coding import Coding, latent_rows
+from .cells.rows import FittedRows
 from .diagnostics import MixingVerdict, diagnose
 from .distributions.density import Known, MixtureDensity
 from .distributions.methods import positions_of
@@ -37,8 +39,7 @@ from .kernels.chain import Target
 from .kernels.chains import Workers
 from .kernels.choice import kernel_for, target_of
 from .posterior import MixturePosterior
-from .prior import MixturePrior
-from .rounding import log_jacobians
+from .prior import MixturePrior, coding_of
 from .transforms import Transform
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
 #: The predictive varies less from draw to draw as rows are added, so it then takes fewer draws.
 _ROWS_TIMES_DRAWS = 4_000_000
 _FEWEST_DRAWS, _MOST_DRAWS = 16, 2000
+#: Where answers are integrals over intervals or through a link, each draw costs far more.
+_MOST_CODED_DRAWS = 500
 
 
 class MixtureFit(MixturePosterior):
@@ -57,7 +60,8 @@ class MixtureFit(MixturePosterior):
     Attributes
     ----------
     prior : DPMixture, PitmanYorMixture or MixtureOfFiniteMixtures
-        The prior that was used. Its ``base`` describes the columns after any transform.
+        The prior that was used. Its ``kinds`` names each column's kind, and its ``base``
+        describes their latent values.
     transform, bounds
         As ``fit_mixture`` takes them.
 
@@ -103,6 +107,8 @@ class MixtureFit(MixturePosterior):
     1100
     """
 
+    _data: FittedRows
+
     def __init__(
         self,
         prior: MixturePrior,
@@ -111,7 +117,7 @@ class MixtureFit(MixturePosterior):
         draws: Draws,
         sampling: Sampling | None = None,
     ) -> None:
-        self.prior, self._data, self._draws = prior, data, draws
+        self.prior, self._data, self._draws = prior, FittedRows.around(data), draws
         self._transform = transform or Transform.none(data.width)
         self._sampling = sampling or Sampling({})
         self._consensus: dict[tuple[str, int | None], Consensus] = {}
@@ -123,7 +129,7 @@ class MixtureFit(MixturePosterior):
     @property
     def data(self) -> pd.DataFrame:
         """A copy of the table that was fitted, in its own units."""
-        return self._data.frame()
+        return self._data.as_given.frame()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -191,8 +197,13 @@ class MixtureFit(MixturePosterior):
             With SciPy's methods, and also ``marginal``, ``given`` and ``band``.
         """
         most = np.clip(_ROWS_TIMES_DRAWS // len(self._data), _FEWEST_DRAWS, _MOST_DRAWS)
+        most = (
+            most
+            if self._coding.is_plain or not self._coding.recognised
+            else min(most, _MOST_CODED_DRAWS)
+        )
         components = self._draws.components(evenly(self._draws.n_clusters.size, most))
-        return predictive_of(components, row_data, self._transform, self._draws)
+        return predictive_of(components, row_data, self._coding, self._draws)
 
     def functional(
         self,
@@ -265,9 +276,9 @@ class MixtureFit(MixturePosterior):
         numpy.ndarray
             With the draws along the first axis, and then the points.
         """
-        points = Points.read(x, self._family, self._transform, row_data, missing)
+        points = Points.read(x, self._coding, row_data, missing).unrounded()
         measures = shuffled_measures(self._draws, self._data.y, draws, random_seed)
-        densities = np.exp(measures.log_densities(points.data) + points.log_jacobian)
+        densities = np.exp(measures.log_densities(points) + points.log_jacobian)
         return np.array([points.spread(each, 0.0) for each in densities])
 
     def extend(
@@ -317,10 +328,10 @@ class MixtureFit(MixturePosterior):
         numpy.ndarray
             Integers, with the shape ``(chain, draw, row)``.
         """
-        return self._draws.labels.copy()
+        return self._data.for_every_row(self._draws.labels, axis=-1)
 
     def similarity(self) -> Floats:
-        return similarity_of(self._draws.labels.reshape(-1, len(self._data)))
+        return similarity_of(self.label_draws().reshape(-1, len(self._data.as_given)))
 
     def partition(self, loss: str = "vi", n_clusters: int | None = None) -> Partition:
         """One clustering of the rows that summarises the posterior.
@@ -350,7 +361,8 @@ class MixtureFit(MixturePosterior):
         [100, 50]
         """
         consensus = self._consensus_for(loss, n_clusters)
-        return partition_of(self._data, consensus.labels, consensus.uncertainty)
+        by_row = map(self._data.for_every_row, (consensus.labels, consensus.uncertainty))
+        return partition_of(self._data.as_given, *by_row)
 
     def predict_proba(
         self,
@@ -387,14 +399,14 @@ class MixtureFit(MixturePosterior):
     def impute(self, draws: int | None = None, random_seed: Seed = None) -> Any:
         """Fill in the missing values of the table that was fitted.
 
-        The known cells, the dtypes and the index stay as they are. Under a ``transform`` or
-        ``bounds``, a mean is taken on the transformed scale.
+        The known cells, the dtypes and the index stay as they are, and each new value is one that
+        its column can hold. Under a ``transform`` or ``bounds``, a mean is taken on that scale.
 
         Parameters
         ----------
         draws : int, optional
             Return this many tables, with the missing values drawn from the posterior. By default
-            there is one, with each value's posterior mean or likeliest category.
+            there is one, with each value's posterior mean, median grade or likeliest category.
         random_seed : int or numpy.random.Generator, optional
             Makes the result repeatable.
 
@@ -411,14 +423,14 @@ class MixtureFit(MixturePosterior):
         >>> fit.impute().loc[9, "sex"]
         'male'
         """
-        data, in_units = self._data, self._transform.backward
+        data, points = self._data, self._fitted_points
         if draws is None:
-            return completed(data, in_units(expected_cells(self._draws, self._modelled)))
-        count, rng = whole("draws", draws), np.random.default_rng(random_seed)
-        return [
-            completed(data, in_units(y))
-            for y in drawn_cells(self._draws, self._modelled, count, rng)
-        ]
+            tables = [expected_cells(self._draws, points, self._coding)]
+        else:
+            count, rng = whole("draws", draws), np.random.default_rng(random_seed)
+            tables = list(drawn_cells(self._draws, points, self._coding, count, rng))
+        frames = [completed(data.as_given, data.for_every_row(y)) for y in tables]
+        return frames[0] if draws is None else frames
 
     def replicate(
         self, draws: int | None = None, random_seed: Seed = None, *, column: Hashable = None
@@ -441,8 +453,8 @@ class MixtureFit(MixturePosterior):
         """
         labels = column_labels(self._data.columns, self._data.width)
         at = None if column is None else positions_of([column], labels, "column")[0]
-        rng, rounded = np.random.default_rng(random_seed), self.prior.resolution
-        return replicate(self._draws, self._data, self._transform, rounded, draws, at, rng)
+        rng = np.random.default_rng(random_seed)
+        return replicate(self._draws, self._fitted_points, self._coding, draws, at, rng)
 
     def loo(self) -> Any:
         """The leave-one-out log score: how well the other rows predict each row.
@@ -451,14 +463,16 @@ class MixtureFit(MixturePosterior):
         -------
         ELPDData
             As ``arviz.compare`` takes it. ``elpd`` is the total and ``elpd_i`` each row's log
-            density, in the data's own units.
+            density, in the data's own units. A count, a label or a censored value enters with its
+            probability.
         """
-        from .answers.loo import leave_one_out
+        from .answers.loo import held_out_intervals, leave_one_out
 
-        jacobians = log_jacobians(self._data.y, self.prior.resolution, self._transform)
-        return leave_one_out(
-            self._draws.held_out, jacobians, self.idata["observed_data"]["obs"].values
-        )
+        points, held_out = self._fitted_points, self._draws.held_out
+        if points.intervals.wide.any():
+            held_out = held_out_intervals(self._kernel(), self._draws, self._sampling, points)
+        obs = self.idata["observed_data"]["obs"].values
+        return leave_one_out(held_out, points.cell_jacobians(self._coding), obs)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit to one netCDF file, which every later release can open.
@@ -508,9 +522,13 @@ class MixtureFit(MixturePosterior):
     def _target(self) -> Target:
         return target_of(self.prior, self._data, self._transform)
 
+    @cached_property
+    def _coding(self) -> Coding:
+        return coding_of(self.prior, self._data, self._transform)
+
     @property
     def _fitted_points(self) -> Points:
-        return Points.of(self._data, self._family, self._transform, (len(self._data),))
+        return Points.of(self._data, self._coding, (len(self._data),))
 
     def _warn_unless_converged(self) -> None:
         verdict_of(self).warn_unless_converged()
@@ -518,7 +536,7 @@ class MixtureFit(MixturePosterior):
     def _memberships(
         self, x: Data, consensus: Consensus, missing: str | None, row_data: dict[str, Data]
     ) -> pd.DataFrame:
-        points = Points.read(x, self._family, self._transform, row_data, missing, subset=True)
+        points = Points.read(x, self._coding, row_data, missing, subset=True)
         points.require_possible("it belongs to no cluster")
         chances = consensus.probabilities(points)
         indexed = isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(chances)
@@ -540,28 +558,33 @@ class MixtureFit(MixturePosterior):
 
     @property
     def _rows_in_words(self) -> str:
-        return f"{len(self._data):,} rows{self._transform.describe()}"
+        data, censored = self._data, self._data.censoring
+        notes = [f"{len(data):,} different"] * (data.whole is not None)
+        notes += [] if censored is None else [f"{np.sum(~np.isnan(censored[..., 0])):,} censored"]
+        counts = f" ({', '.join(notes)})" * bool(notes)
+        return f"{len(data.as_given):,} rows{counts}{self._transform.describe()}"
 
     def _densities(
         self, draws: int, random_seed: Seed, row_data: dict[str, Data]
     ) -> Iterator[MixtureDensity]:
         measures = shuffled_measures(self._draws, self._data.y, draws, random_seed)
         columns = list(range(self._data.width))
-        for terms in measures.terms(row_data, columns):
-            yield MixtureDensity(terms, self._family, self._transform, row_data, columns, Known())
+        for terms in measures.terms(row_data, self._coding.latent_columns()):
+            yield MixtureDensity(terms, self._coding, row_data, columns, Known())
 
     def _by_row(self, tail: float) -> ByRow:
         return rows_of_draws(self._draws, tail, np.random.default_rng(0))
 
     def _tree(self) -> "xr.DataTree":
-        return tree_of(self._family, self._data, posterior=self._unknowns)
+        return tree_of(self._coding.table, self._data, self._family, posterior=self._unknowns)
 
     def _overview(self) -> pd.DataFrame:
         return self.summary().join(self.diagnostics.round({"ess": 0}))
 
     @property
     def _modelled(self) -> Observations:
-        return self._transform.modelled(self._data)
+        intervals = self._coding.intervals(self._data.y, self._data.censoring)
+        return latent_rows(self._data, intervals, self._family)
 
     @cached_property
     def _unknowns(self) -> Unknowns:
@@ -593,11 +616,10 @@ class MixtureFit(MixturePosterior):
 
 def impute_new_rows(fit: MixtureFit, x: Data, **row_data: Data) -> pd.DataFrame:
     """``fit.impute()`` for rows that were not fitted. Each is filled in on its own."""
-    family, transform = fit._family, fit._transform
-    data = family.read(x, missing="impute", **row_data)
-    points = Points.of(data, family, transform, (len(data),))
+    data = fit._coding.table.read(x, missing="impute", **row_data)
+    points = Points.of(without_other_numbers(data, fit._coding), fit._coding, (len(data),))
     points.require_possible("its gaps cannot be filled")
-    return completed(data, transform.backward(expected_new_cells(fit._draws, points.data)))
+    return completed(data, expected_new_cells(fit._draws, points, fit._coding, fit._data.y))
 
 
 def verdict_of(fit: MixtureFit) -> MixingVerdict:

@@ -1,6 +1,7 @@
 """``fit_mixture``: from data to a fit, by the compiled sampler."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,14 @@ import numpy as np
 from .. import __version__
 from .._core.arguments import one_of, whole
 from .._core.observations import Observations
-from .._core.types import Data, Seed
+from .._core.types import Data, Floats, Seed
+from .._core.warnings import DataWarning, warn
 from ..families.contract import choosing_row_data, family_of
+from ..families.diagonal_normal_gamma import DiagonalNormalGamma
+from ..families.normal_gamma import NormalGamma
+from ..families.normal_inverse_wishart import NormalInverseWishart
+from .cells.kinds import Count, Measurement
+from .cells.rows import FittedRows, find_copies, firsts_of, read_censoring
 from .defaults import warn_of_few_values
 from .driver import MarkovKernel, sample
 from .fit import MixtureFit
@@ -19,9 +26,11 @@ from .hierarchical.groups import Groups
 from .hierarchical.prior import HierarchicalDPMixture
 from .kernels.chains import Workers
 from .kernels.choice import kernel_for, target_of
-from .prior import MixturePrior, adapted
+from .prior import MixturePrior, adapted, coding_of, reader_of
 from .priors import DPMixture
 from .transforms import read_transform, warn_of_piles
+
+_NORMAL = NormalGamma, DiagonalNormalGamma, NormalInverseWishart
 
 
 def fit_mixture(
@@ -37,6 +46,8 @@ def fit_mixture(
     thin: int | None = None,
     transform: Any = None,
     bounds: Any = None,
+    kinds: Any = None,
+    censored: Any = None,
     missing: str | None = None,
     keep_labels: bool = False,
     random_seed: Seed = None,
@@ -51,7 +62,7 @@ def fit_mixture(
     Parameters
     ----------
     y : array-like or pandas.DataFrame
-        The data. Rows are observations. Text, Boolean and categorical columns are categories.
+        The data. Rows are observations.
     prior : DPMixture, PitmanYorMixture or MixtureOfFiniteMixtures, optional
         By default, ``DPMixture.for_data(y)``. With ``groups``, it is a ``HierarchicalDPMixture``.
     groups : array-like, optional
@@ -78,6 +89,14 @@ def fit_mixture(
     bounds : tuple or dict, optional
         ``(lower, upper)``, with None for no bound, or a dict of those by column. No probability
         will lie outside them.
+    kinds : dict, optional
+        By column: ``"real"``, ``"positive"``, ``"count"``, ``"ordinal"``, ``"category"`` or
+        ``"zero-inflated"``. The kind of any other column is recognised from its values, and
+        ``fit.prior.kinds`` shows them all. With a ``prior``, pass them to its ``for_data`` instead.
+    censored : array-like, tuple or dict, optional
+        Booleans, true where the real value is above the recorded one. Or ``(lower, upper)``: two
+        limits, at or past which a value is censored, or two columns with the ends of each row's
+        interval. For a table, a dict of these by column.
     missing : {"impute"}, optional
         Allow missing values in ``y``, which are assumed to be missing at random.
     keep_labels : bool
@@ -104,11 +123,17 @@ def fit_mixture(
     True
     """
     kind = DPMixture if groups is None else HierarchicalDPMixture
-    scaling = {"transform": transform, "bounds": bounds}
-    prior, data = _read(y, prior, kind, scaling, missing, row_data)
-    measured = family_of(prior.base).measured
-    scales = read_transform(transform, bounds, data.table, measured, prior.resolution)
-    warn_of_piles(scales, data.table, prior.resolution)
+    described = {"transform": transform, "bounds": bounds, "kinds": kinds, "censored": censored}
+    prior, whole_data = _read(y, prior, kind, described, missing, row_data)
+    table, measured = whole_data.table, reader_of(prior).measured
+    plain = coding_of(prior, whole_data, None)
+    scales = read_transform(transform, bounds, table, measured, plain.steps)
+    read = Groups.read(groups, table) if isinstance(prior, HierarchicalDPMixture) else None
+    data = _without_copies(whole_data, read) if prior.kinds else whole_data
+    exact = plain.measured & (data.censoring is None or np.isnan(data.censoring[..., 0]).all(0))
+    warn_of_piles(scales, data.table, plain.steps, exact)
+    if prior.learn_base:
+        warn_of_few_values(data.table, plain.measured)
     usual_draws = int(np.clip(50_000_000 // len(data), 50, 1000))
     draws = usual_draws if draws is None else whole("draws", draws)
     if not isinstance(random_seed, int | np.integer):  # so that every fit has a seed to record
@@ -124,8 +149,9 @@ def fit_mixture(
     workers = Workers.of(cores, executor)
     kernel: MarkovKernel[Any, Any, Any]
     fitted: type[MixtureFit]
-    if isinstance(prior, HierarchicalDPMixture):
-        read = Groups.read(groups, data.table)
+    if isinstance(prior, HierarchicalDPMixture) and read is not None:
+        if data.copy_of is not None:
+            read = replace(read, codes=read.codes[firsts_of(data.copy_of)])
         kernel, fitted = FranchiseKernel.of(prior, data, read, scales), HierarchicalFit
     else:
         kernel, fitted = kernel_for(target_of(prior, data, scales)), MixtureFit
@@ -138,14 +164,14 @@ def _read(
     y: Data,
     prior: MixturePrior | None,
     kind: type[MixturePrior],
-    scales: dict[str, Any],
+    described: dict[str, Any],
     missing: str | None,
     row_data: dict[str, Data],
-) -> tuple[MixturePrior, Observations]:
+) -> tuple[MixturePrior, FittedRows]:
     if prior is None:
         for name in row_data.keys() - choosing_row_data().keys():
             raise TypeError(f"fit_mixture takes no keyword {name!r}.")
-        prior = kind.for_data(y, missing=missing, **scales, **row_data)
+        prior = kind.for_data(y, missing=missing, **described, **row_data)
     elif not isinstance(prior, MixturePrior):
         raise TypeError(
             f"prior must be a mixture, such as DPMixture(concentration=1, base=...); got {prior!r}."
@@ -155,10 +181,41 @@ def _read(
             f"A {type(prior).__name__} takes no groups. Use a HierarchicalDPMixture, such as "
             "HierarchicalDPMixture.for_data(y)."
         )
+    elif described["kinds"] is not None:
+        raise ValueError(
+            "kinds is part of the prior. Leave the prior out, or make it with "
+            f"{type(prior).__name__}.for_data(y, kinds=...)."
+        )
     prior = adapted(prior, row_data)
-    data = family_of(prior.base).read(y, missing=missing, **row_data)
+    data = reader_of(prior).read(y, missing=missing, **row_data)
     if len(data) == 0:
         raise ValueError("There are no observations to fit. prior.simulate draws from the prior.")
-    if prior.learn_base:
-        warn_of_few_values(data.table, family_of(prior.base).measured)
-    return prior, data
+    censoring = read_censoring(described["censored"], data.table)
+    if censoring is not None:
+        _require_censorable(prior, data, censoring)
+    return prior, FittedRows.around(data, censoring)
+
+
+def _require_censorable(prior: MixturePrior, data: Observations, censoring: Floats) -> None:
+    family, kinds = family_of(prior.base), coding_of(prior, data, None).kinds
+    normal = [at for held, part in family.parts if isinstance(part.prior, _NORMAL) for at in held]
+    for column in np.flatnonzero(~np.isnan(censoring[..., 0]).all(axis=0)).tolist():
+        if not (isinstance(kinds[column], Measurement | Count) and kinds[column].at[0] in normal):
+            raise ValueError(
+                f"Under this prior, {data.table.describe(column)} cannot be censored. Pass "
+                "censored= to for_data too, or leave out the prior and any row data. Covariates "
+                "can be columns of y."
+            )
+
+
+def _without_copies(data: FittedRows, groups: Groups | None) -> FittedRows:
+    beside = [each for each in (data.censoring, groups and groups.codes) if each is not None]
+    distinct = data.without_copies(find_copies(data.y, beside))
+    if len(distinct) < len(data):
+        warn(
+            f"{len(data) - len(distinct):,} of the {len(data):,} rows repeat an earlier row, far "
+            "more than rounding explains. They are taken for copies, as a join makes, so each "
+            "different row counts once. To count them all, pass a prior with a base of your own.",
+            DataWarning,
+        )
+    return distinct

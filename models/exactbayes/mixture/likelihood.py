@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.observations import Observations
 from .._core.types import Data, Floats, Ints, Unknowns
 from ..families.contract import family_of
 from .answers.measures import Measures
+from .answers.points import Points
 from .fit import MixtureFit
-from .prior import MixturePrior
+from .prior import MixturePrior, adapted, coding_of, reader_of
 
 
 def log_likelihood_at(
@@ -22,27 +22,30 @@ def log_likelihood_at(
     family, labels = family_of(prior.base).adapted(row_data), parameters["labels"]
     sizes, starts = np.bincount(labels), np.zeros(1, dtype=int)
     measures = Measures(family, starts, sizes / len(labels), parameters)
-    return float(_totals(measures, family.read(y, **row_data), labels[None], codes)[0])
+    data = reader_of(adapted(prior, row_data)).read(y, **row_data)
+    points = Points.of(data, coding_of(adapted(prior, row_data), data, None), (len(data),))
+    return float(_totals(measures, points.unrounded(), labels[None], codes)[0])
 
 
 def log_likelihood_draws(fit: MixtureFit, codes: Ints | None) -> Floats:
     """At each draw, with the clusters' parameters drawn afresh: (chain, draw)."""
-    draws, data = fit._draws if codes is None else fit._draws.labelled(), fit._modelled
+    draws, points = fit._draws if codes is None else fit._draws.labelled(), fit._fitted_points
+    data = points.data
     occupied = np.flatnonzero(draws.sizes)
     rng = np.random.default_rng(draws.sizes[:1000])  # other noise for every fit
     atoms = family_of(draws.clusters).take(occupied).draw(occupied.shape, rng)
     starts = draws.starts - np.arange(len(draws.starts))
     measures = Measures(family_of(draws.base), starts, draws.sizes[occupied] / len(data), atoms)
     labels = draws.labels.reshape(-1, len(data))
-    return _totals(measures, data, labels, codes).reshape(draws.n_clusters.shape)
+    return _totals(measures, points.unrounded(), labels, codes).reshape(draws.n_clusters.shape)
 
 
-def _totals(measures: Measures, data: Observations, labels: Ints, codes: Ints | None) -> Floats:
+def _totals(measures: Measures, points: Points, labels: Ints, codes: Ints | None) -> Floats:
     if codes is None:
-        return measures.log_densities(data).sum(axis=1)
+        return measures.log_densities(points).sum(axis=1)
     total = np.zeros(len(measures.starts))
     for rows in (np.flatnonzero(codes == code) for code in np.unique(codes)):
         places = (labels[:, rows] + measures.starts[:, None]).ravel()
         shares = np.bincount(places, minlength=len(measures.weights)) / len(rows)
-        total += replace(measures, weights=shares).log_densities(data[rows]).sum(axis=1)
+        total += replace(measures, weights=shares).log_densities(points[rows]).sum(axis=1)
     return total

@@ -11,9 +11,10 @@ from .._core.arguments import probability
 from .._core.observations import Observations
 from .._core.posterior import Posterior
 from .._core.types import Distribution, Floats
-from ..families.contract import Family, family_of
+from ..families.contract import Family
 from .answers.rows import ByRow, row_table
-from .prior import MixturePrior
+from .cells.rows import FittedRows
+from .prior import MixturePrior, base_family
 
 
 class MixturePosterior(Posterior):
@@ -78,7 +79,7 @@ class MixturePosterior(Posterior):
     def row_summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Each row's own parameters, shrunk towards those of the rows that it resembles.
 
-        Under a ``transform`` or ``bounds``, they are on the transformed scale.
+        They describe the latent columns, so under a ``transform`` they are on its scale.
 
         Parameters
         ----------
@@ -101,7 +102,9 @@ class MixturePosterior(Posterior):
         [7.0, 6.0, -3.0, 19.0]
         """
         prob = probability("prob", prob)
-        return row_table(self._by_row((1 - prob) / 2), self._family, self._data, prob)
+        rows, by_row = FittedRows.around(self._data), self._by_row((1 - prob) / 2)
+        by_row = {name: rows.for_every_row(each, axis=1) for name, each in by_row.items()}
+        return row_table(by_row, self._family, rows.as_given, prob)
 
     @abstractmethod
     def _by_row(self, tail: float) -> ByRow: ...
@@ -115,17 +118,18 @@ class MixturePosterior(Posterior):
 
     @property
     def _family(self) -> Family[Any]:
-        return family_of(self.prior.base).named(self._data.columns)
+        return base_family(self.prior, self._data)
 
     def _element_labels(self, name: str, size: int) -> list[Hashable]:
         return self._family.coords[self._family.array_dims(name)[0]]
 
 
 def modelled_by(posterior: MixturePosterior) -> Observations:
-    """Its data on the scale that is modelled."""
-    return posterior._modelled
+    """Its data on the latent scale."""
+    rows = FittedRows.around(posterior._data)
+    return posterior._modelled if rows.copy_of is None else posterior._modelled[rows.copy_of]
 
 
 def observations_of(posterior: MixturePosterior) -> Observations:
     """The data that it was given."""
-    return posterior._data
+    return FittedRows.around(posterior._data).as_given

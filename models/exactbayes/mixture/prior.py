@@ -2,21 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from .._core.arguments import one_of, whole
+from .._core.observations import Observations
 from .._core.types import Data, Distribution, Ints, Seed, Unknowns
 from .._core.value import Value, with_fields
 from ..families.conjugate import Conjugate
-from ..families.contract import family_of
+from ..families.contract import Family, family_of
 from ..process.partitions import PartitionLaw
+from .cells.coding import Coding
+from .cells.kinds import Kinds
 from .defaults import defaults_for
 from .hyperpriors import draw_base, learnt_values, require_learnable
 from .rounding import read_resolution, round_to
+from .transforms import Transform
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -27,6 +31,8 @@ class MixturePrior(Value, ABC):
     learn_base: bool = False
     #: The step to which the data were rounded: one number, or one a column, with 0 for none.
     resolution: Any = None
+    #: Each column's kind, as ``for_data`` found it. The base is then for the latent columns.
+    kinds: Kinds | None = None
     #: Have a fit's ``partition`` join fragments to their neighbours. The posterior is the same.
     join_fragments: bool = False
 
@@ -45,6 +51,8 @@ class MixturePrior(Value, ABC):
         one_of("join_fragments", self.join_fragments, (False, True))
         if one_of("learn_base", self.learn_base, (False, True)):
             require_learnable(self.base)
+        if self.kinds is not None:
+            _require_suitable(self.kinds, self.base)
         self._set(resolution=read_resolution(self.resolution, self.base))
 
     @property
@@ -60,8 +68,8 @@ class MixturePrior(Value, ABC):
     def for_data(cls, y: Data, **overrides: Any) -> Self:
         """A weak prior on the data's own scale, which learns its base and allows for rounding.
 
-        Text, Boolean and categorical columns are categories. The other columns are jointly Normal
-        within a cluster.
+        It recognises each column's kind, such as a count or a category. Within a cluster, the
+        columns' latent values are jointly Normal.
 
         Parameters
         ----------
@@ -70,8 +78,8 @@ class MixturePrior(Value, ABC):
         **overrides
             Any field of the prior or of its base, such as ``concentration`` or ``kappa``. ``base``
             may be a family's class, such as ``GammaPoisson``, whose values are then chosen for you.
-            Also pass any ``missing``, ``transform``, ``bounds`` or row data that you will pass to
-            ``fit_mixture``.
+            ``kinds`` is as for ``fit_mixture``. Also pass any ``missing``, ``censored``,
+            ``transform``, ``bounds`` or row data that you will pass to that.
 
         Returns
         -------
@@ -159,17 +167,54 @@ class MixturePrior(Value, ABC):
             "entropy": float(special.entr(sizes / max(n, 1)).sum()),
         }
         learnt = learnt_values(base) if self.learn_base else {}
-        y = family.decode(round_to(y, self.resolution))
+        if self.kinds is None:
+            y = family.decode(round_to(y, self.resolution))
+        else:
+            coding = Coding.of(self.kinds, self.resolution)
+            y = round_to(coding.values(np.reshape(y, (n, family.width))), coding.steps)
+            y = coding.decoded(y if len(self.kinds) > 1 else y[:, 0])
         return parameters | learnt | family.with_derived(clusters), y
 
     def _fields(self) -> dict[str, Any]:
         fields = super()._fields()
-        if not self.join_fragments:
-            del fields["join_fragments"]
+        for name in ("kinds", "join_fragments"):
+            if not fields[name]:
+                del fields[name]
         return {name: fields[name] for name in fields if name not in _SHARED} | fields
 
 
-_SHARED = ("base", "learn_base", "resolution", "join_fragments")
+_SHARED = ("base", "learn_base", "resolution", "kinds", "join_fragments")
+
+
+def _require_suitable(kinds: Any, base: Conjugate) -> None:
+    if not isinstance(kinds, Kinds):
+        raise TypeError(
+            "A prior's kinds come from its data. Pass them to for_data or to fit_mixture, as in "
+            "DPMixture.for_data(y, kinds={...})."
+        )
+    if (width := Coding.of(kinds).width) != family_of(base).width:
+        raise ValueError(
+            f"These kinds have {width} latent column(s), and base has {family_of(base).width}. "
+            "For a base that describes the table's own columns, leave kinds out."
+        )
+
+
+def base_family(prior: MixturePrior, data: Observations) -> Family[Any]:
+    """The base's, for the latent columns of these data."""
+    family = family_of(prior.base)
+    if prior.kinds is not None and not Coding.of(prior.kinds).keeps_columns:
+        return family
+    return family.named(data.columns)
+
+
+def reader_of(prior: MixturePrior) -> Family[Any]:
+    """The family that reads the user's rows."""
+    return family_of(prior.base) if prior.kinds is None else Coding.of(prior.kinds).table
+
+
+def coding_of(prior: MixturePrior, data: Observations, transform: Transform | None) -> Coding:
+    coding = Coding.of(prior.kinds or family_of(prior.base), prior.resolution, transform)
+    return replace(coding, table=coding.table.named(data.columns))
 
 
 def partition_law(prior: MixturePrior) -> PartitionLaw:
@@ -183,8 +228,9 @@ def adapted[P: MixturePrior](prior: P, row_data: dict[str, Data]) -> P:
 
 
 def require_plain(prior: MixturePrior, subject: str) -> None:
-    if prior.learn_base or prior.resolution is not None:
+    is_coded = prior.kinds is not None and not Coding.of(prior.kinds).is_plain
+    if prior.learn_base or prior.resolution is not None or is_coded:
         raise ValueError(
             f"{subject} cannot learn the base or allow for rounding. Use fit_mixture, or make "
-            "the prior with learn_base=False and resolution=None."
+            "the prior with for_data(y, learn_base=False, resolution=None)."
         )

@@ -1,7 +1,6 @@
 """``transform`` and ``bounds``: a column with an end is modelled on a scale that has none.
 
-That scale is log(y − lower) − log(upper − y), without the term of a bound that is absent. So it is
-the logit between two bounds, and ``transform="log"`` is a lower bound of zero.
+This reads the arguments. The scale itself is a ``Link``, and ``transform="log"`` is a bound at zero.
 """
 
 from collections.abc import Hashable, Mapping
@@ -9,14 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
 from .._core.arguments import one_of
 from .._core.data import Table, column_labels
-from .._core.observations import Observations
 from .._core.types import Floats
 from .._core.warnings import DataWarning, warn
 from ..density.bounds import ColumnBounds, read_bounds, require_within
+from .cells.links import Link
 
 #: Values on a bound are a point mass if they are so many times those one step from it, plus one.
 _PILE = 5
@@ -24,7 +22,7 @@ _PILE = 5
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """By column. Values have the columns along their last axis, and a gap stays a gap."""
+    """By column."""
 
     lower: Floats
     upper: Floats
@@ -50,39 +48,9 @@ class Transform:
     def select(self, positions: list[int]) -> Self:
         return type(self)(self.lower[positions], self.upper[positions], self.insets[:, positions])
 
-    def off_bounds(self, y: Floats) -> Floats:
-        y = np.where(y == self.lower, self.lower + self.insets[0], y)
-        return np.where(y == self.upper, self.upper - self.insets[1], y)
-
-    def forward(self, y: Floats) -> Floats:
-        """To the scale that is modelled. What is on or past a bound becomes infinite."""
-        if not self:
-            return y
-        above, below = self._distances(y)
-        with np.errstate(divide="ignore"):
-            return np.where(self.changed, np.log(above) - np.log(below), y)
-
-    def backward(self, z: Floats) -> Floats:
-        if not self:
-            return z
-        lower, upper = self.lower, self.upper
-        with np.errstate(over="ignore", invalid="ignore"):
-            nearer = (upper - lower) * special.expit(-np.abs(z))
-            between = np.where(z < 0, lower + nearer, upper - nearer)
-            return np.select(
-                [np.isfinite(upper - lower), np.isfinite(lower), np.isfinite(upper)],
-                [between, lower + np.exp(z), upper - np.exp(-z)],
-                z,
-            )
-
-    def log_slopes(self, y: Floats) -> Floats:
-        """Of ``forward``, for values strictly within the bounds. A gap has 0."""
-        above, below = self._distances(y)
-        span = np.where(np.isfinite(self.upper - self.lower), self.upper - self.lower, 1)
-        return np.nan_to_num(np.log(span) - np.log(above) - np.log(below))
-
-    def modelled(self, data: Observations) -> Observations:
-        return data.with_y(self.forward(self.off_bounds(data.y))) if self else data
+    def link(self, column: int) -> Link:
+        lower, upper = float(self.lower[column]), float(self.upper[column])
+        return Link(lower=lower, upper=upper, insets=tuple(self.insets[:, column].tolist()))
 
     def arguments(self, labels: list[Hashable]) -> tuple[Any, Any]:
         """``transform`` and ``bounds``, as ``fit_mixture`` takes them."""
@@ -98,13 +66,6 @@ class Transform:
         counts = {"logged": self.logged.sum(), "bounded": (self.changed & ~self.logged).sum()}
         parts = [f"{n} {how} column{'s' * int(n > 1)}" for how, n in counts.items() if n]
         return f" with {' and '.join(parts)}" if parts else ""
-
-    def _distances(self, y: Floats) -> tuple[Floats, Floats]:
-        """From each bound inwards, and 1 where there is none."""
-        with np.errstate(invalid="ignore"):
-            above = np.where(np.isfinite(self.lower), y - self.lower, 1)
-            below = np.where(np.isfinite(self.upper), self.upper - y, 1)
-        return np.maximum(above, 0), np.maximum(below, 0)
 
 
 def read_transform(
@@ -142,17 +103,17 @@ def read_transform(
     return Transform(np.where(logged, 0, lower), upper, insets)
 
 
-def warn_of_piles(transform: Transform, table: Table, resolution: Any) -> None:
-    steps, y = 0 if resolution is None else resolution, table.values
+def warn_of_piles(transform: Transform, table: Table, steps: Floats, measured: Any) -> None:
+    y = table.values
     distances = np.minimum(y - transform.lower, transform.upper - y)
     counts = np.sum(distances == 0, axis=0)
     beside = np.sum(distances <= 1.5 * steps, axis=0) - counts
-    for column in np.flatnonzero(counts >= _PILE * (beside + 1)).tolist():
+    for column in np.flatnonzero(measured & (counts >= _PILE * (beside + 1))).tolist():
         warn(
             f"{counts[column]} values of {table.describe(column)} sit exactly on a bound. A "
             "density cannot put mass on one point, so the fit gives them a narrow peak just "
-            "inside the bound. If those rows differ in kind, as true zeros may, leave them out "
-            "and count them separately.",
+            "inside the bound. If those rows differ in kind, as true zeros may, use the kind "
+            "'zero-inflated'. If the true values lie beyond the bound, use censored=.",
             DataWarning,
         )
 

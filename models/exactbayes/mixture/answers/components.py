@@ -14,7 +14,7 @@ from ...families.conjugate import Conjugate
 from ...families.contract import family_of
 from ..clusters import compiled_family
 from ..clusters.interface import SIZE, CompiledFamily
-from ..clusters.store import put_in_batch
+from ..clusters.store import add_row, put_in_batch
 
 #: Rows × clusters in one compiled call, so that Python can interrupt between calls.
 _TERMS_A_CALL = 30_000_000
@@ -74,6 +74,23 @@ class Components:
             part = slice(start, start + step)
             _add_up(family, clusters, log_weights, edges, rows[part], sums[part])
         return sums
+
+
+def without_each(components: Components, positions: Ints, bases: Ints, rows: Floats) -> Conjugate:
+    """The cluster at each position without one of its rows, or its base if that was the last."""
+    family = compiled_family(components.base, gaps=True)
+    alone = components.clusters[positions, SIZE] == 1
+    states = components.clusters[np.where(alone, bases, positions)]
+    clusters = np.pad(states, [(0, 0), (0, family.n_cache)])
+    _take_out(family, clusters, np.ascontiguousarray(rows))
+    return family.unpack(components.base, clusters[:, SIZE + 1 : states.shape[1]])
+
+
+@compiled_lean
+def _take_out(family: CompiledFamily, clusters: Floats, rows: Floats) -> None:
+    for i in range(len(rows)):
+        if clusters[i, SIZE] > 0:
+            add_row(family, clusters[i], rows[i], -1.0)
 
 
 @compiled_lean

@@ -2,6 +2,8 @@
 
 Weights from p(row | G) are far too hopeful at outliers. The collapsed ones are tame, since a row
 can always open a cluster of its own, and they are often tied. So they are used without smoothing.
+
+The sampler records that density as it goes. A wide interval's probability is worked out afterwards.
 """
 
 from typing import Any
@@ -14,10 +16,69 @@ from scipy import special
 
 from ..._core.types import Floats
 from ..._core.warnings import ConvergenceWarning, warn
+from ..._numerics.chunks import chunks
+from ...families.contract import family_of
+from ..distributions.terms import MixtureTerms
+from ..draws import Draws
+from ..driver import MarkovKernel, Sampling, resumed
+from ..kernels.chains import Workers
+from .components import without_each
+from .points import Points
 
 _FEWEST_DRAWS = 40
 #: Bounded weights can look heavy-tailed, so a high Pareto k counts only with this much noise too.
 _MOST_ERROR = 0.1
+#: Wide intervals are scored at as many states as keep rows × states near this, within bounds.
+_WORK, _MOST_STATES = 80_000, 400
+#: Those states lie so many draws apart.
+_SPACING = 2
+#: A term's weight sets how finely it is split. A row's own cluster is given this one.
+_LOG_OWN_WEIGHT = np.log(0.25)
+
+
+def held_out_intervals(
+    kernel: MarkovKernel[Any, Any, Any], made: Draws, sampling: Sampling, points: Points
+) -> Floats:
+    """As ``Draws.held_out``, but the probability of each row's cells, not its latent density.
+
+    Taking a row out of its cluster needs its latent values, which a fit does not keep. So the
+    chains are run a little further.
+    """
+    chains, plan, rng = resumed(kernel, made, sampling, Workers.of(None, None), lambda _: None)
+    n, plan = made.n_rows, plan._replace(thin=_SPACING * plan.thin)
+    steps = -(-np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_STATES) // len(chains.states))
+    runs, values = [], []
+    for _ in range(steps):
+        runs += chains.run(plan, 1, 1.0, keep_every=1)
+        values += [state.rows for state in chains.states]
+    draws, logs = kernel.draws(runs, 1, rng), np.empty((n, len(runs)))
+    components = draws.components(np.arange(len(runs)))
+    columns, every = list(range(family_of(made.base).width)), np.arange(len(draws.sizes))
+    usual = np.maximum(components.log_weights + np.log(len(runs)), -np.log(n))
+    for part in chunks(n, len(runs) * len(columns) ** 2):
+        rows = np.arange(n)[part]
+        own, known, data = draws.own_clusters(rows), points.intervals[rows], points.data[rows]
+        blocks = family_of(draws.clusters).predictive_blocks(data[:, None].row_data)
+        scores = MixtureTerms(usual[None], blocks).log_density(columns, known, every) - usual
+
+        latent = (
+            np.array([each[rows] for each in values]).swapaxes(0, 1).reshape(-1, values[0].shape[1])
+        )
+        positions = np.nonzero(own)[1]
+        bases = draws.starts[np.searchsorted(draws.starts, positions) - 1]
+        others = family_of(without_each(components, positions, bases, latent))
+        row_data = {name: each.repeat(len(runs)) for name, each in data.row_data.items()}
+        terms = MixtureTerms(
+            np.full((1, len(latent)), _LOG_OWN_WEIGHT), others.predictive_blocks(row_data)
+        )
+        terms = terms.mapped(lambda a: a.reshape(-1, len(runs), *a.shape[2:]))
+        scores[own] = (
+            terms.log_density(columns, known, every[: len(runs)]).ravel() - _LOG_OWN_WEIGHT
+        )
+        logs[rows] = np.logaddexp.reduceat(
+            scores + draws.log_weights_without(rows), draws.starts, 1
+        )
+    return logs.T[None]
 
 
 def leave_one_out(held_out: Floats, log_jacobian: Floats, obs: Any) -> ELPDDataLOO:

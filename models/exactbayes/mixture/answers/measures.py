@@ -18,7 +18,7 @@ from ..._numerics.special import log_or_minus_inf
 from ...families.contract import Family, family_of
 from ..distributions.terms import MixtureTerms
 from ..draws import Draws
-from .points import one_row
+from .points import Points, one_row
 
 #: Sticks are broken until less than this is left, or there are that many. The rest is shared
 #: equally among further atoms, as many as make each that light but no more than that many.
@@ -72,13 +72,13 @@ class Measures:
         for start, stop in zip(self.starts, [*self.starts[1:], None], strict=True):
             yield every.some_terms(slice(start, stop))
 
-    def log_densities(self, data: Observations) -> Floats:
-        """(measure, row)"""
-        return np.hstack(list(self._by_parts(data)))
+    def log_densities(self, points: Points) -> Floats:
+        """(measure, point), on the latent scale."""
+        return np.hstack(list(self._by_parts(points)))
 
-    def quantiles(self, data: Observations, shares: list[float]) -> Floats:
-        """Of the densities: (share, row)."""
-        return np.hstack([np.quantile(np.exp(logs), shares, 0) for logs in self._by_parts(data)])
+    def quantiles(self, points: Points, shares: list[float]) -> Floats:
+        """Of the densities: (share, point)."""
+        return np.hstack([np.quantile(np.exp(logs), shares, 0) for logs in self._by_parts(points)])
 
     def sample(self, measure: int, like: Observations, rng: np.random.Generator) -> Any:
         """A data set from one of the measures, with the rows and row data of ``like``."""
@@ -92,12 +92,14 @@ class Measures:
         log_weights = log_or_minus_inf(self.weights)[None]
         return MixtureTerms(log_weights, self.family.likelihood_blocks(self.atoms, row_data))
 
-    def _by_parts(self, data: Observations) -> Iterator[Floats]:
-        count = min(data.y.size * len(self.weights) // _NUMBERS_AT_ONCE + 1, max(len(data), 1))
-        shared, columns = None if data.row_data else self._terms({}), list(range(data.width))
+    def _by_parts(self, points: Points) -> Iterator[Floats]:
+        data, known = points.data, points.intervals
+        size = known.point.size * len(self.weights)
+        count = min(size // _NUMBERS_AT_ONCE + 1, max(len(data), 1))
+        shared, columns = None if data.row_data else self._terms({}), list(range(self.family.width))
         for rows in np.array_split(np.arange(len(data)), count):
             terms = shared or self._terms(data[rows][:, None].row_data)
-            yield terms.log_density(columns, data.y[rows], self.starts).T
+            yield terms.log_density(columns, known[rows], self.starts).T
 
 
 @singledispatch

@@ -11,15 +11,17 @@ from ..._core.data import read_points
 from ..._core.docstrings import scipy_docstrings
 from ..._core.observations import Observations
 from ..._core.types import Data, Floats, Seed
-from ...families.contract import Family, family_of
+from ...families.contract import family_of
 from ...families.density_blocks import SciPyColumn
+from ..cells.coding import Coding
+from ..cells.links import Link
+from ..distributions.columns import ColumnTails, LinkedTails, tails_in_units
 from ..distributions.conditional import ConditionalPredictive
 from ..distributions.density import Known
 from ..distributions.methods import MixtureDistribution, TailQuery
-from ..distributions.tails import MixtureTails, TabulatedTails, tails_of
+from ..distributions.tails import TabulatedTails
 from ..distributions.terms import MixtureTerms
 from ..draws import Draws
-from ..transforms import Transform
 from .components import Components
 from .measures import measures_for_band
 from .points import Points, in_order_of, one_row, paired, shape_of
@@ -45,7 +47,7 @@ class MixturePredictive(MixtureDistribution):
 
     _components: Components
     _row_data: dict[str, Data]
-    _transform: Transform
+    _coding: Coding
     _draws: Draws | None
     #: The group that it is for, in words.
     _whose: str = ""
@@ -60,10 +62,10 @@ class MixturePredictive(MixtureDistribution):
         cumulative = np.cumsum(np.exp(self._components.log_weights))
         chosen = np.searchsorted(cumulative / cumulative[-1], rng.random(count))
         unknowns = family_of(self._components.posteriors(chosen)).draw((count,), rng)
-        y = family.sample(unknowns, count, row_data, rng)
-        if self._transform:
-            y = self._transform.backward(y.reshape(count, family.width))
-        return family.decode(y.reshape(shape + (family.width,) * (family.width > 1))[()])
+        latent = family_of(self._components.base)
+        z = np.reshape(latent.sample(unknowns, count, row_data, rng), (count, latent.width))
+        y = self._coding.values(z).reshape(shape + (family.width,) * (family.width > 1))
+        return self._coding.decoded(y[()])
 
     def marginal(self, columns: Hashable | list[Hashable]) -> Self:
         """The distribution of some of the columns, with the others integrated out.
@@ -79,14 +81,15 @@ class MixturePredictive(MixtureDistribution):
             The distribution of those columns.
         """
         positions = self._positions(columns)
-        components = self._components.select(positions)
-        names = family_of(components.base).row_data_names
+        latent = self._coding.latent_columns(positions)
+        components, coding = self._components.select(latent), self._coding.select(positions)
+        names = coding.table.row_data_names
         return replace(
             self,
             _components=components,
             _row_data={name: v for name, v in self._row_data.items() if name in names},
-            _transform=self._transform.select(positions),
-            _draws=self._draws and self._draws.select(positions),
+            _coding=coding,
+            _draws=self._draws and self._draws.select(latent),
         )
 
     def given(self, x: Data) -> ConditionalPredictive:
@@ -106,7 +109,7 @@ class MixturePredictive(MixtureDistribution):
         terms = MixtureTerms.of(self._components, one_row(family, row_data))
         columns = range(family.width)
         return ConditionalPredictive(
-            terms, family, self._transform, row_data, list(columns), Known(), self._draws
+            terms, self._coding, row_data, list(columns), Known(), self._draws
         ).given(x)
 
     def band(
@@ -134,25 +137,22 @@ class MixturePredictive(MixtureDistribution):
         """
         tail, points = (1 - probability("prob", prob)) / 2, self._points(x)
         measures = measures_for_band(self._draws, draws, random_seed)
-        bounds = measures.quantiles(points.data, [tail, 1 - tail]) * np.exp(points.log_jacobian)
+        bounds = measures.quantiles(points, [tail, 1 - tail]) * np.exp(points.log_jacobian)
         return points.spread(bounds[0], 0.0), points.spread(bounds[1], 0.0)
 
     def __repr__(self) -> str:
         kind = type(self._components.base).__name__
         whose = self._whose and f", for {self._whose}"
-        return f"Predictive of a mixture of {kind} clusters{self._transform.describe()}{whose}"
-
-    @property
-    def _family(self) -> Family[Any]:  # type: ignore[override]
-        return family_of(self._components.base)
+        return f"Predictive of a mixture of {kind} clusters{self._coding.describe()}{whose}"
 
     def _points(self, x: Data, missing: str | None = None) -> Points:
-        return Points.read(x, self._family, self._transform, self._row_data, missing)
+        return Points.read(x, self._coding, self._row_data, missing).unrounded()
 
-    def _log_density(self, x: Data, missing: str | None = None) -> Any:
-        points = self._points(x, missing)
-        logs = self._components.log_density(points.data.packed()) + points.log_jacobian
-        return points.spread(logs, -np.inf)
+    def _log_density(self, x: Data, missing: str | None = None, whole: bool = False) -> Any:
+        points = self._points(x, missing).whole() if whole else self._points(x, missing)
+        together = np.zeros(len(self._components.clusters), dtype=int)
+        logs = points.log_sums(self._components, together, 1)[:, 0]
+        return points.spread(logs + points.log_jacobian, -np.inf)
 
     def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         """It is asked once of each distribution that the row data make."""
@@ -164,7 +164,7 @@ class MixturePredictive(MixtureDistribution):
             answers[alike] = answer(self._tails(data[alike[:1]]), data.y[alike, 0])
         return answers.reshape(shape)[()]
 
-    def _tails(self, row: Observations) -> MixtureTails:
+    def _tails(self, row: Observations) -> ColumnTails:
         def log_pmf(counts: Floats) -> Floats:
             rows = row[np.zeros(len(counts), dtype=int)].with_y(counts[:, None])
             return self._components.log_density(rows.packed())
@@ -172,22 +172,26 @@ class MixturePredictive(MixtureDistribution):
         terms = MixtureTerms.of(self._components, row[0].row_data)
         each = terms.blocks[0][1]
         bounded = isinstance(each, SciPyColumn) and each.is_discrete and each.support[1] < np.inf
-        return TabulatedTails(terms, log_pmf) if bounded else tails_of(terms)
+        if bounded:
+            return LinkedTails(TabulatedTails(terms, log_pmf), Link())
+        return tails_in_units(self._coding.kinds[0], terms, self._numbers)
 
 
 def predictive_of(
     components: Components,
     row_data: dict[str, Data],
-    transform: Transform | None = None,
+    coding: Coding | None = None,
     draws: Draws | None = None,
 ) -> MixturePredictive:
     family = family_of(components.base).adapted(row_data)
     if family.row_data_names != family_of(components.base).row_data_names:  # se for noise_sd
         sizes, log_weights = components.clusters[:, 0], components.log_weights
         components = Components.of(family.prior, components.posteriors(), sizes, log_weights)
-    row_data = family.tidy_row_data(row_data)
-    transform = transform or Transform.none(family.width)
-    predictive = MixturePredictive(components, row_data, transform, draws)
+    coding = coding or Coding.of(family)
+    if not coding.recognised:
+        coding = replace(coding, table=family)
+    row_data = coding.table.tidy_row_data(row_data)
+    predictive = MixturePredictive(components, row_data, coding, draws)
     # A table of one column is that column, with all its methods.
     is_lone_column = family.parts[0][1] is not family and family.width == 1
     return predictive.marginal(0) if is_lone_column else predictive

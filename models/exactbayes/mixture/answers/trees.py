@@ -9,35 +9,39 @@ from ..._core.arguments import whole
 from ..._core.labels import with_numbers
 from ..._core.observations import Observations
 from ..._core.posterior import as_tree
-from ..._core.types import Floats, Unknowns
+from ..._core.types import Unknowns
 from ...families.contract import Family
+from ..cells.coding import Coding
 from ..draws import Draws
-from ..rounding import log_jacobians, round_to
-from ..transforms import Transform
 from .measures import measures_of
+from .points import Points
 
-if TYPE_CHECKING:
-    import xarray as xr
 if TYPE_CHECKING:
     import xarray as xr
 
 _USUAL_VALUES, _MOST_VALUES = 2_000_000, 100_000_000
 
 
-def tree_of(family: Family[Any], data: Observations, **groups: Unknowns) -> "xr.DataTree":
+def tree_of(
+    family: Family[Any], data: Observations, latent: Family[Any] | None = None, **groups: Unknowns
+) -> "xr.DataTree":
+    """``family`` reads the data. The unknowns are the ``latent`` one's, where that is another."""
     import xarray as xr
 
     index, features = data.index, ("feature",) * family.multivariate
     labelled = index.is_unique and index.nlevels == 1
     coords: dict[str, Any] = {"obs": np.asarray(index) if labelled else np.arange(len(index))}
-    coords |= family.coords
+    latent = latent or family
+    coords |= latent.coords
     # A table's y has all its columns, where the unknowns have only those of one block.
-    of_y = {"obs": coords["obs"]} | ({"feature": coords[family.column_dim]} if features else {})
+    of_y = {"obs": coords["obs"]} | (
+        {"feature": family.coords[family.column_dim]} if features else {}
+    )
     coords |= of_y if any("y" in group for group in groups.values()) else {}
     by_row = {"y": ("obs", *features), "labels": ("obs",)}
     dims = {
         name: by_row.get(name)
-        or (family.array_dims(name)[: draws.ndim - 2] if draws.ndim > 2 else ())
+        or (latent.array_dims(name)[: draws.ndim - 2] if draws.ndim > 2 else ())
         for group in groups.values()
         for name, draws in group.items()
     }
@@ -61,28 +65,25 @@ def tree_of(family: Family[Any], data: Observations, **groups: Unknowns) -> "xr.
 
 def replicate(
     draws: Draws,
-    data: Observations,
-    transform: Transform,
-    resolution: Any,
+    points: Points,
+    coding: Coding,
     count: int | None,
     column: int | None,
     rng: np.random.Generator,
 ) -> "xr.DataTree":
     """Of the whole table, with its gaps, or of one column in the rows where it is known."""
+    data = points.data
     count = _count(count, data.y.size)
     numbers = np.arange(count) * draws.n_clusters.size // count
     measures = measures_of(draws, numbers, rng)
-    y = np.array([measures.sample(measure, data, rng) for measure in range(count)])
-    y = _as_recorded(
-        transform.backward(y.reshape(count, *data.y.shape)), data, transform, resolution
-    )
-    logs = measures.log_densities(transform.modelled(data))
-    logs += log_jacobians(data.y, resolution, transform)
+    z = np.array([measures.sample(measure, data, rng) for measure in range(count)])
+    y = coding.recorded(coding.values(z.reshape(count, len(data), -1)), data.y)
+    y = np.where(data.gaps, np.nan, y) if data.gaps.any() else y
 
-    family = measures.family
+    family, known = coding.table, np.ones(len(data), dtype=bool)
     if column is not None:
         known, family = ~data.gaps[:, column], family.select([column])
-        y, logs = y[:, known][..., [column]], logs[:, known]
+        y = y[:, known][..., [column]]
         data = replace(data[known], y=data.y[known][:, [column]], columns=family.prior.columns)
     if family.categories:
         y = with_numbers(y, family.categories)
@@ -93,7 +94,8 @@ def replicate(
         posterior_predictive={"y": family.squeeze(y)[None]},
     )
     if not data.gaps.any():  # ArviZ would give each gap a PIT value of zero
-        like = tree["posterior_predictive"].to_dataset()["y"]
+        logs = measures.log_densities(points) + points.cell_jacobians(coding)
+        logs, like = logs[:, known], tree["posterior_predictive"].to_dataset()["y"]
         by_row = like.isel(dict.fromkeys(like.dims[3:], 0), drop=True).copy(data=logs[None])
         # A PIT value leaves out its whole row, so each cell gets its row's log likelihood. With a
         # second variable beside that, az.loo refuses to add up the cells unasked.
@@ -110,13 +112,3 @@ def _count(asked: int | None, size: int) -> int:
             f"{_MOST_VALUES:,} values. Ask for fewer draws."
         )
     return count
-
-
-def _as_recorded(y: Floats, data: Observations, transform: Transform, resolution: Any) -> Floats:
-    """With the data's rounding and gaps."""
-    if resolution is not None:
-        on_grid = np.nanquantile(data.y, 0.5, axis=0, method="lower")
-        y = round_to(y, resolution, on_grid).clip(transform.lower, transform.upper)
-        # A tie with the data must be exact, or ArviZ would not break it at random.
-        y = np.where(np.abs(y - data.y) < resolution / 2, data.y, y)
-    return np.where(data.gaps, np.nan, y) if data.gaps.any() else y

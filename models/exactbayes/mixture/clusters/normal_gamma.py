@@ -40,6 +40,13 @@ def _of_column(at: Offsets, column: Any) -> tuple[Any, Any]:
     return at.state + 4 * column, at.cache + 8 * column
 
 
+@inlined
+def drawn_normal(at: Offsets, cluster: Floats, column: int) -> tuple[float, float]:
+    """A column's drawn mean, and the root of its drawn precision."""
+    _, cache = _of_column(at, column)
+    return cluster[cache + DRAWN_MU], np.sqrt(cluster[cache + DRAWN_PRECISION])
+
+
 class NormalGammaClusters(NamedTuple):
     at: Offsets
     n_cache: int

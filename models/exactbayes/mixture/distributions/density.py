@@ -14,15 +14,16 @@ from ..._core.types import Columns, Data, Floats, Ints, Seed
 from ..._numerics.chunks import chunks
 from ...families.contract import Family
 from ..answers.points import Points
-from ..transforms import Transform
+from ..cells.coding import Coding
+from ..cells.intervals import Intervals
+from .columns import tails_in_units
 from .methods import MixtureDistribution, TailQuery
-from .tails import TERMS_AT_ONCE, tails_of
-from .terms import MixtureTerms
+from .terms import TERMS_AT_ONCE, MixtureTerms
 
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    """The values that are given, on the scale that is modelled: one row a distribution."""
+    """The values that are given, with labels as their codes: one row a distribution."""
 
     columns: list[int] = field(default_factory=list)
     values: Floats = field(default_factory=lambda: np.empty((1, 0)))
@@ -70,8 +71,7 @@ class MixtureDensity(MixtureDistribution):
 
     _terms: MixtureTerms
     #: Of the whole table.
-    _whole: Family[Any]
-    _whole_transform: Transform
+    _whole: Coding
     _row_data: dict[str, Data]
     _wanted: list[int]
     _known: Known
@@ -109,9 +109,10 @@ class MixtureDensity(MixtureDistribution):
         columns = [self._wanted[at] for at in self._positions(list(frame), "The columns of x")]
         if len(columns) == len(self._wanted):
             raise ValueError(f"x holds all of {labels}. Leave out the ones that you ask about.")
-        family, transform = self._whole.select(columns), self._whole_transform.select(columns)
+        coding = self._whole.select(columns)
+        family = coding.table
         frame = frame.set_axis(column_labels(family.prior.columns, len(columns)), axis=1)
-        points = Points.read(frame, family, transform, self._row_data_for(family))
+        points = Points.read(frame, coding, self._row_data_for(family))
         points.require_possible("the other columns have no distribution given it")
 
         known, index = self._known, frame.index if isinstance(x, pd.Series | pd.DataFrame) else None
@@ -121,7 +122,12 @@ class MixtureDensity(MixtureDistribution):
         known = Known(
             known.columns + columns, values, shape, known.index if index is None else index
         )
-        return replace(self, _wanted=[at for at in self._wanted if at not in columns], _known=known)
+        given = replace(
+            self, _wanted=[at for at in self._wanted if at not in columns], _known=known
+        )
+        if not given._conditions[1].possible.all():
+            raise ValueError("x contradicts what was given before, as no fitted row does.")
+        return given
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
         """Independent draws.
@@ -133,14 +139,14 @@ class MixtureDensity(MixtureDistribution):
         if known.shape and shape[-1:] != known.shape:
             raise ValueError(f"size must end in {known.shape[0]}, the rows given; got {size}.")
         count, width = int(np.prod(shape)) // max(len(known.values), 1), len(self._wanted)
-        y = np.empty((count, len(known.values), width))
+        z = np.empty((count, len(known.values), len(self._latent)))
         for row in range(len(known.values)):
-            y[:, row] = self._conditioned(np.array([row])).sample(self._wanted, count, rng)
-        y = self._transform.backward(y).reshape(shape + (width,) * (width > 1))
-        return self._family.decode((y.astype(int) if self._family.discrete else y)[()])
+            z[:, row] = self._conditioned(np.array([row])).sample(self._latent, count, rng)
+        y = self._coding.values(z).reshape(shape + (width,) * (width > 1))
+        return self._coding.decoded(y[()])
 
     def __repr__(self) -> str:
-        labels = column_labels(self._whole.prior.columns, self._whole.width)
+        labels = column_labels(self._whole.table.prior.columns, len(self._whole.kinds))
         wanted, known = (
             [labels[at] for at in each] for each in (self._wanted, self._known.columns)
         )
@@ -150,49 +156,64 @@ class MixtureDensity(MixtureDistribution):
     @property
     def columns(self) -> Columns:
         """The names of the columns. If the table had none, their positions in it are used."""
-        labels = column_labels(self._whole.prior.columns, self._whole.width)
-        unnamed = self._whole.prior.columns is None and len(self._wanted) == len(labels)
+        labels = column_labels(self._whole.table.prior.columns, len(self._whole.kinds))
+        unnamed = self._whole.table.prior.columns is None and len(self._wanted) == len(labels)
         return None if unnamed else tuple(labels[at] for at in self._wanted)
 
     @cached_property
-    def _family(self) -> Family[Any]:  # type: ignore[override]
+    def _coding(self) -> Coding:  # type: ignore[override]
         return self._whole.select(self._wanted)
 
     @cached_property
-    def _transform(self) -> Transform:  # type: ignore[override]
-        return self._whole_transform.select(self._wanted)
+    def _latent(self) -> list[int]:
+        """The wanted columns' latent ones."""
+        return self._whole.latent_columns(self._wanted)
+
+    @cached_property
+    def _conditions(self) -> tuple[list[int], Intervals]:
+        columns = self._known.columns
+        if not columns:
+            return [], Intervals.exact(self._known.values)
+        known = self._whole.select(columns).intervals(self._known.values)
+        return self._whole.latent_columns(columns), known
 
     @cached_property
     def _ordered(self) -> MixtureTerms:
-        return self._terms.select(self._known.columns + self._wanted)
+        return self._terms.ready_for(*self._conditions, self._latent)[0]
 
     def _row_data_for(self, family: Family[Any]) -> dict[str, Data]:
         return {name: v for name, v in self._row_data.items() if name in family.row_data_names}
 
     def _conditioned(self, rows: Ints) -> MixtureTerms:
-        known = self._known
-        values = known.values if len(known.values) == 1 else known.values[rows]
-        return self._ordered.given(known.columns, values)
+        columns, known = self._conditions
+        return self._ordered.given(columns, known if len(known) == 1 else known[rows], self._latent)
 
-    def _log_density(self, x: Data, missing: str | None = None) -> Any:
+    def _log_density(self, x: Data, missing: str | None = None, whole: bool = False) -> Any:
         x, grid = self._known.flattened(x) if len(self._wanted) == 1 else (x, None)
         self._known.require_same_index(x)
         own = self._row_data_for(self._family)
-        points = Points.read(x, self._family, self._transform, own, missing)
-        y = np.zeros((len(points.inside), len(self._wanted)))
-        y[points.inside] = points.data.y
+        points = Points.read(x, self._coding, own, missing).unrounded()
+        points = points.whole() if whole else points
+        # A point that has no density takes the place of a gap, and its Jacobian says so.
+        known = Intervals(*np.full((3, len(points.inside), len(self._latent)), np.nan))
+        for part, inside in zip(known.parts, points.intervals.parts, strict=True):
+            part[points.inside] = inside
         jacobians = np.ravel(points.spread(points.log_jacobian, -np.inf))
 
         def answer(terms: MixtureTerms, chosen: Ints) -> Floats:
-            return terms.log_density(self._wanted, y[chosen])[:, 0] + jacobians[chosen]
+            return terms.log_density(self._latent, known[chosen])[:, 0] + jacobians[chosen]
 
         return self._for_each(answer, grid or points.shape)
 
     def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         self._known.require_same_index(x)
         x, grid = self._known.flattened(x)
-        values, shape = _read_values(x, name)
-        return self._for_each(lambda terms, at: answer(tails_of(terms), values[at]), grid or shape)
+        (values, shape), kind = _read_values(x, name), self._whole.kinds[self._wanted[0]]
+
+        def in_units(terms: MixtureTerms, chosen: Ints) -> Floats:
+            return answer(tails_in_units(kind, terms, self._numbers), values[chosen])
+
+        return self._for_each(in_units, grid or shape)
 
     def _for_each(
         self, answer: Callable[[MixtureTerms, Ints], Floats], shape: tuple[int, ...]
@@ -200,7 +221,7 @@ class MixtureDensity(MixtureDistribution):
         """Points of this shape are paired with the rows given, and answered a few at a time."""
         (rows, points), shape = _paired(self._known.shape, shape)
         answers = np.empty(len(rows))
-        for part in chunks(len(rows), self._terms.count, TERMS_AT_ONCE):
+        for part in chunks(len(rows), self._ordered.count, TERMS_AT_ONCE):
             answers[part] = answer(self._conditioned(rows[part]), points[part])
         return answers.reshape(shape)[()]
 

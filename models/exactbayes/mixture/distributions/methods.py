@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,19 +14,22 @@ from ..._core.types import Columns, Data, Floats
 from ..._numerics.distributions import Univariate
 from ..._numerics.predictive import NeedsOneColumnError, in_one_column
 from ...families.contract import Family
-from ..transforms import Transform
-from .tails import MixtureTails
+from ..cells.coding import Coding
+from .columns import ColumnTails
 
-type TailQuery = Callable[[MixtureTails, Floats], Any]
+type TailQuery = Callable[[ColumnTails, Floats], Any]
 
 
 @in_one_column
 @scipy_docstrings
 class MixtureDistribution(Univariate):
-    """Of the columns of ``_family``, in the data's own units."""
+    """Of the columns of ``_coding``, in the data's own units."""
 
-    _family: Family[Any]
-    _transform: Transform
+    _coding: Coding
+
+    @property
+    def _family(self) -> Family[Any]:
+        return self._coding.table
 
     @property
     def columns(self) -> Columns:
@@ -38,8 +40,8 @@ class MixtureDistribution(Univariate):
     def pdf(self) -> Callable[..., Any]:
         """``pdf(x, missing=None)``: the density at each point of ``x``.
 
-        With ``missing="impute"``, it is the density of each row's known cells. One column of counts
-        has ``pmf`` in its place.
+        With ``missing="impute"``, it is the density of each row's known cells. A count, a label or an
+        exact zero in a column that is zero-inflated enters with its probability.
         """
         return self._only_if(self._has_pdf, self._density, "pmf and logpmf")
 
@@ -51,12 +53,12 @@ class MixtureDistribution(Univariate):
     @property
     def pmf(self) -> Callable[..., Any]:
         """``pmf(x, missing=None)``: the probability of each count or category in ``x``."""
-        return self._only_if(self._has_pmf, self._density, "pdf and logpdf")
+        return self._only_if(self._has_pmf, self._mass, "pdf and logpdf")
 
     @property
     def logpmf(self) -> Callable[..., Any]:
         """``logpmf(x, missing=None)``: the log of ``pmf``."""
-        return self._only_if(self._has_pmf, self._log_density, "pdf and logpdf")
+        return self._only_if(self._has_pmf, self._log_mass, "pdf and logpdf")
 
     def _require_one_column(self, method: str) -> None:
         if (width := self._family.width) > 1:
@@ -66,27 +68,27 @@ class MixtureDistribution(Univariate):
             )
 
     def cdf(self, x: Data) -> Any:
-        return self._in_one_column("cdf", partial(self._chance, upper=False), x)
+        return self._in_one_column("cdf", lambda tails, x: tails.chance(x, False), x)
 
     def sf(self, x: Data) -> Any:
         """The probability of more than ``x``. It stays accurate far into the tail."""
-        return self._in_one_column("sf", partial(self._chance, upper=True), x)
+        return self._in_one_column("sf", lambda tails, x: tails.chance(x, True), x)
 
     def ppf(self, q: Data) -> Any:
-        return self._in_one_column("ppf", partial(self._quantile, upper=False), q, "q")
+        return self._in_one_column("ppf", lambda tails, q: tails.quantile(q, False), q, "q")
 
     def isf(self, q: Data) -> Any:
-        return self._in_one_column("isf", partial(self._quantile, upper=True), q, "q")
+        return self._in_one_column("isf", lambda tails, q: tails.quantile(q, True), q, "q")
 
     def mean(self) -> Any:
         """The mean. It is infinite if there is none, as is usual under ``transform="log"``."""
-        return self._in_one_column("mean", lambda tails, _: tails.moments(self._transform)[0])
+        return self._in_one_column("mean", lambda tails, _: tails.moments()[0])
 
     def var(self) -> Any:
-        return self._in_one_column("var", lambda tails, _: tails.moments(self._transform)[1])
+        return self._in_one_column("var", lambda tails, _: tails.moments()[1])
 
     @abstractmethod
-    def _log_density(self, x: Data, missing: str | None = None) -> Any: ...
+    def _log_density(self, x: Data, missing: str | None = None, whole: bool = False) -> Any: ...
 
     @abstractmethod
     def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
@@ -95,13 +97,20 @@ class MixtureDistribution(Univariate):
     def _density(self, x: Data, missing: str | None = None) -> Any:
         return np.exp(self._log_density(x, missing))
 
+    def _mass(self, x: Data, missing: str | None = None) -> Any:
+        return np.exp(self._log_mass(x, missing))
+
+    def _log_mass(self, x: Data, missing: str | None = None) -> Any:
+        """A density spreads a count's probability over its unit, and this does not."""
+        return self._log_density(x, missing, whole=True)
+
     @property
     def _has_pdf(self) -> bool:
         return not self._family.discrete or bool(self._family.categories)
 
     @property
     def _has_pmf(self) -> bool:
-        return not self._family.measured.any()
+        return bool(self._coding.discrete.all())
 
     def _only_if(self, fitting: bool, method: Callable[..., Any], instead: str) -> Any:
         if not fitting:
@@ -110,30 +119,18 @@ class MixtureDistribution(Univariate):
 
     def _in_one_column(self, method: str, answer: TailQuery, x: Data = 0, name: str = "x") -> Any:
         self._require_one_column(method)
-        by_rank = self._numbers is not None and method in ("cdf", "sf", "ppf", "isf")
-        if not (self._family.ordered or by_rank):
+        if self._family.categories and self._numbers is None:
             raise ValueError(f"Categories have no order, and so no {method}. Use pmf.")
         return self._ask(answer, x, name)
 
     @property
     def _numbers(self) -> Floats | None:
-        """The labels of one column of categories, if they are rising numbers, as years are."""
+        """The labels of one column, if they are rising numbers, as years are."""
         labels = self._family.categories.get(0, ())
-        if self._family.ordered or not are_numbers(labels):
+        if not (labels and are_numbers(labels)):
             return None
         numbers = np.array(labels, dtype=float)
         return numbers if (np.diff(numbers) > 0).all() else None
-
-    def _chance(self, tails: MixtureTails, x: Floats, upper: bool) -> Floats:
-        if self._numbers is not None:
-            x = np.searchsorted(self._numbers, x, side="right").astype(float) - 1
-        return tails.chance(self._transform.forward(x[:, None])[:, 0], upper=upper)
-
-    def _quantile(self, tails: MixtureTails, levels: Floats, upper: bool) -> Floats:
-        values = tails.quantile(levels, upper=upper)
-        if self._numbers is not None:
-            return np.interp(values, np.arange(len(self._numbers)), self._numbers)
-        return self._transform.backward(values[:, None])[:, 0]
 
     def _positions(self, columns: Any, name: str = "columns") -> list[int]:
         return positions_of(columns, column_labels(self.columns, self._family.width), name)

@@ -1,4 +1,4 @@
-"""Tail chances, quantiles and moments of mixtures in one column, on the scale that is modelled.
+"""Tail chances, quantiles and moments of mixtures in one column, on the latent scale.
 
 There is one distribution for all the points, or one for each. Each tail is a sum of its own
 positive terms, so it keeps its digits however far out it lies.
@@ -13,15 +13,10 @@ import numpy as np
 from scipy import special
 
 from ..._core.types import Floats
-from ...families.density_blocks import Elliptical
-from ..transforms import Transform
-from .terms import MixtureTerms
+from .terms import TERMS_AT_ONCE, MixtureTerms
 
-TERMS_AT_ONCE = 500_000
 #: Terms of this total weight are left out of a chance, unless it is below ``_FAR``.
 _LIGHT, _FAR = 1e-14, 1e-4
-#: The trapezoid rule in s, for a standard t or Normal at sinh(s).
-_NODES = np.linspace(-9, 9, 145)
 _MOST_STEPS = 200
 
 
@@ -32,7 +27,7 @@ def tails_of(terms: MixtureTerms) -> "MixtureTails":
 class MixtureTails(ABC):
     def __init__(self, terms: MixtureTerms) -> None:
         self._terms, self._weights = terms, np.exp(terms.log_weights)
-        self._each: Any = terms.blocks[0][1]
+        self.each: Any = terms.blocks[0][1]
 
     def chance(self, x: Floats, *, upper: bool) -> Floats:
         """Of at most ``x``, or if ``upper`` of more."""
@@ -48,7 +43,7 @@ class MixtureTails(ABC):
 
     def quantile(self, levels: Floats, *, upper: bool) -> Floats:
         """The inverse of ``chance``. NaN for a level that is no chance."""
-        ends = self._each.support[:: -1 if upper else 1]
+        ends = self.each.support[:: -1 if upper else 1]
         x = np.select([levels == 0, levels == 1], ends, np.nan)
         inside, turned = (levels > 0) & (levels < 1), self._from_other_tail(levels, upper)
         if (wanted := inside & ~turned).any():
@@ -57,18 +52,14 @@ class MixtureTails(ABC):
             x[wanted] = self._at(wanted)._solve(1 - levels[wanted], not upper)
         return x
 
-    def moments(self, transform: Transform) -> tuple[Floats, Floats]:
-        """The mean and the variance, in the data's units."""
+    def pooled(self, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance, from each term's."""
         shares = self._weights / self._weights.sum(axis=1, keepdims=True)
         with np.errstate(over="ignore", invalid="ignore"):
-            means, variances = self._moments_by_term(transform)
             mean = np.sum(shares * means, axis=1, where=shares > 0)
             squares = variances + (means - mean[:, None]) ** 2
             variance = np.sum(shares * squares, axis=1, where=shares > 0)
         return mean, np.where(np.isnan(variance), np.inf, variance)
-
-    def _moments_by_term(self, transform: Transform) -> tuple[Floats, Floats]:
-        return self._each.moments()
 
     @abstractmethod
     def _from_other_tail(self, levels: Floats, upper: bool) -> Any: ...
@@ -85,7 +76,7 @@ class MixtureTails(ABC):
         parts = 1 + x.size * self._terms.count // TERMS_AT_ONCE if len(self._weights) == 1 else 1
         pieces = np.array_split(x, parts) if parts > 1 else [x]
         return np.concatenate(
-            [np.vecdot(of_term(self._each, piece[:, None]), self._weights) for piece in pieces]
+            [np.vecdot(of_term(self.each, piece[:, None]), self._weights) for piece in pieces]
         )
 
     @cached_property
@@ -95,31 +86,6 @@ class MixtureTails(ABC):
 
 
 class ContinuousTails(MixtureTails):
-    def _moments_by_term(self, transform: Transform) -> tuple[Floats, Floats]:
-        (lower,), (upper,), each = transform.lower, transform.upper, self._each
-        if transform and not isinstance(each, Elliptical):
-            raise ValueError("Under a transform, only Normal clusters have moments. Use rvs.")
-        if np.isfinite(upper - lower):
-            return self._between_bounds(transform)
-        means, variances = each.moments()
-        if not transform:
-            return means, variances
-        end, inwards = (lower, 1) if np.isfinite(lower) else (upper, -1)
-        if each.df is not None:  # the exponential of a Student-t has no moments
-            return np.full(means.shape, inwards * np.inf), np.full(means.shape, np.inf)
-        depths = np.exp(inwards * means + variances / 2)
-        return end + inwards * depths, np.expm1(variances) * depths**2
-
-    def _between_bounds(self, transform: Transform) -> tuple[Floats, Floats]:
-        each, span = self._each, (transform.upper - transform.lower)[0]
-        middle, sums = special.expit(each.loc[..., 0]), [0.0, 0.0, 0.0]
-        for z, stretch in zip(np.sinh(_NODES), np.cosh(_NODES), strict=True):
-            weight = stretch * np.exp(each.log_standard(z))
-            gap = special.expit(each.loc[..., 0] + z * each.scale) - middle
-            sums = [sums[0] + weight, sums[1] + weight * gap, sums[2] + weight * gap**2]
-        shift, square = sums[1] / sums[0], sums[2] / sums[0]
-        return transform.lower[0] + span * (middle + shift), span**2 * (square - shift**2)
-
     def _from_other_tail(self, levels: Floats, upper: bool) -> Any:
         """The smaller tail has more digits."""
         return levels > 0.5
@@ -161,7 +127,7 @@ class ContinuousTails(MixtureTails):
 
     def _rough(self, scores: Floats) -> tuple[Floats, Floats, Floats]:
         """The heaviest term's centre and scale, and in those the terms' mean Normal quantile."""
-        weights, locs, scales = np.broadcast_arrays(self._weights, *self._each.place())
+        weights, locs, scales = np.broadcast_arrays(self._weights, *self.each.place())
         heaviest = np.arange(len(weights)), weights.argmax(axis=1)
         centre, unit = locs[heaviest] + 0 * scores, scales[heaviest] + 0 * scores
         guess = np.vecdot(weights, locs) + scores * np.vecdot(weights, scales)
@@ -199,7 +165,7 @@ class TabulatedTails(CountTails):
         self._log_pmf, self._table = log_pmf, np.empty(0)
 
     def chance(self, x: Floats, *, upper: bool) -> Floats:
-        highest = self._each.support[1]
+        highest = self.each.support[1]
         counted = np.floor(x + 1).clip(0, highest + 1).astype(int)
         inside = counted <= highest
         below = np.append(0, np.cumsum(self._first(counted[inside].max(initial=0))))

@@ -16,6 +16,7 @@ from ...families.contract import family_of
 from ...process.franchise import Franchise
 from ..answers.components import Components
 from ..answers.measures import Measures, measures_of
+from ..answers.points import Points
 from ..draws import Draws
 from .groups import NEW, Groups
 
@@ -74,6 +75,17 @@ class GroupedDraws(Draws):
         posteriors = family_of(self.clusters).take(positions).prior
         return Components.of(self.base, posteriors, sizes, np.log(weights))
 
+    def log_weights_without(self, rows: Ints) -> Floats:
+        numbers = np.arange(self.n_clusters.size)
+        owners, top = self.positions(numbers)[1], self.pulls(numbers)
+        shared = self.concentration()[owners] * draw_dirichlet(
+            top, self.starts, np.random.default_rng(0)
+        )
+        codes, of_row = np.unique(self.groups.codes[rows], return_inverse=True)
+        counts = [replace(self, code=c).counts(numbers, self.starts + 1, len(top)) for c in codes]
+        weights = np.array(counts)[of_row] - self.own_clusters(rows) + shared
+        return np.log(weights / np.add.reduceat(weights, self.starts, axis=1)[:, owners])
+
     def followed_by(self, later: Self) -> Self:
         by_chain = [
             np.split(each.tables, np.cumsum((each.n_clusters + 1).sum(axis=1))[:-1])
@@ -121,10 +133,10 @@ class _EveryGroup(Measures):
     #: Each group's rows and measures.
     each: Sequence[tuple[Ints, Measures]]
 
-    def log_densities(self, data: Observations) -> Floats:
-        logs = np.empty((len(self.starts), len(data)))
+    def log_densities(self, points: Points) -> Floats:
+        logs = np.empty((len(self.starts), len(points.data)))
         for rows, measures in self.each:
-            logs[:, rows] = measures.log_densities(data[rows])
+            logs[:, rows] = measures.log_densities(points[rows])
         return logs
 
     def sample(self, measure: int, like: Observations, rng: np.random.Generator) -> Any:

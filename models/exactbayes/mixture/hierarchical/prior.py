@@ -200,4 +200,5 @@ def pooled(prior: HierarchicalDPMixture) -> DPMixture:
         base=prior.base,
         learn_base=prior.learn_base,
         resolution=prior.resolution,
+        kinds=prior.kinds,
     )

@@ -33,7 +33,7 @@ class Target:
     most_clusters: int | None = None
     #: The number of rows that the prior on partitions is for, where ``rows`` are only some.
     all_rows: int | None = None
-    #: Whether the data have any gaps, drawn or not.
+    #: Whether the data have any gaps, drawn or not, or wide intervals. Only a table takes those.
     has_gaps: bool = False
     _priors: dict[tuple[int, bool], PartitionPrior] = field(default_factory=dict, repr=False)
     _families: dict[int, CompiledFamily] = field(default_factory=dict, repr=False)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..._core.observations import Observations
-from ...families.contract import family_of
+from ..cells.coding import latent_rows
+from ..cells.rows import FittedRows
 from ..driver import MarkovKernel
 from ..gaps import gaps_to_draw, with_first_values
 from ..hyperpriors import scale_floor
-from ..prior import MixturePrior, partition_law
-from ..rounding import cells
+from ..prior import MixturePrior, base_family, coding_of, partition_law
 from ..transforms import Transform
 from .chain import Target
 from .collapsed.kernel import CollapsedKernel
@@ -30,17 +30,20 @@ def target_of(
     prior: MixturePrior, data: Observations, transform: Transform | None = None
 ) -> Target:
     """The posterior, on the scale that is modelled."""
-    transform = transform or Transform.none(data.width)
-    family = family_of(prior.base).named(data.columns)
-    modelled, latent, steps = transform.modelled(data), Latent(), None
+    coding, rows = coding_of(prior, data, transform), FittedRows.around(data)
+    family, cells = base_family(prior, data), coding.intervals(rows.y, rows.censoring)
+    modelled, latent, steps = latent_rows(rows, cells, family), Latent(), None
     if prior.resolution is not None:
-        lower, width = map(np.ascontiguousarray, cells(data.y, prior.resolution, transform))
-        steps = np.ma.median(np.ma.masked_array(width, data.gaps), axis=0).filled(0)
-        latent = Latent(lower, np.ascontiguousarray(np.where(data.gaps, 0, width)))
+        width = np.ascontiguousarray(cells.steps)
+        steps = np.ma.median(np.ma.masked_array(width, np.isnan(cells.point)), axis=0).filled(0)
+        latent = Latent(np.ascontiguousarray(cells.lower), width)
     if prior.learn_base:
         latent = latent._replace(floor=scale_floor(prior.base, steps, modelled.y))
-    if (drawn := gaps_to_draw(family, data.y)).any():
+    if (drawn := gaps_to_draw(family, modelled.y)).any():
         latent = latent._replace(gaps=np.ascontiguousarray(drawn))
         modelled = modelled.with_y(with_first_values(family, modelled.y, drawn))
-    law, has_gaps = partition_law(prior), bool(data.gaps.any())
-    return Target(family.prior, law, modelled.packed(), latent, has_gaps=has_gaps)
+    if cells.wide.any():
+        ends = np.where((cells.wide | drawn)[..., None], np.dstack(cells.open_ends()), np.nan)
+        latent = latent._replace(ends=np.ascontiguousarray(ends))
+    has_gaps = bool(np.isnan(cells.point).any())
+    return Target(family.prior, partition_law(prior), modelled.packed(), latent, has_gaps=has_gaps)

@@ -4,7 +4,8 @@ The parameters are drawn given the partition, used, and forgotten again.
 
 A gap in a block with a covariance must be drawn. A drawn value would hold its row in the cluster
 that it came from. So the Gibbs scan sums a row's gaps out of the choice of its cluster, and draws
-them anew if it moves. Other moves take them as known.
+them anew if it moves. Other moves take them as known. Values in wide intervals have moves of their
+own, in ``intervals.py``.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from ..._numerics.compile import inlined, subroutine
 from ..clusters.interface import subroutine_for_gaps
 from ..clusters.store import EMPTY, SLOTS, Store, add_row, copy_cluster, put_in_batch, size_at
 from .collapsed.seating import UNSEATED, Seating
+from .intervals import move_clusters_with_values, move_rows_with_values, redraw_within
 
 #: The lanes in which a row is scored as it is, and as proposed.
 _PRESENT, _PROPOSED = range(2)
@@ -84,30 +86,42 @@ class Latent(NamedTuple):
     floor: Floats = np.empty(0)
     #: Which cells of ``y`` are gaps that are drawn. Those that drop out stay NaN in the rows.
     gaps: Any = np.empty((0, 0), dtype=bool)
+    #: (row, column, 2): the interval of a value that is drawn from its truncated conditional, such
+    #: as a grade's. It is the whole line at a drawn gap, and NaN at any other value.
+    ends: Floats = np.empty((0, 0, 2))
 
     @property
     def draws_rows(self) -> bool:
-        return len(self.lower) > 0 or len(self.gaps) > 0
+        return len(self.lower) + len(self.gaps) + len(self.ends) > 0
 
     def subset(self, chosen: Ints) -> "Latent":
-        lower, width, gaps = (
-            each[chosen] if len(each) else each for each in (self.lower, self.width, self.gaps)
-        )
-        return Latent(lower, width, self.floor, gaps)
+        by_row = self.lower, self.width, self.gaps, self.ends
+        lower, width, gaps, ends = (each[chosen] if len(each) else each for each in by_row)
+        return Latent(lower, width, self.floor, gaps, ends)
 
 
 @subroutine
 def update_latent(
-    family: Any, seating: Seating, latent: Latent, batch: Floats, rng: np.random.Generator
+    family: Any,
+    seating: Seating,
+    latent: Latent,
+    hold_labels: bool,
+    batch: Floats,
+    rng: np.random.Generator,
 ) -> None:
     """Leaves the clusters in need of a ``recount``."""
-    rows, labels, store, _, _ = seating
+    rows, labels, store, prior, _ = seating
+    clusters = store.clusters[: store.counts[SLOTS]]
     for slot in range(EMPTY + 1, store.counts[SLOTS]):
         if size_at(store, slot) > 0:
             family.draw(store.clusters[slot], rng)
-    redraw_rows(family, store.clusters, rows, labels, latent, batch, rng)
+    if len(latent.ends) > 0 and not hold_labels:
+        move_rows_with_values(
+            family, clusters, rows, labels, latent.ends, prior.discount, batch, rng
+        )
+    redraw_rows(family, clusters, rows, labels, latent, batch, rng)
     if len(latent.floor) > 0:
-        family.learn(store.clusters[: store.counts[SLOTS]], latent.floor, rng)
+        family.learn(clusters, latent.floor, rng)
 
 
 @inlined
@@ -120,12 +134,16 @@ def redraw_rows(
     batch: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """Draw the gaps, and the true values of rounded cells, given the clusters' parameters."""
+    """Draw every latent value given the clusters' parameters, which may move with them."""
     for i in range(len(latent.gaps)):
         if open_gaps(rows[i], latent.gaps[i], rows[i]):
             family.draw_gaps(clusters[labels[i]], rows[i], rng)
     for i in range(len(latent.lower)):
         unround(family, clusters[labels[i]], rows[i], latent, i, batch, rng)
+    for i in range(len(latent.ends)):
+        redraw_within(family, clusters[labels[i]], rows[i], latent.ends[i], rng)
+    if len(latent.ends) > 0:
+        move_clusters_with_values(family, clusters, rows, labels, latent.ends, rng)
 
 
 @inlined

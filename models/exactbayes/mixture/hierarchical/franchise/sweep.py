@@ -110,7 +110,8 @@ def _update_given_parameters(
         if size_at(store, slot) > 0:
             family.refresh(store.clusters[slot])
             family.draw(store.clusters[slot], rng)
-    redraw_rows(family, store.clusters, rows, labels, latent, scratch.batch, rng)
+    in_use = store.clusters[: store.counts[SLOTS]]
+    redraw_rows(family, in_use, rows, labels, latent, scratch.batch, rng)
 
     _list_cells(franchise, scratch)
     if hyperpriors[WITHIN, 0] > 0:
@@ -120,7 +121,7 @@ def _update_given_parameters(
     if hyperpriors[TOP, 0] > 0:
         _draw_top_concentration(franchise, hyperpriors[TOP, 0], hyperpriors[TOP, 1], rng)
     if len(latent.floor) > 0:
-        family.learn(store.clusters[: store.counts[SLOTS]], latent.floor, rng)
+        family.learn(in_use, latent.floor, rng)
 
 
 @subroutine

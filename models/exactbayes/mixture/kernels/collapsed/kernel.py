@@ -85,8 +85,11 @@ class CollapsedKernel(MarkovKernel[Target, ChainState, CollapsedPlan]):
     def settled(
         self, tuning: Any, plan: CollapsedPlan, times: tuple[float, float], rng: np.random.Generator
     ) -> CollapsedPlan:
-        """A base that mixes faster than the partition can wait. Drawn gaps hold their rows."""
-        every = 1 if len(self.target.latent.gaps) else np.clip(round(times[0] / times[1]), 1, 4)
+        """A base that mixes faster than the partition can wait. Drawn values hold their rows."""
+        latent = self.target.latent
+        every = (
+            1 if len(latent.gaps) + len(latent.ends) else np.clip(round(times[0] / times[1]), 1, 4)
+        )
         return plan._replace(latent_every=int(every))
 
     def resume(self, last: Checkpoint, made: Draws, chain: int) -> ChainState:

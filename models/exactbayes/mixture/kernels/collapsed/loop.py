@@ -128,8 +128,8 @@ def run_sweeps(
         progress[SWEEPS] += 1
         progress[AGE] += 1
         due = progress[SWEEPS] % plan.latent_every == 0 or progress[SWEEPS] == plan.thin
-        if due and len(latent.lower) + len(latent.floor) + len(latent.gaps) > 0:
-            update_latent(family, seating, latent, unrounding, rng)
+        if due and len(latent.lower) + len(latent.floor) + len(latent.gaps) + len(latent.ends) > 0:
+            update_latent(family, seating, latent, plan.hold_labels, unrounding, rng)
             progress[AGE] = STALE
         if counts[SLOTS] > 2 * counts[CLUSTERS] + 4:  # holes slow the scan
             progress[AGE] = STALE

@@ -37,6 +37,7 @@ from ...clusters.store import (
     size_at,
 )
 from ..collapsed.seating import UNSEATED, Seating, is_crowded
+from ..intervals import redraw_within
 from ..latent import Latent, open_gaps, unround
 
 #: The place in the head of a cluster that is not in it.
@@ -115,6 +116,9 @@ def sweep_block(
     for i in range(first, min(last, len(latent.lower))):
         if labels[i] != UNSEATED:
             unround(family, drawn[labels[i]], rows[i], latent, i, batch, rng)
+    for i in range(first, min(last, len(latent.ends))):
+        if labels[i] != UNSEATED:
+            redraw_within(family, drawn[labels[i]], rows[i], latent.ends[i], rng)
     for start in range(first, last, WIDTH):
         count = min(WIDTH, last - start)
         _fill(family, head, rows, labels, start, count, batch, notes, rng)
