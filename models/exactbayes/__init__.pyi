@@ -54,6 +54,7 @@ from .learning.path import learning_path as learning_path
 from .learning.total_variance import TotalVarianceReport as TotalVarianceReport
 from .learning.total_variance import total_variance as total_variance
 from .mixture.answers.partition import Partition as Partition
+from .mixture.answers.pooling import pool as pool
 from .mixture.answers.predictive import MixturePredictive as MixturePredictive
 from .mixture.distributions.conditional import ConditionalPredictive as ConditionalPredictive
 from .mixture.distributions.density import MixtureDensity as MixtureDensity

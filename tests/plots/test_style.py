@@ -102,6 +102,24 @@ def test_a_second_plot_has_its_own_colour_and_names(name, label, galaxy_fit):
     assert "#0072b2" not in colours or name == "plot_partition"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(set(SUBJECTS) - NO_OVERLAY))
+def test_a_label_that_starts_with_an_underscore_is_in_the_legend(name, galaxy_fit):
+    plot, subject = getattr(eb, name), SUBJECTS[name](galaxy_fit)
+    plain, marked = (
+        [text.get_text() for text in plot(subject, label=label).get_legend().get_texts()]
+        for label in ("@b", "_b")
+    )
+    assert marked == [text.replace("@", "_") for text in plain] != plain
+
+
+def test_so_is_a_category_and_both_outlast_a_later_plot():
+    y = pd.DataFrame({"x": [0.1, 0.5, 2.0], "kind": ["_a", "b", "_a"]})
+    exact = eb.DPMixture(concentration=1, base=eb.Independent.for_data(y)).update(y)
+    ax = eb.plot_posterior(PRIOR, ax=eb.plot_conditional(exact, "kind", "x"), label="_c")
+    assert {"_a", "b", "_c"} <= {text.get_text() for text in ax.get_legend().get_texts()}
+
+
 def test_cleared_axes_start_again():
     ax = eb.plot_cdf_band(PROCESS)
     ax.clear()

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.impute import SimpleImputer
@@ -95,3 +96,38 @@ def test_a_table_of_categories_and_gaps_goes_in_as_it_is():
     assert adjusted_rand_score(clusterer.predict(penguins), penguins["species"]) > 0.9
     assert np.isfinite(clusterer.score_samples(penguins)).all()
     assert set(clusterer.sample(50)[0]["sex"]) == {"female", "male"}
+
+
+MIXED = {
+    "x": [0.1, 0.4, None, 5.2, 5.9, 5.5, 0.3, 5.0],
+    "kind": ["a", "a", "a", "b", None, "b", "a", "b"],
+    "flag": [True, True, False, None, False, False, True, False],
+}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame(MIXED).astype({"kind": "category", "flag": "boolean", "x": "Float64"}),
+        pd.DataFrame(MIXED).assign(**{"Unnamed: 3": np.nan}),
+        pd.DataFrame(MIXED).set_axis(["x", 1, "flag"], axis=1),
+        pd.DataFrame(MIXED).to_numpy().tolist(),
+        pl.DataFrame(MIXED),
+        pl.DataFrame(MIXED).cast({"kind": pl.Enum(["a", "b"])}),
+        MIXED,
+    ],
+)
+def test_any_table_that_can_be_fitted_goes_in(table):
+    run = SHORT | {"draws": 10, "tune": 10}
+    for kind, method in [(DPMixtureClusterer, "score_samples"), (DPMixtureImputer, "transform")]:
+        fitted, plain = (kind(**run).fit(y) for y in (table, pd.DataFrame(MIXED)))
+        assert fitted.n_features_in_ == 3
+        assert_array_equal(
+            np.array(getattr(fitted, method)(table)), getattr(plain, method)(pd.DataFrame(MIXED))
+        )
+
+
+def test_a_new_row_may_have_no_label_at_all():
+    imputer = DPMixtureImputer(**SHORT).fit(pl.DataFrame(MIXED))
+    row = pl.DataFrame({"x": [5.4], "kind": [None], "flag": [None]})
+    assert imputer.transform(row).iloc[0].tolist() == [5.4, "b", False]

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 import pandas as pd
 
 from .data import as_frame, is_number
-from .labels import Categories, are_numbers
+from .labels import Categories, are_numbers, respelt
 from .types import Data
 from .warnings import DataWarning, warn
 
@@ -55,7 +55,7 @@ def find_categories(y: Data, every_column: bool = False) -> Categories:
 def _labels_of(column: pd.Series, name: Hashable, where: str) -> tuple[Hashable, ...]:
     """Empty for a column of numbers, and for one that ``read_table`` will refuse."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return tuple(column.cat.categories.tolist())
+        return tuple(respelt(column).cat.categories.tolist())
     if column.dtype.kind not in "bOU":
         return ()
     cells = column.dropna()
@@ -65,12 +65,13 @@ def _labels_of(column: pd.Series, name: Hashable, where: str) -> tuple[Hashable,
         return ()
     if not all(isinstance(cell, str) or is_number(cell) for cell in cells):
         return ()
+    as_written, cells = dict.fromkeys(cells.tolist()), respelt(cells)
     counts = Counter(cells.tolist())
     _refuse_numbers(counts, where)
     _refuse_misread(counts, name, where)
     _refuse_other_rows(cells, counts, where)
     _refuse_spellings(counts, where)
-    for label in counts:
+    for label in as_written:
         if str(label).strip().lower() in _GAP_MARKS or re.fullmatch(r"#[A-Z/0]+[!?]?", str(label)):
             warn(
                 f"{where} holds {label!r}, which looks like a mark for a missing value, and is "
@@ -145,7 +146,7 @@ def _refuse_spellings(counts: Counter[Hashable], where: str) -> None:
             )
         if seen.setdefault(plain, label) != label:
             raise ValueError(
-                f"{where} holds both {seen[plain]!r} and {label!r}, which differ only in spaces, "
-                "case or the way they are written. Make them one, as with .str.strip().str.lower() "
-                f"or .replace(). {_IF_MEANT}"
+                f"{where} holds both {seen[plain]!r} and {label!r}, which differ only in case, "
+                "inner spaces or the way they are written. Make them one, as with .str.lower() or "
+                f".replace(). {_IF_MEANT}"
             )

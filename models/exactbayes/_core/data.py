@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .labels import Categories, are_numbers, label_codes, point_codes
+from .frames import from_polars, has_no_name, library_of, without_trailing_columns
+from .labels import Categories, are_numbers, as_categories, label_codes, point_codes
 from .types import Columns, Data, Floats
 
 
@@ -55,7 +56,7 @@ def read_table(
     The labels of ``categories`` become their codes. With ``missing="impute"`` a gap becomes NaN.
     """
     allow_gaps, categories = allows_gaps(missing), categories or {}
-    frame, named = as_frame(y, name)
+    frame, named = frame_for(y, name, columns)
     if width is not None and frame.shape[1] != width:
         if len(frame) > 0:
             raise ValueError(
@@ -100,7 +101,11 @@ def read_table(
     if not (allow_gaps or categories):
         return table
     names = given.columns if named else column_labels(columns, table.width)
-    return replace(table, source=given.set_axis(pd.Index(names), axis=1).copy())
+    source = given.set_axis(pd.Index(names), axis=1).copy()
+    for position, labels in categories.items():
+        at = list(given.columns).index(frame.columns[position])
+        source.isetitem(at, as_categories(source.iloc[:, at], labels))
+    return replace(table, source=source)
 
 
 def allows_gaps(missing: str | None) -> bool:
@@ -131,6 +136,8 @@ def read_points(
     x = _without_xarray(x)
     if isinstance(x, Mapping):
         x = pd.Series(x) if all(np.ndim(value) == 0 for value in x.values()) else pd.DataFrame(x)
+    if isinstance(x, pd.Series) and 1 < width < len(x) and has_no_name(x.index[-1]):
+        x = without_trailing_columns(x.to_frame().T, columns or ()).iloc[0]
     given = np.shape(x)
     shape = given[:1]
     if width > 1 and given == (width,):
@@ -224,24 +231,29 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
 
 
-def _library(y: Data) -> str:
-    """Known by name, so that no library is imported just to be recognised."""
-    return type(y).__module__.partition(".")[0]
-
-
 def _without_xarray(y: Data) -> Data:
-    if _library(y) != "xarray":
+    if library_of(y) != "xarray":
         return y
     return y.to_pandas() if getattr(y, "ndim", 1) in (1, 2) else y.to_numpy()
 
 
 def as_frame(y: Data, name: str) -> tuple[pd.DataFrame, bool]:
     """The data as a DataFrame, and whether its columns have names of their own."""
-    if _library(y) == "polars":
+    return frame_for(y, name, None)
+
+
+def frame_for(y: Data, name: str, columns: Columns) -> tuple[pd.DataFrame, bool]:
+    """As ``as_frame``, but none of ``columns`` is taken for the trace of a trailing separator."""
+    frame, named = _whole_frame(y, name)
+    return without_trailing_columns(frame, columns or ()), named
+
+
+def _whole_frame(y: Data, name: str) -> tuple[pd.DataFrame, bool]:
+    if library_of(y) == "polars":
         if hasattr(y, "collect"):
             raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
-        series = y.get_columns() if hasattr(y, "get_columns") else [y]
-        return pd.DataFrame({s.name: s.to_numpy() for s in series}), any(s.name for s in series)
+        frame = from_polars(y)
+        return frame, any(frame.columns)
     y = _without_xarray(y)
     if isinstance(y, Mapping):
         if y and not any(np.ndim(column) for column in y.values()):

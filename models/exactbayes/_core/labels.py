@@ -1,12 +1,14 @@
 """Data that are labels, of any hashable kind, rather than numbers."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .frames import from_polars, library_of, without_trailing_columns
 from .types import Data, Floats, Ints
 from .warnings import DataWarning, warn
 
@@ -28,11 +30,50 @@ def read_labels(labels: Data, name: str) -> pd.Series:
     return column
 
 
+def tidy(label: Hashable) -> Hashable:
+    """Text without its outer spaces, and in one Unicode form. Neither can be seen in a table."""
+    if not isinstance(label, str):
+        return label
+    text = unicodedata.normalize("NFC", label).strip()
+    return label if text == label else text
+
+
+def respelt(column: pd.Series, spelling: Callable[[Hashable], Hashable] = tidy) -> pd.Series:
+    """The column with each label in its ``spelling``, and with its own dtype."""
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    old = (column.cat.categories if categorical else pd.factorize(column)[1]).tolist()
+    changes = {x: new for x in old if isinstance(x, str) and (new := spelling(x)) != x}
+    if not changes:
+        return column
+    dtype = column.dtype
+    if categorical:
+        levels = list(dict.fromkeys(changes.get(label, label) for label in old))
+        # Levels that were merely sorted are sorted again, since a space sorts before any letter.
+        resort = not dtype.ordered and old == sorted(old, key=str)
+        dtype = pd.CategoricalDtype(sorted(levels, key=str) if resort else levels, dtype.ordered)
+    cells = [changes.get(cell, cell) for cell in column.tolist()]
+    return pd.Series(cells, column.index, dtype, column.name)
+
+
+def as_categories(column: pd.Series, categories: Sequence[Hashable]) -> pd.Series:
+    """The column with its labels spelt as the categories are, and able to hold any of them."""
+    if column.dtype.kind == "f" and not are_numbers(categories) and column.isna().all():
+        return column.astype(object)
+    find = _finder(categories)
+    return respelt(column, lambda label: label if (at := find(label)) < 0 else categories[at])
+
+
+def _finder(categories: Sequence[Hashable]) -> Callable[[Hashable], int]:
+    """From a label to its position, or to -1. An exact match comes before a tidied one."""
+    exact = {category: position for position, category in enumerate(categories)}
+    known = {tidy(category): position for category, position in exact.items()} | exact
+    return lambda label: known.get(label, known.get(tidy(label), -1))
+
+
 def label_positions(labels: pd.Series, categories: Sequence[Hashable], name: str) -> Ints:
     """Where each label stands among the categories."""
     codes, distinct = pd.factorize(labels)
-    known = {category: position for position, category in enumerate(categories)}
-    positions = np.array([known.get(label, -1) for label in distinct.tolist()], dtype=int)[codes]
+    positions = np.array(list(map(_finder(categories), distinct.tolist())), dtype=int)[codes]
     if (positions < 0).any():
         first = int(positions.argmin())
         raise ValueError(_not_among(distinct.tolist()[codes[first]], first, categories, name))
@@ -44,8 +85,8 @@ def label_codes(
 ) -> Floats:
     """Each label's code, and NaN at a gap. Where gaps are allowed, a new label is one too."""
     found, distinct = pd.factorize(column)
-    known = {category: float(code) for code, category in enumerate(categories)}
-    codes = np.array([*(known.get(label, np.nan) for label in distinct.tolist()), np.nan])[found]
+    positions = np.array([*map(_finder(categories), distinct.tolist()), -1])[found]
+    codes = np.where(positions < 0, np.nan, positions)
     if (new := np.isnan(codes) & (found >= 0)).any():
         first, count = int(new.argmax()), int(new.sum())
         fault = _not_among(distinct.tolist()[found[first]], first, categories, name)
@@ -109,6 +150,11 @@ def as_series(labels: Data, name: str) -> pd.Series:
         if all(isinstance(item, Hashable) for item in items):
             return pd.Series(items, dtype=object)
         labels = np.ma.stack([np.ma.asarray(item, dtype=object) for item in items])
+    if library_of(labels) == "polars":
+        column = as_series(from_polars(labels), name)
+        return column.rename(column.name or None)
+    if isinstance(labels, pd.DataFrame):
+        labels = without_trailing_columns(labels)
     if tuple(labels.shape[1:]) not in ((), (1,)):
         raise ValueError(f"{name} has shape {labels.shape}, but shape (n,) is needed.")
     if isinstance(labels, pd.DataFrame):

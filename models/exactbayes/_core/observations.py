@@ -1,6 +1,5 @@
 """Data as the formulas see them: ``y``, and what else is known about each row."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -86,9 +85,12 @@ class Observations:
         names = pd.Index(column_labels(self.columns, self.width))
         return pd.DataFrame(cells, self.index, copy=True).set_axis(names, axis=1)
 
-    def with_dtypes(self, dtypes: Mapping[Hashable, Any]) -> Self:
-        """With ``source`` made again from its columns' dtypes, as when a fit is loaded."""
-        return replace(self, source=self.frame()[list(dtypes)].astype(dtypes))
+    def column(self, position: int) -> pd.Series:
+        """One column of ``y``, with labels in place of codes, and with no dtype inferred."""
+        if position not in self.categories:
+            return pd.Series(self.y[:, position], copy=True)
+        labels = decode_labels(self.y[:, position], self.categories[position])
+        return pd.Series(labels, dtype=object)
 
     def shares(self, groups: Ints) -> pd.DataFrame:
         """By group of rows: each category's share of the known cells of its column."""

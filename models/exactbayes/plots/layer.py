@@ -30,11 +30,12 @@ class Layer(Artist):
     def name(self, part: str) -> str:
         """What the legend calls a part of this layer, such as its band."""
         if self.title is not None:
-            return f"{self.title}: {part}"
+            return style.in_legend(f"{self.title}: {part}")
+        part = style.in_legend(part)
         return f"{part} ({self.turn + 1})" if part in self._taken else part
 
     def main_name(self, default: str) -> str:
-        return self.name(default) if self.title is None else self.title
+        return self.name(default) if self.title is None else style.in_legend(self.title)
 
     def accent(self, colour: str) -> str:
         """A second colour for the first plot on the axes, unless its label says more will come."""

@@ -27,6 +27,7 @@ WASH = 0.25
 MANY = 5000
 #: In interquartile ranges beyond the quartiles: what lies further out is left out of view.
 _FENCE = 12
+_ZERO_WIDTH_SPACE = "\u200b"
 _MEANINGS = {"lam": "Poisson rate", "p": "chance of success", "df": "degrees of freedom"}
 _OF_COLUMN = {"mu": "centre", "sigma": "spread", "precision": "1 / squared spread"}
 
@@ -45,8 +46,15 @@ def finish(ax: Axes, x: object, y: object, **legend: Any) -> Axes:
     """Name the axes, and explain whatever has a label."""
     ax.set(xlabel=text(x), ylabel=text(y))
     if legend or ax.get_legend_handles_labels()[0]:
-        ax.legend(**{"loc": "best", "frameon": False, "fontsize": "small"} | legend)
+        box = ax.legend(**{"loc": "best", "frameon": False, "fontsize": "small"} | legend)
+        for entry in box.get_texts():
+            entry.set_text(entry.get_text().removeprefix(_ZERO_WIDTH_SPACE))
     return ax
+
+
+def in_legend(label: str) -> str:
+    """Matplotlib leaves a label out of the legend if it starts with an underscore."""
+    return _ZERO_WIDTH_SPACE + label if label.startswith("_") else label
 
 
 def text(label: object) -> str:

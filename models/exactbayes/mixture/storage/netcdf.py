@@ -22,7 +22,15 @@ from ..draws import Draws
 from ..driver import Checkpoint, Sampling
 from ..prior import MixturePrior
 from ..transforms import Transform, read_transform
-from .encoding import decode, decode_dtypes, decode_index, encode, encode_dtypes, encode_index
+from .encoding import (
+    decode,
+    decode_index,
+    encode,
+    encode_index,
+    encode_source,
+    upgraded,
+    with_source,
+)
 
 type FitParts = tuple[MixturePrior, Observations, Transform, Draws, Sampling]
 #: What a subclass of the fit adds to the description, and to the arrays.
@@ -51,7 +59,7 @@ def write_fit(
         "columns": encode(data.columns),
         "index": encode_index(data.index),
         "indexed": data.indexed,
-        "dtypes": None if data.source is None else encode_dtypes(data.source),
+        "source": encode_source(data),
         "row_data": list(data.row_data),
         "keep_every": draws.keep_every,
         "symmetric": symmetric,
@@ -82,6 +90,7 @@ def write_fit(
 def read_fit(path: str | PathLike[str]) -> tuple[FitParts, dict[str, Any], dict[str, Any]]:
     """With the whole description and all the arrays, among which any extras are."""
     version, description, arrays = read(Path(path).expanduser())
+    description = upgraded(description)
     prior, columns = decode(description["prior"]), decode(description["columns"])
     family = family_of(prior.base).named(columns)
     index = decode_index(description["index"])
@@ -96,8 +105,7 @@ def read_fit(path: str | PathLike[str]) -> tuple[FitParts, dict[str, Any], dict[
     else:
         row_data = {name: arrays[f"row_data_{name}"] for name in description["row_data"]}
         data = replace(data, row_data=row_data, indexed=description["indexed"])
-        if description["dtypes"] is not None:
-            data = data.with_dtypes(decode_dtypes(description["dtypes"]))
+        data = with_source(data, description["source"])
         transform = Transform(arrays["bounds"][0], arrays["bounds"][1], arrays["insets"])
         arrays |= {name: _from_triangle(arrays[name]) for name in description["symmetric"]}
         blocks = [
