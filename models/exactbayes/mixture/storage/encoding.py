@@ -136,8 +136,9 @@ def encode_index(index: pd.Index) -> dict[str, Any]:
         return {"of_levels": levels, "codes": [codes.tolist() for codes in index.codes]}
     stored = {"name": encode(index.name)} | _encode_labels(index)
     # pandas has more dtypes than any list could keep up with, so each index is read back.
+    # Objects, and so categories, may not even equal their own copies.
     again = decode_index(stored)
-    if not (again.equals(index) or index.dtype == object):
+    if not (index.dtype.name in ("object", "category") or again.equals(index)):
         raise _refusal(f"values of the dtype {index.dtype} would change")
     return stored
 
@@ -300,8 +301,6 @@ def _encode_dtype(dtype: Any) -> Any:
         return f"datetime64[{dtype.unit}, {_zone_name(dtype.tz)}]"
     if isinstance(dtype, pd.IntervalDtype):
         return f"interval[{_encode_dtype(dtype.subtype)}, {dtype.closed}]"
-    if isinstance(dtype, pd.SparseDtype):
-        return {"sparse": str(dtype.subtype), "fill": encode(dtype.fill_value)}
     if isinstance(dtype, pd.StringDtype) and dtype != _decode_dtype(str(dtype)):
         return {"storage": dtype.storage, "nan": dtype.na_value is not pd.NA}
     try:
@@ -315,8 +314,6 @@ def _encode_dtype(dtype: Any) -> Any:
 def _decode_dtype(stored: Any) -> Any:
     """pandas cannot read back every name that it gives to a dtype."""
     match stored:
-        case {"sparse": subtype, "fill": fill}:
-            return pd.SparseDtype(subtype, decode(fill))
         case {"storage": storage, "nan": nan}:
             return pd.StringDtype(storage, np.nan) if nan else pd.StringDtype(storage)
         case dict():
@@ -327,6 +324,8 @@ def _decode_dtype(stored: Any) -> Any:
         return pd.DatetimeTZDtype(found[1], _zone_named(found[2]))
     if found := re.fullmatch(r"interval\[(.+), (\w+)\]", stored):
         return pd.IntervalDtype(_decode_dtype(found[1]), found[2])
+    if found := re.fullmatch(r"Sparse\[(\w+), (True|-?\d[\d.e+-]*)\]", stored):
+        return pd.SparseDtype(found[1], json.loads(found[2].lower()))
     return pd.api.types.pandas_dtype(stored)
 
 
