@@ -9,8 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .frames import from_polars, has_no_name, library_of, without_trailing_columns
-from .labels import Categories, are_numbers, as_categories, label_codes, point_codes
+from .labels import (
+    Categories,
+    are_numbers,
+    as_categories,
+    from_polars,
+    has_no_name,
+    label_codes,
+    library_of,
+    point_codes,
+    without_trailing_columns,
+)
 from .types import Columns, Data, Floats
 
 

@@ -1,20 +1,22 @@
 """Data that are labels, of any hashable kind, rather than numbers."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .frames import from_polars, library_of, without_trailing_columns
 from .types import Data, Floats, Ints
 from .warnings import DataWarning, warn
 
 #: The labels of each column of categories, by the column's position. A cell holds a label's
 #: position among them, its *code*.
 type Categories = Mapping[int, tuple[Hashable, ...]]
+#: What pandas and Polars call a column whose header is empty.
+_NO_NAME = re.compile(r"\s*|Unnamed: \d+|_duplicated_\d+")
 
 
 def read_labels(labels: Data, name: str) -> pd.Series:
@@ -160,3 +162,46 @@ def as_series(labels: Data, name: str) -> pd.Series:
     if isinstance(labels, pd.DataFrame):
         return labels.iloc[:, 0]
     return pd.Series(np.asanyarray(labels).ravel(), name=getattr(labels, "name", None) or None)
+
+
+# What differs between two readings of one file: the library, and a separator at a line's end.
+
+
+def library_of(y: Data) -> str:
+    """Known by name, so that no library is imported just to be recognised."""
+    return type(y).__module__.partition(".")[0]
+
+
+def from_polars(y: Data) -> pd.DataFrame:
+    """A Polars table or column. Its own ``to_pandas`` needs Arrow, and makes floats of integers."""
+    columns = y.get_columns() if hasattr(y, "get_columns") else [y]
+    return pd.DataFrame({column.name: _cells_of(column) for column in columns})
+
+
+def _cells_of(column: Data) -> Data:
+    kind = type(column.dtype).__name__
+    if kind == "Enum":
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
+    if kind == "Categorical":
+        # Polars sorts these as text. Unless it is given levels of its own, a column shares them
+        # with every other in the process, and so only those that it uses can be called its own.
+        levels = getattr(column.dtype, "categories", None)
+        own = column if levels is None or levels.is_global() else levels.to_series()
+        return pd.Categorical(column.to_list(), sorted(own.drop_nulls().unique().to_list()))
+    if re.fullmatch(r"Boolean|U?Int(8|16|32|64)", kind) and column.null_count():
+        return pd.array(column.to_list(), dtype="boolean" if kind == "Boolean" else kind)
+    return column.to_numpy()
+
+
+def has_no_name(name: Hashable) -> bool:
+    return isinstance(name, str) and _NO_NAME.fullmatch(name) is not None
+
+
+def without_trailing_columns(frame: pd.DataFrame, keep: Collection[Hashable] = ()) -> pd.DataFrame:
+    """Without the empty, unnamed columns that separators at the end of each line leave."""
+    while len(frame) > 0 and frame.shape[1] > 1:
+        name, cells = frame.columns[-1], frame.iloc[:, -1]
+        if not has_no_name(name) or name in keep or any(str(x).strip() for x in cells.dropna()):
+            break
+        frame = frame.iloc[:, :-1]
+    return frame

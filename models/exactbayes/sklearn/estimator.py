@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.data import as_array, frame_for
-from .._core.frames import library_of
+from .._core.labels import library_of
 from .._core.types import Data
 from ..mixture.fit import MixtureFit
 from ..mixture.fit_mixture import fit_mixture

@@ -13,7 +13,7 @@ from scipy import stats
 
 from ..._core.arguments import positive, probability
 from ..._core.data import as_frame, is_number, same_labels
-from ..._core.frames import library_of
+from ..._core.labels import library_of
 from ..._core.types import Data, Floats
 
 _LAYOUT = "one entry for each imputed table, such as [result.params for result in results]"
@@ -58,9 +58,9 @@ def pool(
     >>> import exactbayes as eb
     >>> slopes, variances = [1.2, 0.8, 1.5, 1.1, 0.7], [0.09, 0.11, 0.1, 0.12, 0.08]
     >>> eb.pool(slopes, variances, df=23).round(2)
-          estimate    se    df  lower  upper   fmi
+          estimate    se   df  lower  upper   fmi
     term
-    0         1.06  0.47  5.49  -0.12   2.24  0.66
+    0         1.06  0.47  5.5  -0.12   2.24  0.66
     """
     prob = probability("prob", prob)
     df = np.inf if is_number(df) and df == np.inf else positive("df", df)

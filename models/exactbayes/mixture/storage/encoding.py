@@ -8,6 +8,8 @@ import datetime
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import fields, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -156,14 +158,20 @@ def _encode_labels(index: pd.Index) -> dict[str, Any]:
         return {"ordinals": index.asi8.tolist(), "freq": index.freqstr}
     typed = {"dtype": _encode_dtype(index.dtype)}
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        # An offset with holidays of its own has no name that says them all.
-        named = index.freq is not None and not re.match(r"-?\d*(C|<|[bc]h)", index.freqstr)
-        return typed | {"labels": index.asi8.tolist(), "freq": index.freqstr if named else None}
+        return typed | {"labels": index.asi8.tolist(), "freq": _frequency_name(index)}
     if _is_dictionary(index.dtype):
         array = index.array.__arrow_array__().combine_chunks()
         values = encode_index(pd.Index(pd.arrays.ArrowExtensionArray(array.dictionary)))
         return typed | {"codes": array.indices.to_pylist(), "dictionary": values}
     return typed | {"labels": [encode(label) for label in index]}
+
+
+def _frequency_name(index: pd.Index) -> str | None:
+    """None if no name says all, as for business days with holidays. The labels do not need it."""
+    with suppress(ValueError):
+        if pd.tseries.frequencies.to_offset(index.freqstr) == index.freq:
+            return index.freqstr
+    return None
 
 
 def decode_index(stored: dict[str, Any]) -> pd.Index:
@@ -263,7 +271,7 @@ def upgraded(description: dict[str, Any]) -> dict[str, Any]:
     """
     if "source" in description or description.get("dtypes") is None:
         return {"source": None} | description
-    description = json.loads(json.dumps(description))
+    description = description | {"prior": deepcopy(description["prior"])}
     dtypes = {decode(name): dtype for name, dtype in description["dtypes"]}
     base = description["prior"]["fields"]["base"]
     blocks = [(next(iter(dtypes)), base)]
@@ -303,11 +311,9 @@ def _encode_dtype(dtype: Any) -> Any:
         return f"interval[{_encode_dtype(dtype.subtype)}, {dtype.closed}]"
     if isinstance(dtype, pd.StringDtype) and dtype != _decode_dtype(str(dtype)):
         return {"storage": dtype.storage, "nan": dtype.na_value is not pd.NA}
-    try:
+    with suppress(*_CAST_ERRORS):
         if _decode_dtype(str(dtype)) == dtype:
             return str(dtype)
-    except _CAST_ERRORS:
-        pass
     raise _refusal(f"it holds values of the dtype {dtype}")
 
 
