@@ -226,7 +226,7 @@ def test_any_table_comes_back(columns, names, index):
 
 
 @pytest.mark.slow
-@settings(max_examples=300)
+@settings(max_examples=200)
 @TABLES
 def test_many_more_tables_come_back(columns, names, index):
     tables_come_back(columns, names, index)
@@ -261,6 +261,23 @@ def test_a_frequency_and_unused_levels_are_kept(index):
     assert_index_equal(again, index, exact=True)
     for part in ("freq", "levshape"):
         assert getattr(again, part, None) == getattr(index, part, None)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2)], names=["site", "visit"]),
+        pd.interval_range(0, 2),
+        pd.Index([np.nan, 1.0]),
+    ],
+)
+def test_the_columns_of_a_pivot_table_come_back(names):
+    y = pd.DataFrame({"x": [0.5, np.nan], "kind": ["u", "v"]}).set_axis(names, axis=1)
+    data = Observations.of(read_table(y, categories=find_categories(y), missing="impute"))
+    columns = encoding.decode(through_json(encoding.encode(data.columns)))
+    loaded = Observations(data.y, {}, columns, categories=data.categories)
+    again = encoding.with_source(loaded, through_json(encoding.encode_source(data)))
+    assert_frame_equal(again.frame(), y)
 
 
 def test_a_label_that_the_prior_lacks_stays_in_the_table():

@@ -109,10 +109,10 @@ def read_table(
     values.flags.writeable = False
     if not (allow_gaps or categories):
         return table
-    names = given.columns if named else column_labels(columns, table.width)
-    source = given.set_axis(pd.Index(names), axis=1).copy()
+    names = given.columns if named else pd.Index(column_labels(columns, table.width))
+    source = given.set_axis(names, axis=1).copy()
     for position, labels in categories.items():
-        at = list(given.columns).index(frame.columns[position])
+        at = given.columns.get_loc(frame.columns[position])
         source.isetitem(at, as_categories(source.iloc[:, at], labels))
     return replace(table, source=source)
 

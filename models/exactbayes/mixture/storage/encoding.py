@@ -247,8 +247,8 @@ def _column_of(index: pd.Index) -> pd.Series:
 
 def _plain_columns(data: Observations, names: pd.Index) -> list[pd.Series]:
     """The named columns as ``y`` has them, with labels in place of codes."""
-    positions = {name: at for at, name in enumerate(column_labels(data.columns, data.width))}
-    return [data.column(positions[name]) for name in names]
+    held = pd.Index(_objects(column_labels(data.columns, data.width)), dtype=object)
+    return [data.column(at) for at in held.get_indexer(pd.Index(_objects(names), dtype=object))]
 
 
 def _gives_back(held: pd.Series, dtype: Any, given: pd.Series) -> bool:
@@ -283,7 +283,7 @@ def upgraded(description: dict[str, Any]) -> dict[str, Any]:
             labels = _restored(decode(block["fields"]["categories"]), dtypes[name])
             block["fields"]["categories"] = encode(labels)
     source = {"dtypes": list(dtypes.values()), "cells": [None] * len(dtypes)}
-    names = encode_index(pd.Index(list(dtypes), tupleize_cols=False))
+    names = encode_index(pd.Index(list(dtypes)))
     return description | {"source": source | {"columns": names}}
 
 
