@@ -121,7 +121,9 @@ INT64, FLOATS = st.integers(-(2**63) + 1, 2**63 - 1), st.floats(-(2.0**100), 2.0
 DECIMALS = st.decimals(-(10**25), 10**25, places=3)
 ZONES = [PARIS, "Asia/Kolkata", "UTC", tz.tzutc(), tz.tzoffset("X", -5400)]
 ZONES += [datetime.timezone(datetime.timedelta(hours=1), "CET")]
-TICKS = st.lists(st.integers(0, 2 * 10**9), min_size=3, max_size=3, unique=True).map(sorted)
+# Well apart, since pandas cannot tell intervals apart by a few nanoseconds.
+TICK = st.integers(0, 20_000).map(lambda step: 100_003 * step)
+TICKS = st.lists(TICK, min_size=3, max_size=3, unique=True).map(sorted)
 UNITS = st.sampled_from(["s", "ms", "us", "ns"])
 MOMENTS = st.builds(
     lambda ticks, unit, zone: pd.to_datetime(ticks, unit=unit, utc=True).tz_convert(zone),
@@ -193,6 +195,9 @@ def assert_same_cells(again, given):
     assert again.dtype == given.dtype or "CET" in repr([given.dtype, *given])
     assert list(map(type, again)) == list(map(type, given))
     assert list(map(str, again)) == list(map(str, given))
+    if given.dtype.name == "category":
+        assert again.dtype.ordered == given.dtype.ordered
+        assert_same_cells(again.dtype.categories, given.dtype.categories)
 
 
 def tables_come_back(columns, names, index):
