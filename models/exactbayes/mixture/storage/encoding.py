@@ -304,7 +304,7 @@ def _restored(labels: tuple[Any, ...], stored_dtype: Any) -> tuple[Any, ...]:
 def _encode_dtype(dtype: Any) -> Any:
     """Its name, where that says all. A categorical one is held by an empty index of it."""
     if isinstance(dtype, pd.CategoricalDtype):
-        return encode_index(pd.Index([], dtype=dtype))
+        return encode_index(pd.Index(pd.Categorical.from_codes([], dtype=dtype)))
     if isinstance(dtype, pd.DatetimeTZDtype):
         return f"datetime64[{dtype.unit}, {_zone_name(dtype.tz)}]"
     if isinstance(dtype, pd.IntervalDtype):
