@@ -117,7 +117,9 @@ def bins(ends, closed):
 
 
 WORDS = st.sampled_from(["a", "é/<b>", "None", "b c"])
-INT64, FLOATS = st.integers(-(2**63) + 1, 2**63 - 1), st.floats(-(2.0**100), 2.0**100, width=32)
+INT64 = st.integers(-(2**63) + 1, 2**63 - 1)
+# No negative zero, since pandas cannot make levels from both of Arrow's zeros.
+FLOATS = st.floats(-(2.0**100), 2.0**100, width=32).map(lambda x: x + 0.0)
 DECIMALS = st.decimals(-(10**25), 10**25, places=3)
 ZONES = [PARIS, "Asia/Kolkata", "UTC", tz.tzutc(), tz.tzoffset("X", -5400)]
 ZONES += [datetime.timezone(datetime.timedelta(hours=1), "CET")]
