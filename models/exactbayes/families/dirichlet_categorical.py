@@ -20,6 +20,7 @@ from .._core.labels import (
     label_codes,
     label_positions,
     read_labels,
+    respelt,
 )
 from .._core.observations import Observations, RowData
 from .._core.types import Data, Distribution, Floats, Seed, Unknowns
@@ -106,7 +107,7 @@ class DirichletCategorical(Conjugate):
         values: dict[str, Any] = {"concentration": 1.0} | overrides
         if "categories" not in values and np.isscalar(values["concentration"]):
             labels = as_series(y, "y") if gaps else read_labels(y, "y")
-            found = pd.Categorical(labels).categories.tolist()
+            found = pd.Categorical(respelt(labels)).categories.tolist()
             if not found:
                 raise ValueError("There are no observations to take the categories from.")
             values["categories"] = found

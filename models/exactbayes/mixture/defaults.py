@@ -21,13 +21,14 @@ from ..families.contract import choosing_row_data, family_of, family_type
 from ..families.diagonal_normal_gamma import DiagonalNormalGamma
 from ..families.dirichlet_categorical import DirichletCategorical
 from ..families.gamma_poisson import GammaPoisson
+from ..families.general_location import GeneralLocation
 from ..families.independent.prior import Independent, key_of
 from ..families.linear_regression import LinearRegression
 from ..families.normal_gamma import NormalGamma
 from ..families.normal_inverse_wishart import NormalInverseWishart
 from ..families.normal_mean import NormalMean
-from .cells.coding import Coding, first_values
-from .cells.kinds import CategoryApart
+from .cells.coding import Coding
+from .cells.intervals import first_values
 from .cells.layout import MOST_JOINT_COLUMNS, LatentLayout
 from .cells.recognition import Recognised
 from .gaps import filled_from_neighbours
@@ -36,6 +37,7 @@ from .transforms import read_transform
 
 _FEW_VALUES = 10
 _NORMAL_BASES = NormalGamma, DiagonalNormalGamma, NormalInverseWishart, Independent
+_MOST_JOINT = {NormalInverseWishart: np.inf, DiagonalNormalGamma: 0, NormalGamma: 0}
 #: Overrides that describe the table's own columns.
 _BY_COLUMN = {"mean", "scale", "rate", "df", "noise_sd", "columns"}
 #: The families that come with row data. They are imported so that they are registered.
@@ -117,28 +119,30 @@ def _recognised_defaults(
         steps = read_resolution(scales["resolution"], like)
         steps = 0 * ones if steps is None else steps
     transform = read_transform(scales["transform"], scales["bounds"], table, numbers)
-    most_joint = {NormalInverseWishart: np.inf, DiagonalNormalGamma: 0}.get(
-        kind, MOST_JOINT_COLUMNS
-    )
+    most_joint = _MOST_JOINT.get(kind, MOST_JOINT_COLUMNS)
     layout = LatentLayout.of(found, transform, steps, most_joint)
-    coding = Coding.of(layout.kinds, layout.steps, transform)
+    coding, names = Coding.of(layout.kinds, layout.steps, transform), layout.names
+    blocks: dict[Hashable, Conjugate] = {key_of([names[at]]): x for at, x in layout.priors.items()}
+    if not layout.numbers:
+        base = Independent(blocks=blocks) if len(names) > 1 else layout.priors[0]
+        return {"learn_base": False} | fields | {"base": base, "kinds": layout.kinds}
 
-    values = first_values(coding.intervals(table.values, found.censoring))
-    named = table.columns is not None or layout.names != list(range(coding.width))
-    apart = {k.at[0]: k.labels for k in coding.kinds if isinstance(k, CategoryApart) and k.is_own}
-    latent = Table(values, tuple(layout.names) if named else None, table.index, False, apart)
-    fields = fields | {"kinds": layout.kinds}
-    if len(apart) == latent.width:
-        return {"learn_base": False} | fields | {"base": _table_base(latent, None)}
-    normal = read_table(_numbers_of(latent), missing="impute") if apart else latent
+    values = first_values(coding.intervals(table.values, found.censoring))[:, layout.numbers]
+    own = tuple(names[: layout.numbers.stop])
+    is_named = bool(blocks) or table.columns is not None or own != tuple(range(len(own)))
+    columns = own[layout.numbers.start :] if is_named else None
+    normal = Table(filled_from_neighbours(values), columns, table.index)
     if kind is None or kind is Independent:
-        kind = _family_for(normal, {}, {})
+        kind = NormalInverseWishart if layout.numbers.start else _family_for(normal, {}, {})
     _require_one_column(kind, normal)
     given = {f.name: fields.pop(f.name) for f in dataclasses.fields(kind) if f.name in fields}
-    filled = with_values(normal, filled_from_neighbours(normal.values))
-    base = family_type(kind).default_base(kind, filled, {}, True, given)
+    base = family_type(kind).default_base(kind, normal, {}, True, given)
+    if layout.numbers.start:
+        base = GeneralLocation.around(base, layout.numbers.start, own)  # type: ignore[arg-type]
+    if blocks:
+        base = Independent(blocks={own: base} | blocks, columns=tuple(names))
     usual = {"learn_base": True, "resolution": layout.steps, "join_fragments": normal.width > 1}
-    return usual | fields | {"base": _table_base(latent, base) if apart else base}
+    return usual | fields | {"base": base, "kinds": layout.kinds}
 
 
 def _without_empty_rows(table: Table) -> Table:

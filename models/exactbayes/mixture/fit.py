@@ -469,7 +469,7 @@ class MixtureFit(MixturePosterior):
         from .answers.loo import held_out_intervals, leave_one_out
 
         points, held_out = self._fitted_points, self._draws.held_out
-        if points.intervals.wide.any():
+        if points.intervals.unsettled.any():
             held_out = held_out_intervals(self._kernel(), self._draws, self._sampling, points)
         obs = self.idata["observed_data"]["obs"].values
         return leave_one_out(held_out, points.cell_jacobians(self._coding), obs)
@@ -569,7 +569,7 @@ class MixtureFit(MixturePosterior):
     ) -> Iterator[MixtureDensity]:
         measures = shuffled_measures(self._draws, self._data.y, draws, random_seed)
         columns = list(range(self._data.width))
-        for terms in measures.terms(row_data, self._coding.latent_columns()):
+        for terms in measures.terms(row_data, self._coding.base_columns(columns)):
             yield MixtureDensity(terms, self._coding, row_data, columns, Known())
 
     def _by_row(self, tail: float) -> ByRow:

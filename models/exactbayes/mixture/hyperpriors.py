@@ -14,6 +14,7 @@ from .._core.types import Floats, Unknowns
 from .._core.value import with_fields
 from ..families.conjugate import Conjugate
 from ..families.contract import family_of
+from ..families.general_location import dummies_of
 
 #: The floor, as a share of the given scale and of the squared rounding step, whichever is larger.
 _SHARE_OF_SCALE = 1e-4
@@ -80,9 +81,12 @@ def _draw_block(base: Any, floor: Floats, rng: np.random.Generator) -> Conjugate
         rate = floor.reshape(np.shape(base.rate)) / 2 + rng.exponential(base.rate)
         return family.with_arrays(family.arrays() | {"kappa": kappa, "rate": rate}).prior
     # Bartlett's decomposition, in which each pivot is a chi-square of its own.
+    own, scale = slice(dummies_of(base), None), base.scale.copy()
+    floor = floor[own]
     df = len(floor) + 1
-    factor, degrees = np.linalg.cholesky(base.scale / df), df - np.arange(len(floor))
+    factor, degrees = np.linalg.cholesky(scale[own, own] / df), df - np.arange(len(floor))
     above = stats.chi2.sf(floor / np.diag(factor) ** 2, degrees)
     squares = stats.chi2.isf(above * (1 - rng.random(len(floor))), degrees)
     factor = factor @ (np.tril(rng.standard_normal(factor.shape), -1) + np.diag(np.sqrt(squares)))
-    return with_fields(base, kappa=kappa, scale=factor @ factor.T)
+    scale[own, own] = factor @ factor.T
+    return with_fields(base, kappa=kappa, scale=scale)

@@ -160,19 +160,16 @@ class MixturePrior(Value, ABC):
         family = family_of(base)
         clusters = family.draw((len(sizes),), rng)
         by_row = {name: values[labels] for name, values in clusters.items()}
-        y = family.sample(by_row, n, family.read_row_data(n, **row_data), rng)
+        coding = Coding.of(self.kinds or family, self.resolution)
+        z = coding.sampled(family, by_row, n, family.read_row_data(n, **row_data), rng)
         parameters |= {
             "labels": labels,
             "n_clusters": len(sizes),
             "entropy": float(special.entr(sizes / max(n, 1)).sum()),
         }
         learnt = learnt_values(base) if self.learn_base else {}
-        if self.kinds is None:
-            y = family.decode(round_to(y, self.resolution))
-        else:
-            coding = Coding.of(self.kinds, self.resolution)
-            y = round_to(coding.values(np.reshape(y, (n, family.width))), coding.steps)
-            y = coding.decoded(y if len(self.kinds) > 1 else y[:, 0])
+        y = round_to(coding.values(z), coding.steps)
+        y = coding.decoded(y if coding.table.multivariate else y[:, 0])
         return parameters | learnt | family.with_derived(clusters), y
 
     def _fields(self) -> dict[str, Any]:
@@ -192,7 +189,7 @@ def _require_suitable(kinds: Any, base: Conjugate) -> None:
             "A prior's kinds come from its data. Pass them to for_data or to fit_mixture, as in "
             "DPMixture.for_data(y, kinds={...})."
         )
-    if (width := Coding.of(kinds).width) != family_of(base).width:
+    if (width := Coding.of(kinds).base_width) != family_of(base).width:
         raise ValueError(
             f"These kinds have {width} latent column(s), and base has {family_of(base).width}. "
             "For a base that describes the table's own columns, leave kinds out."

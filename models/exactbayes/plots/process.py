@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from .._core.arguments import whole
 from .._core.data import read_column
-from .._core.labels import read_labels
+from .._core.labels import read_labels, respelt
 from .._core.types import Data, Seed
 from .._numerics.distributions import as_frozen, is_discrete
 from ..process.base import SpikeAndSlab
@@ -212,7 +212,7 @@ def plot_seating(labels: Data, *, label: str | None = None, ax: Axes | None = No
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['tea (2)', 'coffee (1)']
     """
-    tables, names = pd.factorize(read_labels(labels, "labels"))
+    tables, names = pd.factorize(respelt(read_labels(labels, "labels")))
     if len(tables) == 0:
         raise ValueError("labels is empty: there is nobody to seat.")
     arrivals, founders = np.arange(1, len(tables) + 1), np.unique(tables, return_index=True)[1]

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from .._core.arguments import finite, positive, whole
-from .._core.labels import read_labels
+from .._core.labels import read_labels, respelt
 from .._core.types import Data, Distribution, Floats, Ints, Seed
 from .._core.value import Value
 from .cluster_counts import concentration_for, count_distribution
@@ -166,4 +166,4 @@ def _read_discount(value: float) -> float:
 
 
 def _table_sizes(labels: Data) -> Ints:
-    return np.bincount(pd.factorize(read_labels(labels, "labels"))[0])
+    return np.bincount(pd.factorize(respelt(read_labels(labels, "labels")))[0])

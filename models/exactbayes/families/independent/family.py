@@ -88,7 +88,7 @@ class IndependentFamily(Family[Independent]):
 
     @property
     def measured(self) -> NDArray[np.bool_]:
-        positions = [each for at, block in self.parts if not block.discrete for each in at]
+        positions = [each for at, block in self.parts for each in np.compress(block.measured, at)]
         return np.isin(np.arange(self.width), positions)
 
     @property

@@ -5,6 +5,7 @@ then a regression on the rest of its block, and any other follows the cluster's 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from scipy import special
 from ..._core.data import column_labels
 from ..._core.labels import decode_labels
 from ..._core.observations import Observations
-from ..._core.types import Floats, Ints
+from ..._core.types import Floats, Ints, Unknowns
 from ..._numerics.chunks import chunks
 from ...families.contract import Family, family_of
 from ...families.density_blocks import Elliptical
 from ..cells.coding import Coding
-from ..cells.intervals import Intervals, normal_within
+from ..cells.intervals import Intervals
+from ..cells.settling import Uniforms, given_known, settled
 from ..draws import Draws, evenly
 from .points import Points
 
@@ -28,8 +30,6 @@ _DRAWS_FOR_MEANS = 400
 _NUMBERS_AT_ONCE = 2_000_000
 #: Clusters with less weight than this, among all those of all the draws, are left out of a mean.
 _NEGLIGIBLE = 1e-7
-#: Gibbs sweeps over a row's wide intervals. A rounding step is so narrow that one will do.
-_SWEEPS = 12
 MOST_IMPUTED = 100_000_000
 
 
@@ -82,14 +82,8 @@ def drawn_cells(
                 {name: each[labels[kept, rows]] for name, each in atoms.items()},
                 points[rows],
             )
-            known = part.intervals
-            z = family.sample(own, len(rows), part.data.row_data, rng).reshape(len(rows), -1) * 1.0
-            for (at, _), unknowns in zip(family.parts, family.split(own), strict=True):
-                if "cov" in unknowns:
-                    mean, cov = unknowns["mu"], unknowns["cov"]
-                    values = _within(mean, cov, known[:, at], lambda: rng.random(len(rows)))  # noqa: B023
-                    z[:, at] = _given_known(z[:, at], cov, values)
-            z = np.where(np.isnan(known.point), z, known.point)
+            z = coding.sampled(family, own, len(rows), part.data.row_data, rng)
+            z = _agreeing(z, family, own, part.intervals, partial(rng.random, len(rows)))
             y[rows] = np.where(part.data.gaps, coding.values(z), part.data.y)
         yield coding.recorded(y, data.y)
 
@@ -110,7 +104,7 @@ def completed(data: Observations, y: Floats) -> pd.DataFrame:
             cells = cells.cat.add_categories(new)
         elif cells.dtype.kind in "iub":
             values = _nearest_whole(values.astype(float), cells.dtype)
-        cells.iloc[np.flatnonzero(gaps)] = pd.array(values, dtype=cells.dtype)
+        cells.iloc[np.flatnonzero(gaps)] = pd.array(values.tolist(), dtype=cells.dtype)
         frame.isetitem(position, cells)
     return frame
 
@@ -119,6 +113,7 @@ def _with_gaps(points: Points, clusters_a_row: int) -> list[Ints]:
     """The rows that have gaps, a few at a time."""
     rows = np.flatnonzero(points.data.gaps.any(axis=1))
     size = points.intervals.point.shape[1] ** 2 + sum(map(len, points.data.categories.values()))
+    size += sum(table.arrays[1].size + len(table.cells) for table in points.intervals.tables)
     return [rows[at] for at in chunks(len(rows), clusters_a_row * size, _NUMBERS_AT_ONCE)]
 
 
@@ -132,7 +127,7 @@ def _average(
     """
     data, starts = points.data, np.searchsorted(owners, np.arange(len(points.data)))
     known, turns = points.intervals[owners], np.arange(len(owners)) - starts[owners]
-    z, rng = np.array([known.point, known.point]), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
 
     def uniforms() -> Floats:
         """The same for every row, so that none depends on which others are filled with it."""
@@ -141,18 +136,20 @@ def _average(
     def average(values: Floats) -> Floats:
         return np.add.reduceat((values.mean(axis=0).T * weights).T, starts)
 
+    z, typical = np.zeros((2, *known.point.shape)), []
     for at, block in clusters.parts:
+        own: Unknowns = {}
         if block.categories:
-            chances = block.prior.concentration / block.prior.concentration.sum(1, keepdims=True)
-            mean, noise = average(chances[None]).argmax(axis=1)[owners, None], 0
+            own["p"] = block.prior.concentration / block.prior.concentration.sum(1, keepdims=True)
+            z[..., at] = average(own["p"][None]).argmax(axis=1)[owners, None]
         elif block.discrete or (not block.takes_gaps and not block.multivariate):
-            own = {name: data.row_data[name][owners] for name in block.row_data_names}
-            mean, noise = block.predictive(**own).mean()[:, None], 0
+            row_data = {name: data.row_data[name][owners] for name in block.row_data_names}
+            z[..., at] = block.predictive(**row_data).mean()[:, None]
         else:
-            mean, noise = _normal_means(block, known[:, at], uniforms)
-        z[..., at] = np.where(
-            np.isnan(known.point[:, at]), [mean + noise, mean - noise], z[..., at]
-        )
+            own, noise = _predictive_shape(block, uniforms)
+            z[..., at] = own["mu"] + [noise, -noise]
+        typical.append(own)
+    z = _agreeing(z, clusters, clusters.joined(typical), known, uniforms)
     y = data.y.copy()
     for column in np.flatnonzero(data.gaps.any(axis=0)):
         kind = coding.kinds[column]
@@ -160,61 +157,35 @@ def _average(
     return np.where(data.gaps, y, data.y)
 
 
-def _normal_means(block: Family[Any], known: Intervals, uniforms: Any) -> tuple[Floats, Floats]:
-    """By cluster, the means given one row's known cells, and a deviation from them.
+def _predictive_shape(block: Family[Any], uniforms: Uniforms) -> tuple[Unknowns, Floats]:
+    """By cluster, a Normal that stands for the predictive, and a draw of its deviation.
 
-    The posterior mean of a regression's slopes is the regression in the scale matrix, so the
-    covariance is taken to be the predictive's shape.
+    The posterior mean of a regression's slopes is the regression in the predictive's shape matrix.
     """
     blocks: list[tuple[list[int], Elliptical]] = block.predictive_blocks({})  # type: ignore[assignment]
-    mean = np.hstack([each.loc[0] for _, each in blocks])
     white = special.ndtri(np.transpose([uniforms() for _ in range(block.width)]))
-    noise = np.hstack(
-        [np.matvec(b.factor[0], white[:, at]) * b.spread[0, :, None] for at, b in blocks]
+    factors = [each.factor[0] * each.spread[0, :, None, None] for _, each in blocks]
+    noise = [
+        np.matvec(factor, white[:, at]) for factor, (at, _) in zip(factors, blocks, strict=True)
+    ]
+    normal = {"mu": np.hstack([each.loc[0] for _, each in blocks])}
+    return normal | ({} if block.takes_gaps else {"cov": factors[0] @ factors[0].mT}), np.hstack(
+        noise
     )
-    if block.takes_gaps:
-        return mean, noise
-    cov = blocks[0][1].factor[0] @ blocks[0][1].factor[0].mT
-    values = _within(mean, cov, known, uniforms)
-    return _given_known(mean, cov, values), _given_known(noise, cov, 0 * values)
 
 
-def _within(mean: Floats, cov: Floats, known: Intervals, uniforms: Any) -> Floats:
-    """Each row's Normal values in their intervals, by Gibbs sampling. A gap stays NaN."""
-    sds, drawn = np.sqrt(np.linalg.diagonal(cov)), known.wide | (known.steps > 0)
-    if not drawn.any():
-        return known.point
-    lower, upper = ((end - mean) / sds for end in known.open_ends())
-    start = normal_within(lower, upper, np.array(0.5))[0]
-    white = np.where(known.wide, start, np.nan_to_num((known.point - mean) / sds))
-    precision = np.linalg.inv(_among_known(cov, ~known.gaps))
-    for sweep in range(_SWEEPS):
-        for column in range(mean.shape[1]):
-            rows = np.flatnonzero((known.wide if sweep < _SWEEPS - 1 else drawn)[:, column])
-            shares = uniforms()[rows]
-            slopes, own = precision[rows, column], white[rows, column]
-            centre = own - np.vecdot(slopes, white[rows]) / slopes[:, column]
-            root = np.sqrt(slopes[:, column])
-            ends = ((end[rows, column] - centre) * root for end in (lower, upper))
-            white[rows, column] = centre + normal_within(*ends, shares)[0] / root
-    return np.where(drawn, mean + sds * white, known.point)
-
-
-def _among_known(cov: Floats, known: Any) -> Floats:
-    """The correlations, with each gap made independent of the rest."""
-    sds = np.sqrt(np.linalg.diagonal(cov))
-    correlations = cov / sds[:, :, None] / sds[:, None, :]
-    return np.where(known[:, :, None] & known[:, None, :], correlations, np.eye(known.shape[1]))
-
-
-def _given_known(start: Floats, cov: Floats, y: Floats) -> Floats:
-    """Move each row of ``start`` along its regression until it meets the known cells of ``y``.
-
-    That takes a Normal's mean to the conditional mean, and a draw to a conditional draw.
-    """
-    known, sds = ~np.isnan(y), np.sqrt(np.linalg.diagonal(cov))
-    gaps = np.where(known, (y - start) / sds, 0)[..., None]
-    return start + np.matvec(cov, np.linalg.solve(_among_known(cov, known), gaps)[..., 0] / sds)
+def _agreeing(
+    z: Floats, family: Family[Any], unknowns: Unknowns, known: Intervals, uniforms: Uniforms
+) -> Floats:
+    """From latent rows that ignore what is known, to rows that are drawn given it."""
+    parts = list(zip(family.parts, family.split(unknowns), strict=True))
+    normals = [(at, own["mu"], own["cov"]) for (at, _), own in parts if "cov" in own]
+    chances = {at[0]: own["p"] for (at, block), own in parts if block.categories}
+    values = settled(known, normals, chances, uniforms)
+    z = z.copy()
+    for at, _, cov in normals:
+        z[..., at] = given_known(z[..., at], cov, values[:, at])
+    return np.where(np.isnan(values), z, values)
 
 
 def _nearest_whole(values: Floats, dtype: Any) -> Floats:

@@ -53,13 +53,13 @@ def held_out_intervals(
         values += [state.rows for state in chains.states]
     draws, logs = kernel.draws(runs, 1, rng), np.empty((n, len(runs)))
     components = draws.components(np.arange(len(runs)))
-    columns, every = list(range(family_of(made.base).width)), np.arange(len(draws.sizes))
+    width, every = family_of(made.base).width, np.arange(len(draws.sizes))
     usual = np.maximum(components.log_weights + np.log(len(runs)), -np.log(n))
-    for part in chunks(n, len(runs) * len(columns) ** 2):
+    for part in chunks(n, len(runs) * width**2):
         rows = np.arange(n)[part]
         own, known, data = draws.own_clusters(rows), points.intervals[rows], points.data[rows]
         blocks = family_of(draws.clusters).predictive_blocks(data[:, None].row_data)
-        scores = MixtureTerms(usual[None], blocks).log_density(columns, known, every) - usual
+        scores = MixtureTerms(usual[None], blocks).log_density(known, every) - usual
 
         latent = (
             np.array([each[rows] for each in values]).swapaxes(0, 1).reshape(-1, values[0].shape[1])
@@ -72,9 +72,7 @@ def held_out_intervals(
             np.full((1, len(latent)), _LOG_OWN_WEIGHT), others.predictive_blocks(row_data)
         )
         terms = terms.mapped(lambda a: a.reshape(-1, len(runs), *a.shape[2:]))
-        scores[own] = (
-            terms.log_density(columns, known, every[: len(runs)]).ravel() - _LOG_OWN_WEIGHT
-        )
+        scores[own] = terms.log_density(known, every[: len(runs)]).ravel() - _LOG_OWN_WEIGHT
         logs[rows] = np.logaddexp.reduceat(
             scores + draws.log_weights_without(rows), draws.starts, 1
         )

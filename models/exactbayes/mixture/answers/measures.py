@@ -16,6 +16,7 @@ from ..._core.observations import Observations, RowData
 from ..._core.types import Data, Floats, Ints, Seed, Unknowns
 from ..._numerics.special import log_or_minus_inf
 from ...families.contract import Family, family_of
+from ..cells.coding import Coding
 from ..distributions.terms import MixtureTerms
 from ..draws import Draws
 from .points import Points, one_row
@@ -80,13 +81,15 @@ class Measures:
         """Of the densities: (share, point)."""
         return np.hstack([np.quantile(np.exp(logs), shares, 0) for logs in self._by_parts(points)])
 
-    def sample(self, measure: int, like: Observations, rng: np.random.Generator) -> Any:
-        """A data set from one of the measures, with the rows and row data of ``like``."""
+    def sample(
+        self, measure: int, like: Observations, coding: Coding, rng: np.random.Generator
+    ) -> Floats:
+        """Latent rows from one of the measures, with the rows and row data of ``like``."""
         start, stop = np.append(self.starts, len(self.weights))[measure : measure + 2]
         cumulative = np.cumsum(self.weights[start:stop])
         chosen = start + np.searchsorted(cumulative / cumulative[-1], rng.random(len(like)))
         by_row = {name: values[chosen] for name, values in self.atoms.items()}
-        return self.family.sample(by_row, len(like), like.row_data, rng)
+        return coding.sampled(self.family, by_row, len(like), like.row_data, rng)
 
     def _terms(self, row_data: RowData) -> MixtureTerms:
         log_weights = log_or_minus_inf(self.weights)[None]
@@ -96,10 +99,10 @@ class Measures:
         data, known = points.data, points.intervals
         size = known.point.size * len(self.weights)
         count = min(size // _NUMBERS_AT_ONCE + 1, max(len(data), 1))
-        shared, columns = None if data.row_data else self._terms({}), list(range(self.family.width))
+        shared = None if data.row_data else self._terms({})
         for rows in np.array_split(np.arange(len(data)), count):
             terms = shared or self._terms(data[rows][:, None].row_data)
-            yield terms.log_density(columns, known[rows], self.starts).T
+            yield terms.log_density(known[rows], self.starts).T
 
 
 @singledispatch

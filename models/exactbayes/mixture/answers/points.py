@@ -14,7 +14,7 @@ from ..._core.types import Data, Floats, Ints
 from ..._core.warnings import DataWarning, warn
 from ...families.contract import Family, family_of
 from ..cells.coding import Coding
-from ..cells.intervals import Intervals
+from ..cells.intervals import Intervals, first_values
 from ..cells.links import Link
 from ..cells.rows import FittedRows
 from ..distributions.terms import MixtureTerms
@@ -84,8 +84,10 @@ class Points:
     def log_sums(self, components: Components, groups: Ints, n_groups: int) -> Floats:
         """log Σ weight × p(point | cluster) over each group of clusters: (point, group)."""
         known = self.intervals
-        if known.wide.any():
+        if known.unsettled.any():
             return self._simulated(components, groups, n_groups)
+        width = family_of(components.base).width
+        known = replace(known, point=first_values(known))[:, :width]
         each = [
             components.log_sums(self.data.with_y(z).packed(), groups, n_groups)
             for z in _across_steps(known)
@@ -101,7 +103,7 @@ class Points:
             components.log_weights[None, order], family.predictive_blocks(row_data)
         )
         sums = np.full((len(self.data), n_groups), -np.inf)
-        sums[:, present] = terms.log_density(list(range(family.width)), self.intervals, starts)
+        sums[:, present] = terms.log_density(self.intervals, starts)
         return sums
 
     def require_possible(self, consequence: str) -> None:

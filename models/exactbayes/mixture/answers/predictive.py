@@ -63,7 +63,7 @@ class MixturePredictive(MixtureDistribution):
         chosen = np.searchsorted(cumulative / cumulative[-1], rng.random(count))
         unknowns = family_of(self._components.posteriors(chosen)).draw((count,), rng)
         latent = family_of(self._components.base)
-        z = np.reshape(latent.sample(unknowns, count, row_data, rng), (count, latent.width))
+        z = self._coding.sampled(latent, unknowns, count, row_data, rng)
         y = self._coding.values(z).reshape(shape + (family.width,) * (family.width > 1))
         return self._coding.decoded(y[()])
 
@@ -81,14 +81,15 @@ class MixturePredictive(MixtureDistribution):
             The distribution of those columns.
         """
         positions = self._positions(columns)
-        latent = self._coding.latent_columns(positions)
-        components, coding = self._components.select(latent), self._coding.select(positions)
-        names = coding.table.row_data_names
+        coding = self._coding.select(positions)
+        if coding.tables:  # the numbers depend on labels that are no longer among the columns
+            return replace(self, _coding=coding)
+        latent, names = coding.latent_columns(), coding.table.row_data_names
         return replace(
             self,
-            _components=components,
+            _components=self._components.select(latent),
             _row_data={name: v for name, v in self._row_data.items() if name in names},
-            _coding=coding,
+            _coding=coding.compacted(),
             _draws=self._draws and self._draws.select(latent),
         )
 
@@ -170,6 +171,10 @@ class MixturePredictive(MixtureDistribution):
             return self._components.log_density(rows.packed())
 
         terms = MixtureTerms.of(self._components, row[0].row_data)
+        if self._coding.tables:
+            nothing = self._coding.intervals(np.full((1, 1), np.nan))
+            wanted = self._coding.latent_columns()
+            terms = terms.ready_for(nothing, wanted)[0].given(nothing, wanted)
         each = terms.blocks[0][1]
         bounded = isinstance(each, SciPyColumn) and each.is_discrete and each.support[1] < np.inf
         if bounded:

@@ -76,9 +76,12 @@ def replicate(
     count = _count(count, data.y.size)
     numbers = np.arange(count) * draws.n_clusters.size // count
     measures = measures_of(draws, numbers, rng)
-    z = np.array([measures.sample(measure, data, rng) for measure in range(count)])
-    y = coding.recorded(coding.values(z.reshape(count, len(data), -1)), data.y)
-    y = np.where(data.gaps, np.nan, y) if data.gaps.any() else y
+    z = np.array([measures.sample(measure, data, coding, rng) for measure in range(count)])
+    y = coding.recorded(coding.values(z), data.y)
+    if data.gaps.any():
+        y = np.where(data.gaps, np.nan, y)
+    elif coding.table.discrete:
+        y = y.astype(int)
 
     family, known = coding.table, np.ones(len(data), dtype=bool)
     if column is not None:

@@ -2,16 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy import special
 
 from ..._core.labels import are_numbers
-from ..._core.observations import Observations
-from ..._core.types import Floats
+from ..._core.observations import Observations, RowData
+from ..._core.types import Floats, Unknowns
 from ..._core.value import with_fields
 from ...families.conjugate import Conjugate
 from ...families.contract import Family, family_of
@@ -20,17 +17,9 @@ from ...families.dirichlet_categorical import DirichletCategorical
 from ...families.independent.prior import Independent, key_of
 from ...families.normal_gamma import NormalGamma
 from ..transforms import Transform
-from .intervals import Intervals, normal_within
-from .kinds import (
-    CategoryApart,
-    Count,
-    Hurdle,
-    Kind,
-    Kinds,
-    Labelled,
-    Measurement,
-    is_discrete_kind,
-)
+from .intervals import Intervals, first_values
+from .kinds import Count, Hurdle, Kind, Kinds, Label, Measurement, is_discrete_kind
+from .label_tables import LabelTable
 from .links import Link
 
 
@@ -41,6 +30,9 @@ class Coding:
     #: Reads the user's rows, and knows their names and labels. Without kinds it is the base's.
     table: Family[Any]
     kinds: tuple[Kind, ...]
+    tables: tuple[LabelTable, ...]
+    #: The number of latent columns. It stays as it is when some columns are selected.
+    width: int
     #: Whether the kinds are a default prior's, rather than those that its base implies.
     recognised: bool = False
     #: The user's own transform and bounds, for headings.
@@ -52,18 +44,19 @@ class Coding:
     ) -> Self:
         """From a prior's kinds, or from its base if it has none."""
         if isinstance(source, Kinds):
-            coding = cls(_reader(source), source.columns, True, transform)
+            width = 1 + max(each for kind in source.columns for each in kind.at)
+            coding = cls(_reader(source), source.columns, source.tables, width, True, transform)
         else:
-            coding = cls(source, _implied_by(source), False, transform)
-        steps = np.full(coding.width, 0 if resolution is None else resolution, dtype=float)
+            coding = cls(source, _implied_by(source), (), source.width, False, transform)
+        steps = np.full(coding.base_width, 0 if resolution is None else resolution, dtype=float)
         links = (transform or Transform.none(len(coding.kinds))).link
         kinds = (_bound(kind, steps, links(at)) for at, kind in enumerate(coding.kinds))
         return replace(coding, kinds=tuple(kinds))
 
-    @cached_property
-    def width(self) -> int:
-        """Of the latent table."""
-        return 1 + max(each for kind in self.kinds for each in kind.at)
+    @property
+    def base_width(self) -> int:
+        """The latent columns, but for the labels in tables."""
+        return self.width - sum(len(table.members) for table in self.tables)
 
     @property
     def is_plain(self) -> bool:
@@ -74,7 +67,7 @@ class Coding:
     @property
     def keeps_columns(self) -> bool:
         """Whether each column has one latent one, in its own place."""
-        return [kind.at for kind in self.kinds] == [(at,) for at in range(len(self.kinds))]
+        return [kind.at for kind in self.kinds] == [(at,) for at in range(self.width)]
 
     @property
     def discrete(self) -> Any:
@@ -94,24 +87,56 @@ class Coding:
         kinds = self.kinds if positions is None else [self.kinds[at] for at in positions]
         return list(dict.fromkeys(each for kind in kinds for each in kind.at))
 
+    def base_columns(self, positions: list[int]) -> list[int]:
+        """All that an answer about these columns needs of the base."""
+        hidden = [each for table in self.tables for each in (*table.dummies, table.at)]
+        return sorted(
+            {*hidden, *(at for at in self.latent_columns(positions) if at < self.base_width)}
+        )
+
     def select(self, positions: list[int]) -> Self:
-        """For some columns, whose latent ones are then numbered as ``latent_columns`` lists them."""
-        places = {each: place for place, each in enumerate(self.latent_columns(positions))}
-        kinds = tuple(self.kinds[at].moved(places) for at in positions)
+        kinds = tuple(self.kinds[at] for at in positions)
         transform = self.transform and self.transform.select(positions)
         return replace(self, table=self.table.select(positions), kinds=kinds, transform=transform)
 
+    def compacted(self) -> Self:
+        """For a base that has only the ``latent_columns``. There must be no tables."""
+        places = {each: place for place, each in enumerate(self.latent_columns())}
+        return replace(self, kinds=tuple(k.moved(places) for k in self.kinds), width=len(places))
+
     def intervals(self, y: Floats, censoring: Floats | None = None) -> Intervals:
         """``censoring`` has the shape (row, column, 2): a true value's ends, or else NaN."""
-        whole = Intervals(*np.full((3, len(y), self.width), np.nan))
+        point, lower, upper = np.full((3, len(y), self.width), np.nan)
         for column, kind in enumerate(self.kinds):
             own, at = kind.intervals(y[:, column]), list(kind.at)
             if censoring is not None and isinstance(kind, Measurement | Count):
                 ends = censoring[:, column]
                 own = own.where(np.isnan(ends[:, :1]), kind.censored(*ends.T))
-            for part, new in zip(whole.parts, whole[:, at].within(own).parts, strict=True):
-                part[:, at] = new
-        return whole
+            point[:, at], lower[:, at], upper[:, at] = own.parts
+        return Intervals(point, lower, upper, self.tables)
+
+    def sampled(
+        self,
+        base: Family[Any],
+        unknowns: Unknowns,
+        n: int,
+        row_data: RowData,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """Latent rows, each from its own value of the base's unknowns."""
+        z = np.empty((n, self.width))
+        z[:, : base.width] = np.reshape(base.sample(unknowns, n, row_data, rng), (n, base.width))
+        dummies = np.full((n, sum(len(table.dummies) for table in self.tables)), np.nan)
+        for table in self.tables:
+            cells = z[:, table.at].astype(int)
+            z[:, list(table.members)], dummies[:, list(table.dummies)] = (
+                a[cells] for a in table.arrays
+            )
+        if count := dummies.shape[1]:  # the numbers were drawn beside dummies that are Normal
+            cov = unknowns["cov"][..., :count]
+            slopes = np.linalg.solve(cov[:, :count], (dummies - z[:, :count])[..., None])
+            z[:, : cov.shape[1]] += (cov @ slopes)[..., 0]
+        return z
 
     def values(self, z: Floats) -> Floats:
         if self.is_plain:
@@ -121,7 +146,7 @@ class Coding:
     def decoded(self, y: Any) -> Any:
         """As users write them. One column has no axis of its own."""
         labels = self.table.categories.get(0)
-        if len(self.kinds) > 1 or not self.discrete.all():
+        if self.table.multivariate or not self.discrete.all():
             return self.table.decode(y)
         y = self.table.decode(np.asarray(y).astype(int)[()])
         is_graded = self.kinds[0].name == "ordinal" and are_numbers(labels or ())
@@ -139,39 +164,14 @@ class Coding:
         return self.transform.describe() if self.transform else ""
 
 
-def first_values(intervals: Intervals) -> Floats:
-    """A latent value for each cell that is no gap: a wide one's are spread over its interval.
-
-    They follow one Normal for the whole column, and as a set do not depend on the rows' order.
-    """
-    z, rng = intervals.point.copy(), np.random.default_rng(0)
-    for column in np.flatnonzero(intervals.wide.any(axis=0)):
-        own = intervals[:, column]
-        middles = np.ma.masked_invalid([own.lower, own.upper]).mean(axis=0).compressed()
-        lower, upper = own.lower[own.wide], own.upper[own.wide]
-        if len(middles) == 0:
-            continue
-        mean, sd = middles.mean(), middles.std()
-        if np.ptp(middles) == 0:  # there is one threshold, and only the share above it is known
-            above = (np.isfinite(lower).sum() + 0.5) / (len(lower) + 1)
-            mean, sd = mean + special.ndtri(above), 1.0
-        alike = pd.Series(rng.random(len(lower))).groupby([lower, upper])
-        shares = ((alike.rank() - 0.5) / alike.transform("size")).to_numpy()
-        white = normal_within((lower - mean) / sd, (upper - mean) / sd, shares)[0]
-        z[own.wide, column] = mean + sd * white
-    return z
-
-
 def latent_rows(data: Observations, intervals: Intervals, base: Family[Any]) -> Observations:
     """The rows as ``base`` takes them, at their first values."""
     shared = data.row_data, base.prior.columns, data.row_labels, data.indexed
-    return Observations(first_values(intervals), *shared, base.categories)
+    return Observations(first_values(intervals)[:, : base.width], *shared, base.categories)
 
 
 def _is_as_it_is(kind: Kind) -> bool:
-    if isinstance(kind, CategoryApart):
-        return list(kind.codes) == sorted(kind.codes)
-    return type(kind) is Kind or (isinstance(kind, Measurement) and not kind.link)
+    return type(kind) in (Kind, Label) or (isinstance(kind, Measurement) and not kind.link)
 
 
 def _implied_by(base: Family[Any]) -> tuple[Kind, ...]:
@@ -202,7 +202,7 @@ def _reader(kinds: Kinds) -> Family[Any]:
     """A family with the table's names and labels. Its hyperparameters mean nothing."""
     blocks: dict[Hashable, Conjugate] = {
         key_of([name]): DirichletCategorical(concentration=1, categories=kind.labels)
-        if isinstance(kind, Labelled | CategoryApart)
+        if isinstance(kind, Label)
         else NormalGamma(mean=0, kappa=1, shape=1, rate=1)
         for name, kind in zip(kinds, kinds.columns, strict=True)
     }

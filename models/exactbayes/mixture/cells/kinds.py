@@ -14,6 +14,7 @@ import numpy as np
 from ..._core.types import Floats
 from ..._core.value import Value, fields_of, with_fields
 from .intervals import Intervals
+from .label_tables import LabelTable
 from .links import Link
 
 NAMES = "real", "positive", "count", "ordinal", "category", "zero-inflated"
@@ -149,72 +150,47 @@ class Count(Kind):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Labelled(Kind):
-    """A grade or a category. The labels' boxes share out the whole latent space."""
+class Label(Kind):
+    """A category, or a grade of few levels. Its latent value is its code."""
 
     labels: tuple[Hashable, ...]
-    #: By label and latent column.
-    lower: tuple[tuple[float, ...], ...]
-    upper: tuple[tuple[float, ...], ...]
-
-    def intervals(self, y: Floats) -> Intervals:
-        lower, upper = np.array(self.lower), np.array(self.upper)
-        unused = np.isinf(lower) & np.isinf(upper)
-        # After the labels: a number that is none of them, and a gap.
-        codes = np.nan_to_num(y, nan=-1, posinf=-2, neginf=-2).astype(int)
-        more = np.full((2, len(self.at)), [[0], [np.nan]])
-        lower, upper = (np.vstack([np.where(unused, np.nan, end), more]) for end in (lower, upper))
-        return Intervals.between(lower[codes], upper[codes])
-
-    def values(self, z: Floats) -> Floats:
-        return self._holds(z).argmax(axis=-1).astype(float)
 
     def expected(self, z: Floats, average: Averaging) -> Floats:
         """The median grade, or the likeliest category."""
-        chances = average(self._holds(z))
+        chances = average(self.values(z)[..., None] == np.arange(len(self.labels)))
         ranks = chances.cumsum(axis=-1) >= 0.5 if self.name == "ordinal" else chances
         return ranks.argmax(axis=-1).astype(float)
 
-    def _holds(self, z: Floats) -> Any:
-        z = z[..., None, :]
-        return np.all((z > self.lower) & (z <= self.upper), axis=-1)
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CategoryApart(Kind):
-    """A category in a block of its own, which is independent of the rest within a cluster."""
+class Grade(Label):
+    """The number of thresholds that a latent value passes. Each end grade takes its whole tail."""
 
-    labels: tuple[Hashable, ...]
-    #: Each label's code in the block, which may be that of another column with the same content.
-    codes: tuple[int, ...]
-    #: False where the block is that other column's.
-    is_own: bool = True
+    thresholds: tuple[float, ...]
 
     def intervals(self, y: Floats) -> Intervals:
+        # After the grades: a number that is none of them, and a gap.
         codes = np.nan_to_num(y, nan=-1, posinf=-2, neginf=-2).astype(int)
-        return Intervals.exact(np.array([*self.codes, np.inf, np.nan])[codes, None])
+        lower = np.array([-np.inf, *self.thresholds, 0, np.nan])
+        upper = np.array([*self.thresholds, np.inf, 0, np.nan])
+        return Intervals.between(lower[codes, None], upper[codes, None])
 
     def values(self, z: Floats) -> Floats:
-        return np.argsort(self.codes)[np.rint(z[..., 0]).astype(int)].astype(float)
-
-    def expected(self, z: Floats, average: Averaging) -> Floats:
-        return self.values(average(z))
+        return np.searchsorted(self.thresholds, z[..., 0]).astype(float)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Hurdle(Kind):
-    """Zero if the second latent value is below zero. Otherwise an amount, from the first."""
+    """An amount, and a label that is 0 where the value is zero. The amount is then a gap."""
 
     amount: Measurement | Count
 
     def intervals(self, y: Floats) -> Intervals:
         zero = np.abs(y) < 0.5 if isinstance(self.amount, Count) else y == 0
-        sides = Intervals.between(np.where(zero, -np.inf, 0), np.where(zero, 0, np.inf))
-        sides = sides.where(~np.isnan(y), Intervals.exact(y))
-        pairs = zip(
-            self.amount.intervals(np.where(zero, np.nan, y)).parts, sides.parts, strict=True
+        amount = self.amount.intervals(np.where(zero, np.nan, y))
+        return Intervals(
+            *(np.column_stack([x, np.where(np.isnan(y), y, ~zero)]) for x in amount.parts)
         )
-        return Intervals(*(np.column_stack(pair) for pair in pairs))
 
     def values(self, z: Floats) -> Floats:
         return np.where(z[..., 1] > 0, self.amount.values(z), 0)
@@ -236,6 +212,7 @@ class Kinds(Value, Mapping[Hashable, str]):
     #: None if the table had no names.
     names: tuple[Hashable, ...] | None
     columns: tuple[Kind, ...]
+    tables: tuple[LabelTable, ...] = ()
 
     def __getitem__(self, name: Hashable) -> str:
         return dict(zip(self, (column.name for column in self.columns), strict=True))[name]
@@ -256,14 +233,13 @@ class Kinds(Value, Mapping[Hashable, str]):
         return hash(self._key())
 
     def _key(self) -> tuple[Any, ...]:
-        return self.names, self.columns
+        return self.names, self.columns, self.tables
 
 
 def is_discrete_kind(kind: Kind) -> bool:
     """Whether each of its values has a probability. What the base reads itself is not judged."""
-    return isinstance(kind.amount if isinstance(kind, Hurdle) else kind, _DISCRETE)
+    return isinstance(kind.amount if isinstance(kind, Hurdle) else kind, Count | Label)
 
 
-_DISCRETE = Count, Labelled, CategoryApart
 #: What a saved prior may hold.
-STORED = Kinds, Kind, Measurement, Count, Labelled, CategoryApart, Hurdle, Link
+STORED = Kinds, Kind, Measurement, Count, Label, Grade, Hurdle, Link, LabelTable

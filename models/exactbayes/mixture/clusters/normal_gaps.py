@@ -25,6 +25,8 @@ from .normal_inverse_wishart import (
     NormalInverseWishartClusters,
     _parts,
     below,
+    drawn_squares,
+    without_dummies,
 )
 
 type JointClusters = NormalInverseWishartClusters
@@ -58,6 +60,8 @@ def log_predictive_of_known(
     peak = lanes.where(own, cluster[cache + OWN_CONSTANT], cluster[cache + JOIN_CONSTANT])
     peak -= log_rising(shape, 0.5 * gaps) + 0.5 * (log_volume + gaps * log(shrink * (1 / np.pi)))
     growth = trusted_log1p(distance * lanes.where(own, -1.0 / shrink, shrink))
+    if joint.dummies > 0:
+        peak += without_dummies(joint, cluster, batch, own)[0]
     scores = peak - lanes.where(own, 0.5 - shape, shape) * growth
     return lanes.where(gaps < len(joint.direction), scores, 0.0)
 
@@ -69,6 +73,7 @@ def log_likelihood_of_known(
     gaps = count_gaps(joint, batch)
     log_volume, distance = _least_squares(joint, cluster, batch, gaps, True, scratch)
     peak = cluster[joint.at.cache + DRAWN_CONSTANT] + 0.5 * (gaps * np.log(2 * np.pi) - log_volume)
+    distance -= drawn_squares(joint, cluster, batch, 0, joint.dummies)
     return lanes.where(gaps < len(joint.direction), peak - 0.5 * distance, 0.0)
 
 

@@ -1,7 +1,7 @@
 """Latent Normal values that are known only to lie in intervals, given a cluster's drawn parameters.
 
 ``ends`` has the shape (column, 2) for a row: the ends of each value's interval, or NaN where the
-value stays as it is. Here a row is a table's own copy, in which each block's columns stand together.
+value stays as it is. A row is a table's own copy, in which each block's columns stand together.
 """
 
 import math
@@ -12,14 +12,12 @@ from ..._core.types import Floats, Ints
 from ..._numerics.compile import inlined, subroutine
 from .arithmetic import LOG_2_PI
 from .normal_gaps import JointClusters
-from .normal_inverse_wishart import DRAWN_CONSTANT, KAPPA, _parts, below
+from .normal_inverse_wishart import KAPPA, _parts, below
 
 #: An interval that holds the mean and is this many sds wide is hit by half of all plain draws.
 _WIDE = 2.5
 #: Beyond so many sds ``erfc`` underflows, and Mills's ratio takes over.
 _FAR = 30.0
-#: Metropolis steps on the logarithm of a scale, each of this many of its prior's sds.
-_SCALE_STEPS, _SCALE_STEP = 3, 2.0
 
 
 @subroutine
@@ -154,46 +152,3 @@ def draw_shift(
     step = mean + truncated_normal((least - mean) * root, (most - mean) * root, rng) / root
     cluster[parts.drawn_mu + j] += step
     return step
-
-
-@subroutine
-def draw_stretch(
-    joint: JointClusters,
-    cluster: Floats,
-    base: Floats,
-    j: int,
-    centre: float,
-    rng: np.random.Generator,
-) -> float:
-    """Stretch column j's parameters about ``centre``, by a factor that its values must take too.
-
-    With h the factor's reciprocal, log h has the density h^df exp(−a h² / 2 − b h).
-    """
-    parts, width = _parts(joint.at, joint.width), len(joint.direction)
-    kappa, offset, a, b = base[joint.at.state + KAPPA], centre - base[parts.mean + j], 0.0, 0.0
-    for r in range(j, width):
-        whitener = cluster[parts.drawn_whitener + below(r) :]
-        # The mean's whitened distance from the base's is own × h + rest.
-        own, rest = whitener[j] * offset, -whitener[j] * offset
-        for t in range(r + 1):
-            rest += whitener[t] * (cluster[parts.drawn_mu + t] - base[parts.mean + t])
-        a, b = a + kappa * own * own, b + kappa * own * rest
-        # And so is its product with each column of the scale's unit triangle.
-        for t in range(j + 1):
-            own = rest = 0.0
-            for s in range(t, r + 1):
-                term = whitener[s] * (1.0 if s == t else base[parts.triangle + below(s) + t])
-                own, rest = (term, rest) if s == j else (own, rest + term)
-            pivot = base[parts.triangle + below(t) + t]
-            a, b = a + pivot * own * own, b + pivot * own * rest
-    h = 1.0
-    for _ in range(_SCALE_STEPS):
-        step = _SCALE_STEP * rng.standard_normal() / np.sqrt(2 * joint.df)
-        other = h * np.exp(step)
-        if (other - h) * (a * (other + h) / 2 + b) - joint.df * step < rng.standard_exponential():
-            h = other
-    for r in range(j, width):
-        cluster[parts.drawn_whitener + below(r) + j] *= h
-    cluster[parts.drawn_mu + j] = centre + (cluster[parts.drawn_mu + j] - centre) / h
-    cluster[joint.at.cache + DRAWN_CONSTANT] += np.log(h)
-    return 1 / h

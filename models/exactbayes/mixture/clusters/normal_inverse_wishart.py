@@ -2,6 +2,9 @@
 
 The scale matrix is held as L diag(pivots) Lᵀ with L unit lower triangular. A row then costs D²
 steps and no square root, and a far outlier cannot make the matrix indefinite.
+
+A ``GeneralLocation`` has leading dummy variables, which are given. Each density is then the joint
+one divided by the dummies' own, which comes of the same triangle's first rows.
 """
 
 from typing import Any, NamedTuple, Self
@@ -13,6 +16,7 @@ from ..._core.value import with_fields
 from ..._numerics import lanes
 from ..._numerics.compile import inlined, subroutine
 from ..._numerics.lanes import Lanes
+from ...families.general_location import dummies_of
 from ...families.normal_inverse_wishart import NormalInverseWishart
 from .arithmetic import (
     LOG_2_PI,
@@ -85,23 +89,23 @@ def _draw_whitener(
 
 @subroutine
 def _draw_scale(
-    scale: Floats, rate: Floats, df: float, floor: Floats, rng: np.random.Generator
+    scale: Floats, rate: Floats, first: int, df: float, floor: Floats, rng: np.random.Generator
 ) -> None:
     """A factored Wishart(df, rate⁻¹) matrix, given that its pivots exceed ``floor``.
 
     Each pivot is one of Bartlett's chi-squares, rescaled, so the bounds can be met one by one.
-    The lower triangle of ``rate`` is overwritten.
+    The lower triangle of ``rate`` is overwritten. Columns before the ``first`` are no part of it.
     """
     width = len(rate)
     # rate = Gᵀ G, with G lower triangular.
-    for r in range(width - 1, -1, -1):
-        for j in range(r, -1, -1):
+    for r in range(width - 1, first - 1, -1):
+        for j in range(r, first - 1, -1):
             for t in range(r + 1, width):
                 rate[r, j] -= rate[t, r] * rate[t, j]
             rate[r, j] = np.sqrt(rate[r, r]) if j == r else rate[r, j] / rate[r, r]
     # Column j of the Cholesky factor G⁻¹ T, divided by its diagonal entry.
-    for j in range(width):
-        chi_square = 2 * gamma_above((df - j) / 2, floor[j] * rate[j, j] ** 2 / 2, rng)
+    for j in range(first, width):
+        chi_square = 2 * gamma_above((df - (j - first)) / 2, floor[j] * rate[j, j] ** 2 / 2, rng)
         root = np.sqrt(chi_square) / rate[j, j]
         scale[below(j) + j] = root * root
         for r in range(j + 1, width):
@@ -127,6 +131,7 @@ class NormalInverseWishartClusters(NamedTuple):
     at: Offsets
     n_cache: int
     width: Any
+    dummies: Any
     df: float
     #: By count: the multivariate log Γ((df + count) / 2) / Γ(df / 2).
     log_gamma: Floats
@@ -140,19 +145,20 @@ class NormalInverseWishartClusters(NamedTuple):
 
     @classmethod
     def build(cls, base: NormalInverseWishart, n: int) -> Self:
-        width = len(base.mean)
-        steps = np.convolve(
-            log_half_steps((base.df + 1 - width) / 2, n + width), np.ones(width), "valid"
-        )
-        inverse_factor = np.linalg.inv(np.linalg.cholesky(base.scale))
+        width, dummies = len(base.mean), dummies_of(base)
+        own, scale_rate = width - dummies, np.zeros((width, width))
+        steps = np.convolve(log_half_steps((base.df + 1 - own) / 2, n + own), np.ones(own), "valid")
+        inverse_factor = np.linalg.inv(np.linalg.cholesky(base.scale[dummies:, dummies:]))
+        scale_rate[dummies:, dummies:] = (own + 1) * inverse_factor.T @ inverse_factor
         return cls(
             at=Offsets.of(cache=1 + _MEAN + width + below(width)),
             n_cache=_VECTORS + 3 * width + below(width),
             width=np.uint32(width),
+            dummies=np.uint32(dummies),
             df=float(base.df),
             log_gamma=np.append(0, steps.cumsum()),
             kappa_rate=1 / base.kappa,
-            scale_rate=(width + 1) * inverse_factor.T @ inverse_factor,
+            scale_rate=scale_rate,
             direction=np.zeros(width),
             residuals=np.zeros((width, lanes.WIDTH)),
             posterior_rate=np.zeros((width, width)),
@@ -226,8 +232,9 @@ class NormalInverseWishartClusters(NamedTuple):
         for j in range(len(self.direction)):
             reciprocal = 1 / cluster[parts.triangle + below(j) + j]
             cluster[parts.reciprocals + j] = reciprocal
-            join = times(join, joining * (1 / np.pi) * reciprocal)
-            own = times(own, leaving * (1 / np.pi) * reciprocal)
+            if j >= self.dummies:
+                join = times(join, joining * (1 / np.pi) * reciprocal)
+                own = times(own, leaving * (1 / np.pi) * reciprocal)
         # A count read back from a huge df is rounded, and may be past the table's end.
         count = min(int(cluster[state + COUNT]), len(self.log_gamma) - 2)
         here = self.log_gamma[count]
@@ -236,27 +243,25 @@ class NormalInverseWishartClusters(NamedTuple):
         cluster[cache + OWN_CONSTANT] = here - self.log_gamma[count - 1] + (log_own + own[1]) / 2
 
     def log_predictive(self, cluster: Floats, batch: Floats, own: Lanes) -> Lanes:
-        cache, parts, distance = self.at.cache, _parts(self.at, self.width), lanes.splat(0.0)
-        for r in range(len(self.direction)):
-            gap = lanes.load(batch, self.at.column + r) - cluster[parts.mean + r]
-            for j in range(r):
-                entry = cluster[np.uintp(parts.triangle + below(r) + j)]
-                gap -= entry * lanes.load(self.residuals, j)
-            lanes.store(self.residuals, r, gap)
-            distance += gap * gap * cluster[parts.reciprocals + r]
-        weight = lanes.where(own, cluster[cache + _OWN_WEIGHT], cluster[cache + _JOIN_WEIGHT])
+        cache, distance = self.at.cache, lanes.splat(0.0)
         peak = lanes.where(own, cluster[cache + OWN_CONSTANT], cluster[cache + JOIN_CONSTANT])
-        shape = 0.5 * (self.df + cluster[self.at.state + COUNT])
-        return peak - lanes.where(own, 0.5 - shape, 0.5 + shape) * trusted_log1p(weight * distance)
+        if self.dummies > 0:
+            of_dummies, distance = without_dummies(self, cluster, batch, own)
+            peak += of_dummies
+        distance += _distance(self, cluster, batch, self.dummies, len(self.direction))
+        return peak - _fall(self, cluster, own, distance, 0)
 
     def log_evidence(self, cluster: Floats, base: Floats) -> float:
-        state, parts = self.at.state, _parts(self.at, self.width)
-        count, growth, determinant = cluster[state + COUNT], 0.0, (1.0, 0.0)
+        state, parts, own = self.at.state, _parts(self.at, self.width), self.width - self.dummies
+        count, growth, of_dummies, determinant = cluster[state + COUNT], 0.0, 0.0, (1.0, 0.0)
         for j in range(len(self.direction)):
             pivot = parts.triangle + below(j) + j
-            growth += log_growth(base[pivot], cluster[parts.gains + j])
-            determinant = times(determinant, np.pi * cluster[pivot])
-        of_mean = self.width * np.log(cluster[state + KAPPA] / base[state + KAPPA])
+            gain = log_growth(base[pivot], cluster[parts.gains + j])
+            if j < self.dummies:
+                of_dummies += gain
+            else:
+                growth, determinant = growth + gain, times(determinant, np.pi * cluster[pivot])
+        of_mean = own * (np.log(cluster[state + KAPPA] / base[state + KAPPA]) + of_dummies)
         spread = self.df * growth + count * log_of(determinant) + of_mean
         return self.log_gamma[int(count)] - spread / 2
 
@@ -276,19 +281,14 @@ class NormalInverseWishartClusters(NamedTuple):
                     cluster[parts.drawn_mu + j] - cluster[parts.mean + j]
                 )
             cluster[parts.drawn_mu + r] = cluster[parts.mean + r] + offset / whitener[below(r) + r]
-            determinant = times(determinant, whitener[below(r) + r])
-        cluster[self.at.cache + DRAWN_CONSTANT] = log_of(determinant) - width * LOG_2_PI / 2
+            if r >= self.dummies:
+                determinant = times(determinant, whitener[below(r) + r])
+        own = self.width - self.dummies
+        cluster[self.at.cache + DRAWN_CONSTANT] = log_of(determinant) - own * LOG_2_PI / 2
 
     def log_likelihood(self, cluster: Floats, batch: Floats) -> Lanes:
-        parts = _parts(self.at, self.width)
-        total = lanes.splat(cluster[self.at.cache + DRAWN_CONSTANT])
-        for r in range(len(self.direction)):
-            white = lanes.splat(0.0)
-            for j in range(r + 1):
-                gap = lanes.load(batch, self.at.column + j) - cluster[parts.drawn_mu + j]
-                white += cluster[parts.drawn_whitener + below(r) + j] * gap
-            total -= 0.5 * white * white
-        return total
+        squares = drawn_squares(self, cluster, batch, self.dummies, len(self.direction))
+        return cluster[self.at.cache + DRAWN_CONSTANT] - 0.5 * squares
 
     def learn(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
         base, parts, width = clusters[0], _parts(self.at, self.width), len(self.direction)
@@ -300,7 +300,7 @@ class NormalInverseWishartClusters(NamedTuple):
             if clusters[slot, SIZE] == 0:
                 continue
             count += 1
-            for t in range(width):
+            for t in range(self.dummies, width):
                 white, distance, size = clusters[slot, parts.drawn_whitener + below(t) :], 0.0, 0.0
                 for r in range(t + 1):
                     term = white[r] * (clusters[slot, parts.drawn_mu + r] - base[parts.mean + r])
@@ -310,26 +310,81 @@ class NormalInverseWishartClusters(NamedTuple):
                 # In a wild value's cluster huge terms cancel, and leave only their rounding.
                 if abs(distance) > 1e-13 * size:
                     kappa_rate += distance * distance / 2
-        base[self.at.state + KAPPA] = rng.standard_gamma(1 + count * width / 2) / kappa_rate
-        df = width + 1 + count * self.df
-        _draw_scale(base[parts.triangle :], self.posterior_rate, df, floor, rng)
+        first = np.intp(self.dummies)
+        base[self.at.state + KAPPA] = (
+            rng.standard_gamma(1 + count * (width - first) / 2) / kappa_rate
+        )
+        df = width - first + 1 + count * self.df
+        _draw_scale(base[parts.triangle :], self.posterior_rate, first, df, floor, rng)
 
     def learnt(self) -> Learnt:
         row, column = np.tril_indices(self.width)
         triangle = _parts(self.at, self.width).triangle + np.arange(len(row))
-        return Learnt(
-            self.at.state + np.array([KAPPA]), triangle[row == column], triangle[row > column]
+        pivots, slopes = (
+            triangle[(column >= self.dummies) & x] for x in (row == column, row > column)
         )
+        return Learnt(self.at.state + np.array([KAPPA]), pivots, slopes)
 
     def log_hyperprior(self, base: Floats, floor: Floats) -> float:
         (kappa,), pivots, slopes = (base[fields] for fields in self.learnt())
-        if (pivots < floor).any():
+        if (pivots < floor[self.dummies :]).any():
             return -np.inf
-        unit = np.eye(self.width)
+        unit = np.eye(len(pivots))
         unit[np.tril_indices_from(unit, -1)] = slopes
         # The Wishart's density is exp(−tr(rate × scale) / 2). The last term is for the factoring.
-        trace = np.sum(self.scale_rate * ((unit * pivots) @ unit.T))
-        return -self.kappa_rate * kappa - trace / 2 + np.arange(self.width)[::-1] @ np.log(pivots)
+        rate = self.scale_rate[self.dummies :, self.dummies :]
+        trace = np.sum(rate * ((unit * pivots) @ unit.T))
+        return -self.kappa_rate * kappa - trace / 2 + np.arange(len(pivots))[::-1] @ np.log(pivots)
+
+
+@subroutine
+def without_dummies(
+    joint: NormalInverseWishartClusters, cluster: Floats, batch: Floats, own: Lanes
+) -> tuple[Lanes, Lanes]:
+    """What dividing by the dummies' own predictive adds to a log density, and their distance."""
+    distance = _distance(joint, cluster, batch, 0, joint.dummies)
+    return _fall(joint, cluster, own, distance, joint.width - joint.dummies), distance
+
+
+@inlined
+def drawn_squares(
+    joint: NormalInverseWishartClusters, cluster: Floats, batch: Floats, first: int, end: int
+) -> Lanes:
+    """These columns' part of the squared Mahalanobis distance, under the drawn parameters."""
+    parts, total = _parts(joint.at, joint.width), lanes.splat(0.0)
+    for r in range(np.intp(first), np.intp(end)):
+        white = lanes.splat(0.0)
+        for j in range(r + 1):
+            gap = lanes.load(batch, joint.at.column + j) - cluster[parts.drawn_mu + j]
+            white += cluster[parts.drawn_whitener + below(r) + j] * gap
+        total += white * white
+    return total
+
+
+@inlined
+def _distance(
+    joint: NormalInverseWishartClusters, cluster: Floats, batch: Floats, first: int, end: int
+) -> Lanes:
+    """The same under the scale matrix. The earlier columns' residuals must be in the scratch."""
+    parts, distance = _parts(joint.at, joint.width), lanes.splat(0.0)
+    for r in range(np.intp(first), np.intp(end)):
+        gap = lanes.load(batch, joint.at.column + r) - cluster[parts.mean + r]
+        for j in range(r):
+            entry = cluster[np.uintp(parts.triangle + below(r) + j)]
+            gap -= entry * lanes.load(joint.residuals, j)
+        lanes.store(joint.residuals, r, gap)
+        distance += gap * gap * cluster[parts.reciprocals + r]
+    return distance
+
+
+@inlined
+def _fall(
+    joint: NormalInverseWishartClusters, cluster: Floats, own: Lanes, distance: Lanes, fewer: int
+) -> Lanes:
+    """Of the log predictive from its peak, in the marginal that has so many ``fewer`` columns."""
+    cache, shape = joint.at.cache, 0.5 * (joint.df + cluster[joint.at.state + COUNT] - fewer)
+    weight = lanes.where(own, cluster[cache + _OWN_WEIGHT], cluster[cache + _JOIN_WEIGHT])
+    return lanes.where(own, 0.5 - shape, 0.5 + shape) * trusted_log1p(weight * distance)
 
 
 @inlined

@@ -47,7 +47,7 @@ _COMPILED: Any = (
 class Joints(NamedTuple):
     """The fields of the blocks that have a covariance, stacked and padded to the widest."""
 
-    #: Each block's ``Offsets``, and then its width.
+    #: Each block's ``Offsets``, its width, and how many dummy variables it has.
     offsets: Ints
     df: Floats
     log_gamma: Floats
@@ -66,7 +66,9 @@ class Joints(NamedTuple):
         for padded, block, width in zip(scale_rate, blocks, widths, strict=True):
             padded[:width, :width] = block.scale_rate
         return cls(
-            offsets=np.column_stack([offsets, widths]).astype(np.uint32, order="C"),
+            offsets=np.column_stack([offsets, widths, [block.dummies for block in blocks]]).astype(
+                np.uint32, order="C"
+            ),
             df=np.array([block.df for block in blocks]),
             log_gamma=np.array([block.log_gamma for block in blocks], ndmin=2),
             kappa_rate=np.array([block.kappa_rate for block in blocks]),
@@ -84,6 +86,7 @@ def joint_at(joints: Joints, block: int) -> NormalInverseWishartClusters:
         at=Offsets(at[block, 0], at[block, 1], at[block, 2]),
         n_cache=0,
         width=width,
+        dummies=at[block, 4],
         df=joints.df[block],
         log_gamma=joints.log_gamma[block],
         kappa_rate=joints.kappa_rate[block],
@@ -137,7 +140,7 @@ def lay_out(base: Conjugate, n: int) -> dict[str, Any]:
         ),
         "row": np.zeros(len(order)),
         "batch": aligned_zeros(len(order) + 1, WIDTH),
-        "floor": np.zeros(family.measured.sum()),
+        "floor": np.zeros(lengths[kinds <= DIAGONAL, 0].sum()),
         "for_gaps": gap_scratch(max((int(joint.width) for joint in joints), default=0)),
     }
 

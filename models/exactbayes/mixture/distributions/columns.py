@@ -1,16 +1,16 @@
 """One column's chances, quantiles and moments in the data's own units, for each kind of column."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ..._core.types import Floats
 from ..._numerics.chunks import chunks
 from ...families.density_blocks import Elliptical
-from ..cells.intervals import Intervals
-from ..cells.kinds import CategoryApart, Count, Hurdle, Kind, Labelled, Measurement
+from ..cells.kinds import Count, Grade, Hurdle, Kind, Measurement
 from ..cells.links import Link
 from .tails import MixtureTails, tails_of
 from .terms import MixtureTerms
@@ -43,18 +43,14 @@ def tails_in_units(kind: Kind, terms: MixtureTerms, numbers: Floats | None) -> C
     """``numbers`` are those that the column's labels stand for, if it has labels."""
     if isinstance(kind, Hurdle):
         return _HurdleTails.of(kind, terms)
-    if isinstance(kind, Labelled | CategoryApart):
-        each = (
-            kind.intervals(np.full(len(terms.log_weights), code))
-            for code in range(len(kind.labels))
-        )
-        chances = np.exp(np.hstack([terms.log_density(list(kind.at), own) for own in each]))
-        return _LevelTails(np.asarray(numbers), chances / chances.sum(axis=1, keepdims=True))
+    if isinstance(kind, Grade):
+        count, latent = len(terms.log_weights), tails_of(terms)
+        below = [latent.chance(np.full(count, each), upper=False) for each in kind.thresholds]
+        return _LevelTails(np.asarray(numbers), np.diff(np.transpose(below), prepend=0, append=1))
     if isinstance(kind, Count):
         return _WholeTails(tails_of(terms), kind.link)
     if numbers is not None:
-        chances = np.einsum("dt,dtk->dk", np.exp(terms.log_weights), terms.blocks[0][1].chances)  # type: ignore[union-attr]
-        return _LevelTails(numbers, chances / chances.sum(axis=1, keepdims=True))
+        return _LevelTails(numbers, _chances_of(terms))
     return LinkedTails(tails_of(terms), kind.link if isinstance(kind, Measurement) else Link())
 
 
@@ -136,11 +132,10 @@ class _HurdleTails(ColumnTails):
 
     @classmethod
     def of(cls, kind: Hurdle, terms: MixtureTerms) -> "_HurdleTails":
-        amount, side = kind.at
-        above = Intervals.between(np.zeros((1, 1)), np.full((1, 1), np.inf))
-        terms = terms.ready_for([side], above, [amount])[0]
-        some = tails_of(terms.select([side])).chance(np.zeros(len(terms.log_weights)), upper=True)
-        return cls(some, tails_in_units(kind.amount, terms.given([side], above), None))
+        amount, side = (terms.select([at]) for at in kind.at)
+        some = side.blocks[0][1].log_density(np.ones((len(side.log_weights), 1))) + side.log_weights
+        amount = replace(amount, log_weights=special.log_softmax(some, axis=1))
+        return cls(_chances_of(side)[:, 1], tails_in_units(kind.amount, amount, None))
 
     def chance(self, x: Floats, upper: bool) -> Floats:
         return self.some * self.amount.chance(x, upper) + (1 - self.some) * ((x >= 0) != upper)
@@ -150,13 +145,20 @@ class _HurdleTails(ColumnTails):
         before = self.some * self.amount.chance(np.zeros(len(levels)), upper)
         is_before = (levels < before) | ((levels == 0) & (before > 0))
         shares = np.where(is_before, levels, levels - (1 - self.some)) / self.some
-        amounts = self.amount.quantile(shares.clip(0, 1), upper)
+        amounts = self.amount.quantile(np.where(levels == 1, 1, shares.clip(0, 1)), upper)
         values = np.where(is_before | (levels > before + (1 - self.some) + _SLACK), amounts, 0)
         return np.where((levels >= 0) & (levels <= 1), values, np.nan)
 
     def moments(self) -> tuple[Floats, Floats]:
         mean, variance = self.amount.moments()
         return self.some * mean, self.some * (variance + (1 - self.some) * mean**2)
+
+
+def _chances_of(terms: MixtureTerms) -> Floats:
+    """(distribution, label), for one column of labels."""
+    each: Any = terms.blocks[0][1]
+    chances = np.vecmat(np.exp(terms.log_weights), each.chances)
+    return chances / chances.sum(axis=1, keepdims=True)
 
 
 def _by_quadrature(each: Elliptical, f: Any, bounded: bool = False) -> tuple[Floats, Floats]:

@@ -111,7 +111,7 @@ class ConditionalPredictive(MixtureDensity):
     ) -> Band:
         tail = (1 - probability("prob", prob)) / 2
         measures = measures_for_band(self._draws, draws, random_seed)
-        used = self._whole.latent_columns(self._known.columns + self._wanted)
+        used = self._whole.base_columns(self._known.columns + self._wanted)
         values = [f(replace(self, _terms=each)) for each in measures.terms(self._row_data, used)]
         # Without interpolation, which an infinite mean would turn into NaN.
         lower, upper = np.quantile(values, [tail, 1 - tail], axis=0, method="inverted_cdf")

@@ -125,7 +125,7 @@ class MixtureDensity(MixtureDistribution):
         given = replace(
             self, _wanted=[at for at in self._wanted if at not in columns], _known=known
         )
-        if not given._conditions[1].possible.all():
+        if not given._conditions.possible.all():
             raise ValueError("x contradicts what was given before, as no fitted row does.")
         return given
 
@@ -139,9 +139,9 @@ class MixtureDensity(MixtureDistribution):
         if known.shape and shape[-1:] != known.shape:
             raise ValueError(f"size must end in {known.shape[0]}, the rows given; got {size}.")
         count, width = int(np.prod(shape)) // max(len(known.values), 1), len(self._wanted)
-        z = np.empty((count, len(known.values), len(self._latent)))
+        z = np.empty((count, len(known.values), self._whole.width))
         for row in range(len(known.values)):
-            z[:, row] = self._conditioned(np.array([row])).sample(self._latent, count, rng)
+            z[:, row] = self._conditioned(np.array([row])).sample(self._whole.width, count, rng)
         y = self._coding.values(z).reshape(shape + (width,) * (width > 1))
         return self._coding.decoded(y[()])
 
@@ -170,23 +170,22 @@ class MixtureDensity(MixtureDistribution):
         return self._whole.latent_columns(self._wanted)
 
     @cached_property
-    def _conditions(self) -> tuple[list[int], Intervals]:
-        columns = self._known.columns
-        if not columns:
-            return [], Intervals.exact(self._known.values)
-        known = self._whole.select(columns).intervals(self._known.values)
-        return self._whole.latent_columns(columns), known
+    def _conditions(self) -> Intervals:
+        whole, known = self._whole, self._known
+        return replace(whole, kinds=tuple(whole.kinds[at] for at in known.columns)).intervals(
+            known.values
+        )
 
     @cached_property
     def _ordered(self) -> MixtureTerms:
-        return self._terms.ready_for(*self._conditions, self._latent)[0]
+        return self._terms.ready_for(self._conditions, self._latent)[0]
 
     def _row_data_for(self, family: Family[Any]) -> dict[str, Data]:
         return {name: v for name, v in self._row_data.items() if name in family.row_data_names}
 
     def _conditioned(self, rows: Ints) -> MixtureTerms:
-        columns, known = self._conditions
-        return self._ordered.given(columns, known if len(known) == 1 else known[rows], self._latent)
+        known = self._conditions
+        return self._ordered.given(known if len(known) == 1 else known[rows], self._latent)
 
     def _log_density(self, x: Data, missing: str | None = None, whole: bool = False) -> Any:
         x, grid = self._known.flattened(x) if len(self._wanted) == 1 else (x, None)
@@ -195,15 +194,21 @@ class MixtureDensity(MixtureDistribution):
         points = Points.read(x, self._coding, own, missing).unrounded()
         points = points.whole() if whole else points
         # A point that has no density takes the place of a gap, and its Jacobian says so.
-        known = Intervals(*np.full((3, len(points.inside), len(self._latent)), np.nan))
-        for part, inside in zip(known.parts, points.intervals.parts, strict=True):
-            part[points.inside] = inside
+        asked = np.full((3, len(points.inside), self._whole.width), np.nan)
+        asked[:, points.inside] = points.intervals.parts
         jacobians = np.ravel(points.spread(points.log_jacobian, -np.inf))
-
-        def answer(terms: MixtureTerms, chosen: Ints) -> Floats:
-            return terms.log_density(self._latent, known[chosen])[:, 0] + jacobians[chosen]
-
-        return self._for_each(answer, grid or points.shape)
+        (rows, chosen), shape = _paired(self._known.shape, grid or points.shape)
+        if not self._whole.tables:
+            logs = self._for_each(
+                lambda terms, at: terms.log_density(Intervals(*asked[:, at]))[:, 0],
+                grid or points.shape,
+            )
+            return logs + jacobians[chosen].reshape(shape)[()]
+        # A label that is drawn would seldom be the one asked for. In a ratio, it is known.
+        known, terms = self._conditions, self._terms
+        both = Intervals(*np.fmax(asked[:, chosen], np.array(known[rows].parts)), known.tables)
+        logs = terms.log_density(both)[:, 0] - terms.log_density(known)[rows, 0]
+        return np.where(both.possible, logs + jacobians[chosen], -np.inf).reshape(shape)[()]
 
     def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         self._known.require_same_index(x)

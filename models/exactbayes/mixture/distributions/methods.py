@@ -40,8 +40,8 @@ class MixtureDistribution(Univariate):
     def pdf(self) -> Callable[..., Any]:
         """``pdf(x, missing=None)``: the density at each point of ``x``.
 
-        With ``missing="impute"``, it is the density of each row's known cells. A count, a label or an
-        exact zero in a column that is zero-inflated enters with its probability.
+        With ``missing="impute"``, it is the density of each row's known cells. A count, a label,
+        or a zero in a zero-inflated column enters with its probability.
         """
         return self._only_if(self._has_pdf, self._density, "pmf and logpmf")
 

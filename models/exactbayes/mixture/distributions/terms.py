@@ -7,6 +7,7 @@ This is the one mixture density in NumPy. ``Components`` is its compiled twin, f
 A value that is known only to lie in an interval is integrated out by the GHK simulator (Geweke
 1991; Genz 1992). Each term takes one point of the interval, and is weighted by the interval's
 probability. Heavy terms are first split into many, whose points spread as Sobol's sequence does.
+A label that the numbers depend on, and that is not known, is drawn in the same way.
 """
 
 from collections.abc import Callable, Collection
@@ -22,9 +23,10 @@ from ..._core.types import Floats, Ints
 from ..._numerics.chunks import chunks
 from ..._numerics.special import log_or_minus_inf
 from ...families.contract import family_of
-from ...families.density_blocks import ColumnBlocks, Elliptical
+from ...families.density_blocks import CategoryColumn, ColumnBlocks, Elliptical
 from ..answers.components import Components
 from ..cells.intervals import Intervals, normal_within
+from ..cells.label_tables import LabelTable
 
 TERMS_AT_ONCE = 500_000
 #: The starts of terms that are all one mixture.
@@ -35,8 +37,9 @@ _FEWEST_SPLIT = 64
 _POINTS, _DIMENSIONS = 2**12, 256
 #: A rounding step below this share of a term's scale changes its answers by under 0.1%.
 SLIGHT_STEP = 0.1
-#: The scale of a value that is known, but must stay among the columns. Thresholds are near 1.
-_PINNED = 1e-12
+#: A table whose labels are asked about takes this share of its draws evenly, so that a rare label
+#: is not missed, and up to so many times the terms.
+_EVEN_SHARE, _MOST_FOR_LABELS = 0.2, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +77,19 @@ class MixtureTerms:
                 blocks.append((kept, chosen))
         return replace(self, blocks=blocks)
 
-    def ready_for(
-        self, columns: list[int], known: Intervals, wanted: Collection[int] = ()
-    ) -> tuple[Self, Ints]:
+    def ready_for(self, known: Intervals, wanted: Collection[int] = ()) -> tuple[Self, Ints]:
         """Ordered and split for ``given``, and the position that each term had before."""
-        has_point = ~np.isnan(known.point).any(axis=0)
-        order = np.array(columns, dtype=int)[np.argsort(~has_point, kind="stable")].tolist()
-        terms = self.select(list(dict.fromkeys([*order, *wanted])))
-        if terms.points is not None or not terms._needs_points(columns, known, wanted):
+        columns = _columns_of(known)
+        tables = self._tables_for(known, {*columns, *wanted})
+        hidden = [at for table in tables for at in (*table.dummies, table.at)]
+        terms = self.select([*hidden, *columns, *wanted])
+        is_open = any(known.gaps[:, list(table.members)].any() for table in tables)
+        if terms.points is not None or not (is_open or terms._needs_points(known)):
             return terms, np.arange(self.count)
         weights = np.exp(self.log_weights).mean(axis=0)
-        wanted_copies = weights * max(_FEWEST_SPLIT, self.count / weights.sum())
+        cells = np.prod([len(t.cells) for t in tables if set(t.members) & set(wanted)], dtype=float)
+        total = max(_FEWEST_SPLIT * min(cells, _MOST_FOR_LABELS), self.count / weights.sum())
+        wanted_copies = weights * total
         # Powers of two, the largest first, give each term a balanced run of Sobol's sequence.
         copies = 2 ** np.ceil(np.log2(wanted_copies.clip(1, _POINTS))).astype(int)
         ranks, sources = np.argsort(-copies, kind="stable"), np.arange(self.count).repeat(copies)
@@ -95,45 +100,40 @@ class MixtureTerms:
         log_weights = terms.log_weights - np.log(copies)[sources]
         return type(self)(log_weights, terms.blocks, points[None] % _POINTS), sources
 
-    def given(self, columns: list[int], known: Intervals, wanted: Collection[int] = ()) -> Self:
-        """The other columns' distribution, given each row. It must be ``ready_for`` them."""
-        joint = self._joined_with(columns, known, wanted)
+    def given(self, known: Intervals, wanted: Collection[int] = ()) -> Self:
+        """The ``wanted`` columns' distribution, given each row. It must be ``ready_for`` them."""
+        joint = self._joined_with(known, wanted)
         with np.errstate(invalid="ignore"):
             log_weights = joint.log_weights - _log_sums(joint.log_weights, _WHOLE)
         return replace(joint, log_weights=log_weights)
 
-    def log_density(self, columns: list[int], known: Intervals, starts: Ints = _WHOLE) -> Floats:
+    def log_density(self, known: Intervals, starts: Ints = _WHOLE) -> Floats:
         """(row, mixture): a density in the exact values, its mean over each rounding step, and the
         probability of the wide intervals.
 
         The terms may be those of several mixtures, each from its start to the next.
         """
-        logs, gaps, wide = np.zeros((len(known), len(starts))), known.gaps, known.wide
-        # A gap among wide intervals is the whole line, which saves on patterns.
-        boxed = wide.any(axis=0) & np.isnan(known.point).all(axis=0)
-        patterns = np.where(
-            boxed, 2 * (wide & boxed).any(axis=1, keepdims=True), ~gaps * (1 + wide)
-        )
-        for pattern in (
-            patterns[:1] if (patterns == patterns[:1]).all() else np.unique(patterns, axis=0)
-        ):
-            rows, at = np.flatnonzero((patterns == pattern).all(axis=1)), np.flatnonzero(pattern)
-            if len(at) == 0:
-                logs[rows] = _log_sums(self.some_distributions(rows).log_weights, starts)
-                continue
-            kept, own = np.array(columns)[at].tolist(), known[rows][:, at]
-            terms, sources = self.some_distributions(rows).ready_for(kept, own)
+        logs, wide = np.zeros((len(known), len(starts))), known.wide
+        # Rows that differ only in which labels or wide intervals they lack are taken together.
+        pooled = wide.any(axis=0) & np.isnan(known.point).all(axis=0)
+        pooled[[at for table in known.tables for at in table.members]] = True
+        lacking = [(each & pooled).any(axis=1) for each in (known.gaps, wide)]
+        patterns = np.column_stack([(known.gaps + 2 * wide)[:, ~pooled], *lacking])
+        is_one = (patterns == patterns[:1]).all()
+        for pattern in patterns[:1] if is_one else np.unique(patterns, axis=0):
+            rows = np.flatnonzero((patterns == pattern).all(axis=1))
+            terms, sources = self.some_distributions(rows).ready_for(known[rows])
             for part in chunks(len(rows), terms.count, TERMS_AT_ONCE):
-                joint = terms.some_distributions(part)._joined_with(kept, own[part], ())
+                joint = terms.some_distributions(part)._joined_with(known[rows[part]], ())
                 logs[rows[part]] = _log_sums(joint.log_weights, np.searchsorted(sources, starts))
         return logs
 
-    def sample(self, columns: list[int], count: int, rng: np.random.Generator) -> Floats:
-        """From the first distribution."""
-        cumulative, z = np.cumsum(np.exp(self.log_weights[0])), np.empty((count, len(columns)))
+    def sample(self, width: int, count: int, rng: np.random.Generator) -> Floats:
+        """From the first distribution. The columns that it lacks are NaN."""
+        cumulative, z = np.cumsum(np.exp(self.log_weights[0])), np.full((count, width), np.nan)
         chosen = np.searchsorted(cumulative / cumulative[-1], rng.random(count))
         for held, block in self.blocks:
-            z[:, [columns.index(column) for column in held]] = block.sample(chosen, rng)
+            z[:, held] = block.sample(chosen, rng)
         return z
 
     def mapped(self, change: Callable[[Any], Any]) -> Self:
@@ -141,46 +141,91 @@ class MixtureTerms:
         points = None if self.points is None else change(self.points)
         return type(self)(change(self.log_weights), blocks, points)
 
-    def _needs_points(self, columns: list[int], known: Intervals, wanted: Collection[int]) -> bool:
+    def _tables_for(self, known: Intervals, columns: set[int]) -> list[LabelTable]:
+        """Those that hold any of these columns, or on which they depend."""
+        shifted = {at for held, _ in self.blocks if columns & set(held) for at in held}
+        return [
+            table
+            for table in known.tables
+            if any(held == [table.at] for held, _ in self.blocks)
+            and (columns & set(table.members) or shifted & set(table.dummies))
+        ]
+
+    def _needs_points(self, known: Intervals) -> bool:
         """A block's last interval has a formula, and a slight rounding step needs nothing."""
         weights, steps = np.exp(self.log_weights), known.steps.max(axis=0, initial=0)
+        lacks_point = np.isnan(known.point).any(axis=0) & ~known.gaps.all(axis=0)
         for held, block in self.blocks:
-            for place, column in enumerate(held if isinstance(block, Elliptical) else ()):
-                if column not in columns:
-                    break
-                at, is_last = columns.index(column), place == len(held) - 1
-                if np.isnan(known.point[:, at]).any() and (not is_last or column in wanted):
-                    return True
-                squares = (steps[at] / (block.spread * block.factor[..., place, place])) ** 2  # type: ignore[union-attr]
-                if steps[at] and np.mean(weights * squares) > SLIGHT_STEP**2 * weights.mean():
+            if lacks_point[held[:-1]].any():
+                return True
+            for place in np.flatnonzero(steps[held]):
+                assert isinstance(block, Elliptical)
+                shares = steps[held[place]] / (block.spread * block.factor[..., place, place])
+                if np.mean(weights * shares**2) > SLIGHT_STEP**2 * weights.mean():
                     return True
         return False
 
-    def _joined_with(self, columns: list[int], known: Intervals, wanted: Collection[int]) -> Self:
-        """Each term weighted by what is known. The columns must lead their blocks."""
-        log_weights, blocks = self.log_weights, list[Any]()
+    def _joined_with(self, known: Intervals, wanted: Collection[int]) -> Self:
+        """Each term weighted by what is known. Those columns must lead their blocks."""
+        log_weights, dummies, blocks = self.log_weights, dict[int, Floats](), list[Any]()
+        tables = {table.at: table for table in known.tables}
         for held, block in self.blocks:
-            while held and held[0] in columns:
+            if isinstance(block, CategoryColumn) and (table := tables.get(held[0])):
+                even = _EVEN_SHARE * bool(set(table.members) & set(wanted))
+                cells, logs = self._cells(block.chances, table, table.allowed(known.point), even)
+                (codes, design), log_weights = table.arrays, log_weights + logs
+                dummies |= {at: design[cells, k] for k, at in enumerate(table.dummies)}
+                for member, own in zip(table.members, codes.T, strict=True):
+                    if member in wanted:
+                        chances = own[cells, None] == np.arange(own.max() + 1)
+                        shape = len(cells), self.count, chances.shape[-1]
+                        blocks.append(
+                            ([member], CategoryColumn(np.broadcast_to(1.0 * chances, shape)))
+                        )
+
+        for held, block in self.blocks:
+            while held and held[0] not in wanted and held[0] not in tables:
                 column, held = held[0], held[1:]
-                own = known[:, columns.index(column), None]
-                if not np.isnan(own.point).any():
+                own = known[:, column, None]
+                if column in dummies:
+                    x = dummies[column]
+                elif not np.isnan(own.point).any():
                     x = own.point
                     if self.points is not None and own.steps.any():
                         x = own.lower + own.steps * self._uniforms(column)
                     log_weights = log_weights + block.log_density(x)
-                elif held or column in wanted:
+                elif held:
                     assert isinstance(block, Elliptical)
                     block = block.given_scale(self._uniforms(-1 - column))
                     x, log_mass = _point_within(block, own, self._uniforms(column))
                     log_weights = log_weights + log_mass
                 else:
                     log_weights = log_weights + _log_mass(block, own)
-                if column in wanted:
-                    pinned = np.broadcast_to(x, log_weights.shape)
-                    blocks.append(([column], _pinned(block, pinned)))
                 block = block.given_first(x) if isinstance(block, Elliptical) and held else block
-            blocks += [(held, block)] * bool(held)
-        return type(self)(log_weights, blocks, self.points)
+            blocks += [(held, block)] * bool(held and held[0] not in tables)
+        shape = np.broadcast_shapes(log_weights.shape, (len(known), 1))
+        return type(self)(np.broadcast_to(log_weights, shape), blocks, self.points)
+
+    def _cells(
+        self, chances: Floats, table: LabelTable, allowed: Any, even: float
+    ) -> tuple[Ints, Floats]:
+        """(row, term): a cell that the row's labels allow, and its log importance weight."""
+        cells = allowed.argmax(axis=1)[:, None]
+        logs = CategoryColumn(chances).log_density(cells.astype(float))
+        if (is_open := allowed.sum(axis=1) > 1).any():
+            cells = cells.repeat(self.count, axis=1)
+        for mask in np.unique(allowed[is_open], axis=0):
+            rows = np.flatnonzero((allowed == mask).all(axis=1))
+            own = (chances if len(chances) == 1 else chances[rows])[..., mask]
+            total = own.sum(axis=-1, keepdims=True).clip(min=np.finfo(float).tiny)
+            shares = (1 - even) * own / total + even / mask.sum()
+            passed = shares.cumsum(axis=-1)[..., :-1] < self._uniforms(table.at)[..., None]
+            chosen = passed.sum(axis=-1, keepdims=True)
+            cells[rows] = np.flatnonzero(mask)[chosen[..., 0]]
+            with np.errstate(invalid="ignore"):
+                ratios = np.take_along_axis(np.nan_to_num(own / shares), chosen, axis=-1)
+            logs[rows] = log_or_minus_inf(ratios[..., 0])
+        return cells, logs
 
     def _uniforms(self, column: int) -> Floats:
         """Columns from 0 up take the even dimensions, and those below 0 the odd ones."""
@@ -210,11 +255,12 @@ def _log_mass(block: Any, own: Intervals) -> Floats:
     return np.where(np.isnan(own.point), logs, block.log_density(own.point))
 
 
-def _pinned(block: Any, x: Floats) -> Any:
-    """A column that is given and also asked about, since two of the table's columns share it."""
-    if isinstance(block, Elliptical):
-        return Elliptical.in_one_column(None, x, _PINNED)
-    return type(block)(1.0 * (x[..., None] == np.arange(block.chances.shape[-1])))
+def _columns_of(known: Intervals) -> list[int]:
+    """Those that any row knows: first the exact and the rounded, and then the wide."""
+    columns = np.flatnonzero(~known.gaps.all(axis=0))
+    return columns[
+        np.argsort(np.isnan(known.point[:, columns]).any(axis=0), kind="stable")
+    ].tolist()
 
 
 @cache

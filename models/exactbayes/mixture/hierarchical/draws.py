@@ -6,7 +6,7 @@ G₀, group j's weights on its atoms are Dirichlet(α × their weights + the gro
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ...process.franchise import Franchise
 from ..answers.components import Components
 from ..answers.measures import Measures, measures_of
 from ..answers.points import Points
+from ..cells.coding import Coding
 from ..draws import Draws
 from .groups import NEW, Groups
 
@@ -139,11 +140,13 @@ class _EveryGroup(Measures):
             logs[:, rows] = measures.log_densities(points[rows])
         return logs
 
-    def sample(self, measure: int, like: Observations, rng: np.random.Generator) -> Any:
+    def sample(
+        self, measure: int, like: Observations, coding: Coding, rng: np.random.Generator
+    ) -> Floats:
         start, stop = np.append(self.starts, len(self.weights))[measure : measure + 2]
         chosen, uniforms = np.empty(len(like), dtype=int), rng.random(len(like))
         for rows, measures in self.each:
             cumulative = measures.weights[start:stop].cumsum()
             chosen[rows] = start + cumulative.searchsorted(uniforms[rows] * cumulative[-1])
         by_row = {name: values[chosen] for name, values in self.atoms.items()}
-        return self.family.sample(by_row, len(like), like.row_data, rng)
+        return coding.sampled(self.family, by_row, len(like), like.row_data, rng)

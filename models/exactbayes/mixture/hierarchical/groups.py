@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..._core.data import Table, pair_rows
-from ..._core.labels import read_labels
+from ..._core.labels import read_labels, respelt, tidy
 from ..._core.types import Data, Ints
+from ..cells.rows import FittedRows
 
 #: The code of a group that has no rows yet.
 NEW = -1
@@ -31,7 +32,7 @@ class Groups:
             raise TypeError("A HierarchicalDPMixture needs groups=, with each row's group.")
         if isinstance(groups, pd.MultiIndex):
             groups = groups.to_flat_index()
-        column = read_labels(groups, "groups")
+        column = respelt(read_labels(groups, "groups"))
         codes, labels = pd.factorize(column)
         with suppress(TypeError):  # labels of several kinds have no order
             labels, order = labels.sort_values(return_indexer=True)
@@ -53,7 +54,7 @@ class Groups:
             return NEW
         if not isinstance(group, Hashable):
             raise TypeError(f"group must be one group's label, got a {type(group).__name__}.")
-        if group not in self._codes:
+        if (group := group if group in self._codes else tidy(group)) not in self._codes:
             known = ", ".join([*map(repr, self.labels[:12]), *["..."] * (len(self.labels) > 12)])
             raise ValueError(
                 f"There is no group {group!r}: the groups are {known}. For a new group, which "
@@ -90,7 +91,11 @@ def name_of(group: Hashable) -> str:
 
 def groups_of(posterior: object) -> Groups | None:
     """Those of a fit or an exact posterior, if it was given any."""
-    return getattr(posterior, "_groups", None)
+    if (groups := getattr(posterior, "_groups", None)) is None:
+        return None
+    return replace(
+        groups, codes=FittedRows.around(vars(posterior)["_data"]).for_every_row(groups.codes)
+    )
 
 
 def refuse_groups(row_data: dict[str, Data]) -> None:

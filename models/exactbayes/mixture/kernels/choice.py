@@ -15,6 +15,7 @@ from ..transforms import Transform
 from .chain import Target
 from .collapsed.kernel import CollapsedKernel
 from .latent import Latent
+from .open_labels import OpenLabels
 from .uncollapsed.kernel import UncollapsedKernel
 
 #: With more rows than this, the uncollapsed sweep is quicker.
@@ -31,8 +32,9 @@ def target_of(
 ) -> Target:
     """The posterior, on the scale that is modelled."""
     coding, rows = coding_of(prior, data, transform), FittedRows.around(data)
-    family, cells = base_family(prior, data), coding.intervals(rows.y, rows.censoring)
-    modelled, latent, steps = latent_rows(rows, cells, family), Latent(), None
+    family, known = base_family(prior, data), coding.intervals(rows.y, rows.censoring)
+    modelled, latent, steps = latent_rows(rows, known, family), Latent(), None
+    cells, open_labels = known[:, : family.width], OpenLabels.of(known.tables, known.point)
     if prior.resolution is not None:
         width = np.ascontiguousarray(cells.steps)
         steps = np.ma.median(np.ma.masked_array(width, np.isnan(cells.point)), axis=0).filled(0)
@@ -42,8 +44,8 @@ def target_of(
     if (drawn := gaps_to_draw(family, modelled.y)).any():
         latent = latent._replace(gaps=np.ascontiguousarray(drawn))
         modelled = modelled.with_y(with_first_values(family, modelled.y, drawn))
-    if cells.wide.any():
+    if cells.wide.any() or len(open_labels.choices):
         ends = np.where((cells.wide | drawn)[..., None], np.dstack(cells.open_ends()), np.nan)
-        latent = latent._replace(ends=np.ascontiguousarray(ends))
+        latent = latent._replace(ends=np.ascontiguousarray(ends), open_labels=open_labels)
     has_gaps = bool(np.isnan(cells.point).any())
     return Target(family.prior, partition_law(prior), modelled.packed(), latent, has_gaps=has_gaps)

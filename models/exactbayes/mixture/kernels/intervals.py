@@ -17,16 +17,25 @@ from ..._numerics import lanes
 from ..._numerics.compile import inlined, subroutine
 from ..clusters.interface import SIZE, subroutine_for_gaps
 from ..clusters.normal_gamma import drawn_normal
-from ..clusters.normal_intervals import draw_shift, draw_stretch, gibbs_within, visit, visit_in_turn
+from ..clusters.normal_intervals import draw_shift, gibbs_within, visit, visit_in_turn
 from ..clusters.store import EMPTY, put_in_batch
 from ..clusters.table_layout import joint_at
+from .open_labels import OpenLabels, propose_labels, redraw_labels
 
 
 @subroutine_for_gaps
 def redraw_within(
-    table: Any, cluster: Floats, row: Floats, ends: Floats, rng: np.random.Generator
+    table: Any,
+    cluster: Floats,
+    row: Floats,
+    ends: Floats,
+    open_labels: OpenLabels,
+    i: int,
+    batch: Floats,
+    rng: np.random.Generator,
 ) -> None:
-    """The Gibbs step, for one row."""
+    """The Gibbs steps for row i, whose own ``ends`` these are."""
+    redraw_labels(table, cluster, row, open_labels, i, batch, rng)
     _copy_in(table, row)
     for block in range(len(table.joints.df)):
         joint = joint_at(table.joints, block)
@@ -43,11 +52,12 @@ def move_rows_with_values(
     rows: Floats,
     labels: Ints,
     ends: Floats,
+    open_labels: OpenLabels,
     discount: float,
     batch: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """By Metropolis: propose another row's cluster, and values that suit it.
+    """By Metropolis: propose another row's cluster, and values and labels that suit it.
 
     A row that is alone stays, so no cluster opens or closes. Only the sizes are kept up to date.
     """
@@ -61,13 +71,16 @@ def move_rows_with_values(
         log_ratio -= np.log1p(-discount / (clusters[here, SIZE] - 1))
         for slot, proposed in ((here, False), (there, True)):
             put_in_batch(batch, 0, rows[i])
-            _copy_in(table, rows[i])
+            if proposed:
+                propose_labels(batch[:, 0], open_labels, i, rng)
+            _copy_in(table, batch[:, 0])
             log_proposal = _visit_all(table, clusters[slot], ends[i], proposed, rng)
             _copy_out(table, batch[:, 0])
             log_weight = lanes.lane(table.log_likelihood(clusters[slot], batch), 0) - log_proposal
             log_ratio += log_weight if proposed else -log_weight
         if log_ratio > -rng.standard_exponential():
-            _copy_out(table, rows[i])
+            for column in range(rows.shape[1]):
+                rows[i, column] = batch[column, 0]
             labels[i] = there
             clusters[here, SIZE] -= 1
             clusters[there, SIZE] += 1
@@ -77,7 +90,7 @@ def move_rows_with_values(
 def move_clusters_with_values(
     table: Any, clusters: Floats, rows: Floats, labels: Ints, ends: Floats, rng: np.random.Generator
 ) -> None:
-    """Shift and stretch each column of each cluster (Liu and Sabatti 2000).
+    """Shift each column of each cluster (Liu and Sabatti 2000).
 
     Where every row is on one side of a threshold, the data say nothing of how far. A Gibbs step
     would then move the mean by only sd / √rows, within a prior that is many sds wide.
@@ -89,33 +102,23 @@ def move_clusters_with_values(
             for slot in range(EMPTY + 1, len(clusters)):
                 if clusters[slot, SIZE] == 0:
                     continue
-                cluster, base = clusters[slot], clusters[EMPTY]
-                least, most, threshold = _room(rows[:, column], labels, slot, ends[:, column])
-                if not least < most:
-                    continue
-                step, factor = draw_shift(joint, cluster, base, j, least, most, rng), 1.0
-                if np.isfinite(threshold):
-                    factor = draw_stretch(joint, cluster, base, j, threshold, rng)
-                for i in range(len(labels)):
-                    if labels[i] == slot:
-                        rows[i, column] += step
-                        if factor != 1:
-                            rows[i, column] = threshold + factor * (rows[i, column] - threshold)
+                least, most = _room(rows[:, column], labels, slot, ends[:, column])
+                if least < most:
+                    step = draw_shift(joint, clusters[slot], clusters[EMPTY], j, least, most, rng)
+                    for i in range(len(labels)):
+                        rows[i, column] += step * (labels[i] == slot)
 
 
 @inlined
-def _room(values: Floats, labels: Ints, slot: int, ends: Floats) -> tuple[float, float, float]:
-    """How far a cluster's values can be shifted, and their one finite end if they share it."""
-    least, most, lowest, highest = -np.inf, np.inf, np.inf, -np.inf
+def _room(values: Floats, labels: Ints, slot: int, ends: Floats) -> tuple[float, float]:
+    """How far a cluster's values can be shifted, down and up."""
+    least, most = -np.inf, np.inf
     for i in range(len(labels)):
         if labels[i] == slot and not np.isnan(values[i]):
             if np.isnan(ends[i, 0]):
-                return 0.0, 0.0, np.nan
+                return 0.0, 0.0
             least, most = max(least, ends[i, 0] - values[i]), min(most, ends[i, 1] - values[i])
-            for end in (ends[i, 0], ends[i, 1]):
-                if np.isfinite(end):
-                    lowest, highest = min(lowest, end), max(highest, end)
-    return least, most, lowest if lowest == highest else np.nan
+    return least, most
 
 
 @subroutine

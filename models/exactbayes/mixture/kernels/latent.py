@@ -19,6 +19,7 @@ from ..clusters.interface import subroutine_for_gaps
 from ..clusters.store import EMPTY, SLOTS, Store, add_row, copy_cluster, put_in_batch, size_at
 from .collapsed.seating import UNSEATED, Seating
 from .intervals import move_clusters_with_values, move_rows_with_values, redraw_within
+from .open_labels import OpenLabels
 
 #: The lanes in which a row is scored as it is, and as proposed.
 _PRESENT, _PROPOSED = range(2)
@@ -89,15 +90,18 @@ class Latent(NamedTuple):
     #: (row, column, 2): the interval of a value that is drawn from its truncated conditional, such
     #: as a grade's. It is the whole line at a drawn gap, and NaN at any other value.
     ends: Floats = np.empty((0, 0, 2))
+    #: Where there are any, ``ends`` has rows too.
+    open_labels: OpenLabels = OpenLabels()
 
     @property
     def draws_rows(self) -> bool:
         return len(self.lower) + len(self.gaps) + len(self.ends) > 0
 
     def subset(self, chosen: Ints) -> "Latent":
-        by_row = self.lower, self.width, self.gaps, self.ends
-        lower, width, gaps, ends = (each[chosen] if len(each) else each for each in by_row)
-        return Latent(lower, width, self.floor, gaps, ends)
+        by_row = self.lower, self.width, self.gaps, self.ends, self.open_labels.choices
+        lower, width, gaps, ends, choices = (each[chosen] if len(each) else each for each in by_row)
+        open_labels = self.open_labels._replace(choices=choices)
+        return Latent(lower, width, self.floor, gaps, ends, open_labels)
 
 
 @subroutine
@@ -117,7 +121,15 @@ def update_latent(
             family.draw(store.clusters[slot], rng)
     if len(latent.ends) > 0 and not hold_labels:
         move_rows_with_values(
-            family, clusters, rows, labels, latent.ends, prior.discount, batch, rng
+            family,
+            clusters,
+            rows,
+            labels,
+            latent.ends,
+            latent.open_labels,
+            prior.discount,
+            batch,
+            rng,
         )
     redraw_rows(family, clusters, rows, labels, latent, batch, rng)
     if len(latent.floor) > 0:
@@ -141,7 +153,9 @@ def redraw_rows(
     for i in range(len(latent.lower)):
         unround(family, clusters[labels[i]], rows[i], latent, i, batch, rng)
     for i in range(len(latent.ends)):
-        redraw_within(family, clusters[labels[i]], rows[i], latent.ends[i], rng)
+        redraw_within(
+            family, clusters[labels[i]], rows[i], latent.ends[i], latent.open_labels, i, batch, rng
+        )
     if len(latent.ends) > 0:
         move_clusters_with_values(family, clusters, rows, labels, latent.ends, rng)
 

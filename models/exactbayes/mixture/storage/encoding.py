@@ -29,6 +29,7 @@ from ..._core.warnings import DataWarning, warn
 from ..._numerics.distributions import as_frozen
 from ...families.contract import family_of
 from ...process.finite import MOST_COMPONENTS
+from ..cells.kinds import STORED
 
 #: In this order, since each is a subclass of the next.
 _MOMENTS: dict[str, Any] = {
@@ -115,7 +116,7 @@ def decode(stored: Any) -> Any:
 
 
 def _prior_named(name: str) -> Any:
-    families = {kind.__name__: kind for kind in family_of.registry}
+    families = {kind.__name__: kind for kind in (*family_of.registry, *STORED)}
     kind = families.get(name) or getattr(resolve_name("exactbayes"), name, None)
     if not (isinstance(kind, type) and issubclass(kind, Value)):
         raise ValueError(f"The fit has a prior of the type {name}, which is not defined here.")

@@ -1,4 +1,4 @@
-"""What a saved fit holds, in format 2, and how format 1 is read. docs/saving.md lists both."""
+"""What a saved fit holds, in format 3, and how older ones are read. See docs/saving.md."""
 
 import hashlib
 import json
@@ -17,10 +17,11 @@ from exactbayes import __version__
 from ..._core.observations import Observations
 from ..._core.types import Floats
 from ...families.contract import family_of
+from ..cells.rows import FittedRows
 from ..diagnostics import SeparateModes
 from ..draws import Draws
 from ..driver import Checkpoint, Sampling
-from ..prior import MixturePrior
+from ..prior import MixturePrior, base_family, coding_of, reader_of
 from ..transforms import Transform, read_transform
 from .encoding import (
     decode,
@@ -32,11 +33,11 @@ from .encoding import (
     with_source,
 )
 
-type FitParts = tuple[MixturePrior, Observations, Transform, Draws, Sampling]
+type FitParts = tuple[MixturePrior, FittedRows, Transform, Draws, Sampling]
 #: What a subclass of the fit adds to the description, and to the arrays.
 type Extras = tuple[dict[str, Any], NamedArrays]
 _FORMAT = "exactbayes.MixtureFit"
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 
 #: Each array with the names of its axes.
 type NamedArrays = dict[str, tuple[tuple[str, ...], Any]]
@@ -45,7 +46,8 @@ type NamedArrays = dict[str, tuple[tuple[str, ...], Any]]
 def write_fit(
     path: str | PathLike[str], parts: FitParts, posterior: xr.Dataset, extras: Extras
 ) -> None:
-    prior, data, transform, draws, sampling = parts
+    prior, fitted, transform, draws, sampling = parts
+    data = fitted.as_given
     # Whatever varies along the draws has them last, so that like numbers stand together.
     clusters = {
         f"block_{number}_{name}": np.moveaxis(array, 0, -1)
@@ -65,7 +67,7 @@ def write_fit(
         "symmetric": symmetric,
         "settings": sampling.settings,
     }
-    by_row, by_draw = ("row", "chain", "kept_draw"), ("chain", "draw")
+    by_row, by_draw = ("fitted_row", "chain", "kept_draw"), ("chain", "draw")
     variables: NamedArrays = {
         "y": (("row", "column"), data.y),
         "bounds": (("end", "column"), np.array([transform.lower, transform.upper])),
@@ -76,13 +78,19 @@ def write_fit(
         "held_out": (by_row, np.moveaxis(draws.held_out, -1, 0)),
         **{f"law_{name}": (by_draw, values) for name, values in draws.of_law.items()},
     }
+    if data.censoring is not None:
+        variables["censoring"] = ("row", "column", "end"), data.censoring
+    if fitted.copy_of is not None:
+        variables["copy_of"] = ("row",), fitted.copy_of
     for name, array in data.row_data.items():
         variables[f"row_data_{name}"] = ("row", *_own_axes(f"row_data_{name}", array)), array
     for name, array in clusters.items():
         variables[name] = (*_own_axes(name, array), "cluster"), array
     description, variables = description | extras[0], variables | extras[1]
     if sampling.states is not None:
-        description["checkpoint"], last = _stored_checkpoint(sampling, transform.modelled(data).y)
+        known = coding_of(prior, fitted, transform).intervals(fitted.y, fitted.censoring)
+        exact = known.point[:, : family_of(draws.base).width]
+        description["checkpoint"], last = _stored_checkpoint(sampling, exact)
         variables |= last
     write(Path(path).expanduser().resolve(), description, variables, posterior)
 
@@ -92,9 +100,9 @@ def read_fit(path: str | PathLike[str]) -> tuple[FitParts, dict[str, Any], dict[
     version, description, arrays = read(Path(path).expanduser())
     description = upgraded(description)
     prior, columns = decode(description["prior"]), decode(description["columns"])
-    family = family_of(prior.base).named(columns)
     index = decode_index(description["index"])
-    data = Observations(arrays["y"], {}, columns, index, categories=family.categories)
+    data = Observations(arrays["y"], {}, columns, index, categories=reader_of(prior).categories)
+    family = base_family(prior, data)
     labels, held_out = arrays["labels"], arrays["held_out"]
     if version == 1:
         # Format 1 calls row data "facts". Where there is a column of them, it is the only one.
@@ -124,7 +132,8 @@ def read_fit(path: str | PathLike[str]) -> tuple[FitParts, dict[str, Any], dict[
         labels=labels,
         held_out=held_out,
     )
-    return (prior, data, transform, draws, _read_sampling(description, arrays)), description, arrays
+    rows = FittedRows.around(data, arrays.get("censoring")).without_copies(arrays.get("copy_of"))
+    return (prior, rows, transform, draws, _read_sampling(description, arrays)), description, arrays
 
 
 def _stored_checkpoint(sampling: Sampling, modelled: Floats) -> tuple[dict[str, Any], NamedArrays]:
@@ -140,9 +149,9 @@ def _stored_checkpoint(sampling: Sampling, modelled: Floats) -> tuple[dict[str, 
         # Jumps between modes are not stored. Warm-up finds them again, from the same seed.
         "plan": None if sampling.jumps else sampling.plan,
     }
-    variables: NamedArrays = {"last_labels": (("chain", "row"), last.labels)}
+    variables: NamedArrays = {"last_labels": (("chain", "fitted_row"), last.labels)}
     if last.values is not None:
-        variables["last_values"] = ("chain", "row", "column"), last.values
+        variables["last_values"] = ("chain", "fitted_row", "latent_column"), last.values
     return description, variables
 
 

@@ -118,7 +118,9 @@ def sweep_block(
             unround(family, drawn[labels[i]], rows[i], latent, i, batch, rng)
     for i in range(first, min(last, len(latent.ends))):
         if labels[i] != UNSEATED:
-            redraw_within(family, drawn[labels[i]], rows[i], latent.ends[i], rng)
+            redraw_within(
+                family, drawn[labels[i]], rows[i], latent.ends[i], latent.open_labels, i, batch, rng
+            )
     for start in range(first, last, WIDTH):
         count = min(WIDTH, last - start)
         _fill(family, head, rows, labels, start, count, batch, notes, rng)
