@@ -29,8 +29,8 @@ _THIN_TAIL = 0.02
 _SDS_FROM_ZERO, _LARGEST_MEDIAN = 4, 30
 #: Zero is a barrier if a Normal would have given a negative value with at least this probability.
 _BARRIER = 0.95
-#: Zeros are a heap if they number so many times the rows of the next value, and chance would give
-#: so many less often than this.
+#: Zeros are a heap if they number so many times what the next values suggest, and chance would
+#: give so many less often than this.
 _HEAP, _CHANCE = 3, 0.01
 _FEWEST_ZEROS = 5
 
@@ -133,9 +133,14 @@ def _has_heap_at_zero(y: Floats, levels: Floats) -> bool:
     if zeros < _FEWEST_ZEROS or len(levels) < 3:
         return False
     step = rounding_steps(others[:, None])[0]
-    beside = max(np.sum((side * others > 0) & (side * others < 1.5 * step)) for side in (1, -1))
     # Nothing rounds to zero unless values come that close to it.
-    share = _HEAP / (_HEAP + 1) if np.abs(others[~is_wild(others)]).min() < 2.5 * step else 0
+    if not np.abs(others[~is_wild(others)]).min() < 2.5 * step:
+        return True
+    nearby = [[np.sum(np.rint(others / step) == side * k) for k in (1, 2)] for side in (1, -1)]
+    beside, beyond = max(nearby)
+    # A count's frequencies may well go on rising to zero, as they rise from two to one.
+    odds = _HEAP * max((beside + 1) / (beyond + 1), 1)
+    share = odds / (odds + 1)
     return bool(stats.binom.sf(zeros - 1, zeros + beside, share) < _CHANCE)
 
 
