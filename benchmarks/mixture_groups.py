@@ -1,15 +1,21 @@
 """How well the default ``partition()`` finds known groups, untold and told their number.
 
-    python benchmarks/mixture_groups.py [FOLDER] [--only NAME ...]
+    python benchmarks/mixture_groups.py [--development] [--held-out] [--generated] [--only NAME ...]
 
-FOLDER may hold crabs.csv, with the groups in a column ``label``; the other tables ship with this
-package or with scikit-learn. The figure is the adjusted Rand index: 1 is perfect, and 0 is chance.
+The figure is the adjusted Rand index: 1 is perfect, and 0 is chance. R's ``Mclust`` runs beside it,
+with its defaults. It needs R with mclust, MASS, mlbench, gclus, rrcov and dslabs, which Debian has
+as r-cran-*. Each table's source is on its help page in R, or in ``exactbayes.datasets``.
+
+The public tables were split before the method was written. Iris, penguins, crabs and wine had been
+seen already. The others went to the two halves in turn, in alphabetical order. Whoever changes the
+method after seeing the held-out half needs a new one.
 """
 
 import argparse
+import io
+import subprocess
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,28 +24,64 @@ from sklearn.metrics import adjusted_rand_score
 import exactbayes as eb
 from sklearn import datasets
 
-#: R's Mclust with its defaults: untold, and told.
-MCLUST = {
-    "iris": (0.57, 0.90),
-    "penguins": (0.82, 0.96),
-    "crabs": (0.79, 0.79),
-    "wine": (0.97, 0.97),
+#: By name: R's package and data set, and expressions in that ``d`` for the columns and the labels.
+DEVELOPMENT = {
+    "iris": ("datasets", "iris", "d[1:4]", "d$Species"),
+    "crabs": ("MASS", "crabs", "d[4:8]", "paste(d$sp, d$sex)"),
+    "wine": ("gclus", "wine", "d[-1]", "d$Class"),
+    "body": ("gclus", "body", "d[1:24]", "d$Gender"),
+    "fish": ("rrcov", "fish", "d[1:6]", "d$Species"),
+    "hemophilia": ("rrcov", "hemophilia", "d[1:2]", "d$gr"),
+    "olitos": ("rrcov", "olitos", "d[1:25]", "d$grp"),
+    "pottery": ("rrcov", "pottery", "d[1:6]", "d$origin"),
+    "satellite": ("mlbench", "Satellite", "d[17:20]", "d$classes"),
+    "vehicle": ("mlbench", "Vehicle", "d[1:18]", "d$Class"),
 }
+HELD_OUT = {
+    "cats": ("MASS", "cats", "d[2:3]", "d$Sex"),
+    "glass": ("mlbench", "Glass", "d[1:9]", "d$Type"),
+    "ionosphere": ("mlbench", "Ionosphere", "d[3:34]", "d$Class"),
+    "olive": ("dslabs", "olive", "d[3:10]", "d$area"),
+    "salmon": ("rrcov", "salmon", "d[2:3]", "d$Origin"),
+    "synth": ("MASS", "synth.tr", "d[1:2]", "d$yc"),
+    "vowel": ("mlbench", "Vowel", "d[2:10]", "d$Class"),
+}
+#: Of a longer table, evenly spaced rows are taken.
+MOST_ROWS = 1000
+#: The edges of the bins in which ``uncertainty`` is compared with the share of wrong labels.
+BINS = [0, 0.01, 0.05, 0.2, 0.35, 1]
 
 
-def labelled(folder):
+def run_r(program, table=None):
+    """The table that an R program prints. It can read ``table`` as ``y``."""
+    if table is not None:
+        program = f"y <- read.csv(file('stdin')); {program}"
+    text = None if table is None else pd.DataFrame(table).to_csv(index=False)
+    done = subprocess.run(
+        ["Rscript", "-e", program], input=text, capture_output=True, text=True, check=True
+    )
+    return pd.read_csv(io.StringIO(done.stdout))
+
+
+def from_r(package, name, columns, labels):
+    table = run_r(
+        f"data({name}, package='{package}'); d <- {name}; "
+        f"write.csv(na.omit(data.frame({columns}, label={labels})), row.names=FALSE)"
+    )
+    table = table.iloc[:: -(-len(table) // MOST_ROWS)].reset_index(drop=True)
+    return table.drop(columns="label"), table["label"]
+
+
+def development():
     """By name: the measurements, and each row's group."""
-    iris, penguins = eb.datasets.iris(), eb.datasets.penguins()
+    penguins = eb.datasets.penguins()
     lengths = penguins.select_dtypes("number").drop(columns="year").dropna()
-    tables = {
-        "iris": (iris.select_dtypes("number"), iris["species"]),
-        "penguins": (lengths, penguins["species"][lengths.index]),
-        "wine": datasets.load_wine(return_X_y=True),
-    }
-    if folder:
-        crabs = pd.read_csv(Path(folder, "crabs.csv"))
-        tables["crabs"] = crabs.drop(columns="label"), crabs["label"]
-    return tables
+    tables = {name: from_r(*source) for name, source in DEVELOPMENT.items()}
+    return {"penguins": (lengths, penguins["species"][lengths.index])} | tables
+
+
+def held_out():
+    return {name: from_r(*source) for name, source in HELD_OUT.items()}
 
 
 def generated(n=300):
@@ -56,38 +98,66 @@ def generated(n=300):
         shared = rng.normal(size=(n, 2)) @ rng.normal(size=(2, width))
         y = shared + rng.normal(size=(n, width)) + 6 * rng.normal(size=(3, width))[group]
         tables[f"{width} columns"] = y, group
-    return tables
-
-
-def measure(y, truth):
-    start = time.process_time()
-    fit = eb.fit_mixture(y, random_seed=1, progressbar=False)
-    seconds, untold = time.process_time() - start, fit.partition().labels
-    told = fit.partition(n_clusters=len(set(truth))).labels
-    return {
-        "groups": untold.nunique(),
-        "untold": adjusted_rand_score(truth, untold),
-        "told": adjusted_rand_score(truth, told),
-        "cpu seconds": seconds,
-        "ess": fit.diagnostics["ess"].min(),
-        "r_hat": fit.diagnostics["r_hat"].max(),
+    uneven = np.searchsorted([0.7 * n, 0.9 * n], np.arange(n), "right")
+    spreads, centres = np.array([1, 3, 2])[uneven, None], np.array([0, 5, -4])[uneven, None]
+    wild = rng.normal(size=(n, 3)) + 5 * corners[:, :3]
+    wild[:4] = 1000 * rng.normal(size=(4, 3))
+    return tables | {
+        "uneven": (spreads * rng.normal(size=(n, 4)) + centres, uneven),
+        "log-normal": (np.exp(0.5 * (rng.normal(size=(n, 6)) + 4 * corners)), group),
+        "wild rows": (wild, group),
+        "rings": datasets.make_circles(n, noise=0.05, factor=0.5, random_state=1),
     }
 
 
+def mclust(y, count):
+    """Its labels, untold and told. Where it can fit no model, all the rows are in one group."""
+    return run_r(
+        "suppressMessages(library(mclust)); set.seed(1); "
+        "labels <- function(...) { fit <- Mclust(y, ..., verbose=FALSE); "
+        "if (is.null(fit)) rep(1, nrow(y)) else fit$classification }; "
+        f"write.csv(data.frame(untold=labels(), told=labels(G={count})), row.names=FALSE)",
+        y,
+    )
+
+
+def measure(y, truth):
+    count, times = len(set(truth)), [time.process_time()]
+    fit = eb.fit_mixture(y, random_seed=1, cores=1, progressbar=False)
+    times.append(time.process_time())
+    untold = fit.partition().labels
+    times.append(time.process_time())
+    told = fit.partition(n_clusters=count).labels
+    seconds, peer = np.diff([*times, time.process_time()]), mclust(y, count)
+    return {
+        "rows": len(y),
+        "columns": y.shape[1],
+        "groups": count,
+        "found": untold.nunique(),
+        "untold": adjusted_rand_score(truth, untold),
+        "mclust untold": adjusted_rand_score(truth, peer["untold"]),
+        "told": adjusted_rand_score(truth, told),
+        "mclust told": adjusted_rand_score(truth, peer["told"]),
+    } | dict(zip(["s fit", "s untold", "s told"], seconds, strict=True))
+
+
 def main():
+    parts = {"development": development, "held-out": held_out, "generated": generated}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?")
+    for part in parts:
+        parser.add_argument(f"--{part}", action="append_const", const=part, dest="parts")
     parser.add_argument("--only", nargs="+", help="the tables to measure")
-    arguments, rows = parser.parse_args(), {}
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name, each in (labelled(arguments.folder) | generated()).items():
-        if name in (arguments.only or [name]):
-            rows[name] = measure(*each)
-            print(name, *(f"{key} {value:.4g}" for key, value in rows[name].items()), flush=True)
-    peer = pd.DataFrame(MCLUST, ["mclust untold", "mclust told"]).T
-    table = pd.DataFrame(rows).T.join(peer)
-    means = table.dropna(subset=peer.columns)[["untold", "told", *peer.columns]].mean()
-    print(f"\n{table.round(3).to_string()}\n\nMeans beside mclust:\n{means.round(3).to_string()}")
+    for part in arguments.parts or ["development", "generated"]:
+        rows = {}
+        for name, each in parts[part]().items():
+            if name in (arguments.only or [name]):
+                rows[name] = measure(*each)
+                print(name, *(f"{k} {value:.3g}" for k, value in rows[name].items()), flush=True)
+        table = pd.DataFrame(rows).T
+        table.loc["mean"] = table.filter(like="told").mean()
+        print(f"\n{part}\n{table.round(3).to_string(na_rep='')}\n")
 
 
 if __name__ == "__main__":
