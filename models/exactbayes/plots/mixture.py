@@ -12,7 +12,7 @@ from scipy.spatial.distance import squareform
 from .._core.data import column_labels
 from .._core.observations import Observations
 from .._core.types import Floats, Ints
-from ..mixture.answers.groups.features import divisors_of
+from ..mixture.answers.profile import best_pair, divisors_of, explained_by_column
 from ..mixture.fit import MixtureFit
 from ..mixture.posterior import MixturePosterior, observations_of
 from . import style
@@ -28,6 +28,8 @@ _BAR = "n_clusters"
 _MOST_ROWS_IN_BEST_ORDER = 500
 _MOST_CLUSTERS = 12
 _MOST_CATEGORIES = 80
+#: Numbers are not drawn if the clusters explain under this share of what they do of a category.
+_FAINT = 0.25
 
 
 def plot_n_clusters(
@@ -92,8 +94,9 @@ def plot_partition(
     fit : MixtureFit
         The mixture.
     columns : str, int or sequence, optional
-        One or two columns. By default, the first two that hold numbers. A single column is drawn
-        against each row's uncertainty.
+        One or two columns. By default, the two columns of numbers that best separate the clusters,
+        or the categories if the numbers hardly do. A single column is drawn against each row's
+        uncertainty.
     loss : {"vi", "binder"}
         As for ``MixtureFit.partition``.
     n_clusters : int, optional
@@ -116,9 +119,10 @@ def plot_partition(
     """
     style.require("fit", fit, MixtureFit, "a MixtureFit, from fit_mixture or mixture_from_pymc")
     data = observations_of(fit)
-    positions = _columns_to_draw(columns, data)
+    positions = None if columns is None else _columns_named(columns, data)
     partition = fit.partition(loss, n_clusters)
     labels, uncertainty = partition.labels.to_numpy(), partition.uncertainty.to_numpy()
+    positions = positions or _telling_columns(data, labels)
     if data.categories.keys() >= set(positions):
         return plot_shares(data, positions, labels, label, ax)
     values = data.y[:, positions]
@@ -228,12 +232,21 @@ class _PartitionLayer(Layer):
         return [*looks, (style.GREY, "X")][:count]
 
 
-def _columns_to_draw(wanted: Any, data: Observations) -> list[int]:
-    """As wanted, or else two that hold numbers or, failing those, all the categories."""
+def _telling_columns(data: Observations, labels: Ints) -> list[int]:
+    """Two that hold numbers, or else as many of the categories as fit, the most telling first."""
+    numbers = [position for position in range(data.width) if position not in data.categories]
+    if not data.categories:
+        return best_pair(data, numbers, labels)
+    explained = explained_by_column(data, labels)
+    categories = sorted(data.categories, key=lambda position: -explained[position].round(9))
+    if numbers and explained[numbers].max() >= _FAINT * explained[categories[0]]:
+        return best_pair(data, numbers, labels)
+    rows = np.cumsum([len(data.categories[position]) for position in categories])
+    return categories[: max(1, int(np.sum(rows <= _MOST_CATEGORIES)))]
+
+
+def _columns_named(wanted: Any, data: Observations) -> list[int]:
     names = column_labels(data.columns, data.width)
-    if wanted is None:
-        numbers = [position for position in range(data.width) if position not in data.categories]
-        return numbers[:2] or list(data.categories)
     categories = [names[position] for position in data.categories]
     if isinstance(wanted, list | tuple) and wanted and all(name in categories for name in wanted):
         return [names.index(name) for name in wanted]

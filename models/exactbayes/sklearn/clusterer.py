@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.arguments import whole
@@ -12,7 +12,12 @@ from ..mixture.prior import MixturePrior
 from .estimator import MixtureEstimator
 
 
-class DPMixtureClusterer(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
+class DPMixtureClusterer(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    ClusterMixin,  # type: ignore[misc]
+    MixtureEstimator,
+):
     """Clustering by a Dirichlet process mixture, which need not be told the number of clusters.
 
     ``X`` may have missing values and, as a pandas DataFrame, columns of categories.
@@ -53,6 +58,8 @@ class DPMixtureClusterer(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     [0, 1, 0, 1]
     >>> clusterer.predict_proba(y[:2]).round(1).tolist()
     [[1.0, 0.0], [0.0, 1.0]]
+    >>> clusterer.set_output(transform="pandas").transform(y).columns.tolist()
+    ['dpmixtureclusterer0', 'dpmixtureclusterer1']
     >>> clusterer.score_samples(y).shape, round(clusterer.score(y))
     ((272,), -4)
     >>> rows, labels = clusterer.sample(5)
@@ -129,6 +136,21 @@ class DPMixtureClusterer(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
         """
         return self._chances(self._new_rows(X))
 
+    def transform(self, X: Data) -> Any:
+        """The probabilities of ``predict_proba``, as features for the next step of a pipeline.
+
+        Parameters
+        ----------
+        X : array-like or pandas.DataFrame
+            Rows with the columns that were fitted. Cells may be missing.
+
+        Returns
+        -------
+        numpy.ndarray or DataFrame
+            With the shape ``(rows, n_clusters_)``, in the container that ``set_output`` chose.
+        """
+        return self.predict_proba(X)
+
     def score_samples(self, X: Data) -> Floats:
         """The log predictive density of each row's known cells. Outliers score low.
 
@@ -182,6 +204,10 @@ class DPMixtureClusterer(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
         rows = self.mixture_.predictive().rvs(n, random_state=rng)
         rows = rows[:, None] if np.ndim(rows) == 1 else rows
         return rows, rng.multinomial(1, self._chances(rows)).argmax(axis=1)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_clusters_
 
     def _chances(self, rows: Data) -> Floats:
         table = self.mixture_.predict_proba(rows, n_clusters=self._told, missing="impute")

@@ -1,10 +1,11 @@
 """One partition that stands for the posterior, and how sure each row and each new point is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from ..._core.data import column_labels
@@ -12,24 +13,26 @@ from ..._core.display import html_card, show_briefly, show_to_error
 from ..._core.labels import are_numbers, with_numbers
 from ..._core.observations import Observations
 from ..._core.types import Floats, Ints
-from ..draws import Draws, evenly
+from ..draws import Draws
 from ..kernels.chain import Target
 from .components import Components
-from .groups.features import divisors_of
-from .groups.grouping import Grouping
+from .groups.choice import find_groups
+from .groups.drawn import FEWEST_DRAWS, DrawnClusters
+from .groups.memberships import all_of, largest_first, likeliest, some_of
 from .points import Points
-from .search import best_partition, overlaps_of
+from .profile import divisors_of, profile_of
 
-#: The search uses as many draws as keep rows × draws × clusters near this, within bounds.
-_WORK = 20_000_000
-_FEWEST_DRAWS, _MOST_DRAWS = 16, 4000
-#: With fewer draws than this, a share of them is too coarse a measure of a row's uncertainty.
-DRAWS_TO_COUNT = 100
+#: A model of groups takes only its outline from the fit, and so needs no more of its draws.
+_DRAWS_FOR_GROUPS = 400
+#: A row is remote if it is in no group with a greater probability.
+_REMOTE = 1 - 1e-6
+#: Rows × groups whose probabilities are held at once.
+_MOST_NUMBERS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Partition:
-    """One clustering that summarises the posterior, as ``MixtureFit.partition`` returns it.
+    """The rows in groups, as ``MixtureFit.partition`` returns it.
 
     Attributes
     ----------
@@ -48,11 +51,39 @@ class Partition:
     >>> groups.table.columns.tolist()
     ['size', 'share', 'mean[velocity]', 'sd[velocity]']
     >>> doubtful = groups.labels[groups.uncertainty > 0.2]
+    >>> groups.profile().index.tolist()[0]
+    ('velocity', 'median')
     """
 
     labels: pd.Series
     uncertainty: pd.Series
     table: pd.DataFrame
+    _data: Observations | None = field(default=None, kw_only=True)
+
+    def profile(self) -> pd.DataFrame:
+        """What sets each cluster apart, with the most telling column first.
+
+        A column of numbers shows its median, and also the median deviation from that if the
+        clusters differ more in their spread. Counts are divided by their ``trials`` or
+        ``exposure``. Grades show their mean, categories their shares, and gaps theirs.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each ``column`` and ``statistic``. There is a column for each cluster, then
+            ``"all"`` for all the rows, and then ``"explained"``: the share of the variance that
+            lies between the clusters, from 0 to 1. It describes the rows, and is no test.
+
+        Examples
+        --------
+        >>> import exactbayes as eb
+        >>> fit = eb.fit_mixture(eb.datasets.iris().select_dtypes("number"), random_seed=1)
+        >>> fit.partition(n_clusters=2).profile().iloc[0].round(2).to_dict()
+        {0: 4.9, 1: 1.5, 'all': 4.35, 'explained': 0.85}
+        """
+        if self._data is None:
+            raise ValueError("This Partition holds no data. Get one from a fit's partition().")
+        return profile_of(self._data, self.labels.to_numpy())
 
     def __repr__(self) -> str:
         return f"{self._heading}\n{self._cells().to_string(max_rows=40, float_format=show_briefly)}"
@@ -76,13 +107,16 @@ class Partition:
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
-    """The partition, and the part of it for which each drawn cluster stands."""
+    """The groups, how sure each row's is, and a density for each group."""
 
-    grouping: Grouping
+    #: Numbered from 0 for the largest.
+    labels: Ints
     uncertainty: Floats
     components: Components
-    #: By drawn cluster: one of the grouping's wholes. One past the last means none.
+    #: By component: its group. One past the last means none.
     stands_for: Ints
+    #: Whether the components are the fit's own clusters, for evenly spaced draws.
+    is_of_fit: bool = False
 
     @classmethod
     def of(
@@ -93,48 +127,108 @@ class Consensus:
         loss: str,
         n_clusters: int | None,
         join: bool,
-        fewest_draws: int = _FEWEST_DRAWS,
+        fewest_draws: int = FEWEST_DRAWS,
     ) -> Self:
-        """Without ``n_clusters``, fragments are joined to their neighbours if ``join`` is set."""
-        n, data = draws.n_rows, rows.data
-        most = int(np.clip(_WORK / (n * draws.n_clusters.mean()), fewest_draws, _MOST_DRAWS))
-        chosen = evenly(len(draws.kept), most)
-        drawn = draws.labels.reshape(-1, n)[chosen]
-        components = draws.components(draws.kept[chosen])
-        sizes = components.clusters[:, 0]
-        groups = np.add(drawn.T, np.flatnonzero(sizes == 0) + 1, dtype=np.int32, order="C")
-        starts = list(drawn[evenly(len(drawn), 12 if n <= 10_000 else 2)])
-        clusters = best_partition(groups, [*starts, np.zeros(n, dtype=int)], loss)
-        if n_clusters is not None:
-            grouping = Grouping.into(n_clusters, data, clusters)
-        else:
-            grouping = Grouping.without_fragments(data, clusters) if join else Grouping.of(clusters)
+        """With neither ``n_clusters`` nor ``join``, they are the clusters of least ``loss``."""
+        if (n_clusters or 0) > draws.n_rows:
+            raise ValueError(f"n_clusters is {n_clusters}, but there are only {draws.n_rows} rows.")
+        if n_clusters is None and not join:
+            drawn = DrawnClusters.of(draws, fewest_draws)
+            return cls.around(drawn, rows, largest_first(drawn.best(loss)))
+        drawn = DrawnClusters.of(draws, fewest_draws, _DRAWS_FOR_GROUPS)
+        clusters = largest_first(drawn.best(loss))
+        return cls._modelled(drawn, target, rows, clusters, n_clusters)
 
-        labels, wholes = grouping.labels, grouping.wholes[grouping.labels]
-        none = wholes.max() + 1
-        stands_for = overlaps_of(groups, wholes, none).argmax(axis=1)
-        # A row that is drawn alone has left its cluster, so it does not stand for that cluster.
-        stands_for[(sizes == 0) | ((sizes == 1) & (np.bincount(wholes)[stands_for] > 1))] = none
-        if len(chosen) >= min(DRAWS_TO_COUNT, draws.n_clusters.size):
-            elsewhere = (stands_for[groups] != wholes[:, None]).mean(axis=1)
-            across_a_cut = 1 - grouping.shares(data)[np.arange(n), labels]
-            return cls(grouping, elsewhere + (1 - elsewhere) * across_a_cut, components, stands_for)
-        consensus = cls(grouping, np.empty(n), components, stands_for)
-        for part in np.array_split(np.arange(n), 1 + n * none // 1_000_000):
+    @classmethod
+    def around(cls, drawn: DrawnClusters, rows: Points, labels: Ints) -> Self:
+        """For given groups, with the probabilities that the fit's own draws give them."""
+        stands_for = drawn.stands_for(labels, labels.max() + 1)
+        consensus = cls(labels, np.empty(len(labels)), drawn.components, stands_for, True)
+        if drawn.are_many:
+            consensus.uncertainty[:] = drawn.elsewhere(stands_for, labels)
+            return consensus
+        for part in _in_parts(np.arange(len(labels)), labels.max() + 1):
             chances = consensus.probabilities(rows[part])
             consensus.uncertainty[part] = 1 - chances[np.arange(len(part)), labels[part]]
         return consensus
 
-    @property
-    def labels(self) -> Ints:
-        return self.grouping.labels
-
     def probabilities(self, points: Points) -> Floats:
         """That a new row belongs to each label, and then to none."""
-        wholes, data = self.grouping.wholes, points.data
-        sums = points.log_sums(self.components, self.stands_for, wholes.max() + 2)
-        chances = special.softmax(sums, axis=1)
-        return np.column_stack([chances[:, wholes] * self.grouping.shares(data), chances[:, -1]])
+        sums = points.log_sums(self.components, self.stands_for, self.labels.max() + 2)
+        return special.softmax(sums, axis=1)
+
+    def in_terms_of(self, drawn: DrawnClusters, may_join: bool) -> Self:
+        """The same groups, with each row's label and probabilities from the fit's own draws.
+
+        Those cannot part groups that share a cluster. Such groups become one if they ``may_join``,
+        and otherwise this consensus is returned as it is.
+        """
+        none = self.labels.max() + 1
+        given = np.where(self.uncertainty > _REMOTE, none, self.labels)
+        seen, model = drawn.memberships(given, none)
+        labels = self.labels.copy()
+        labels[seen] = np.where(
+            model.chances.any(axis=1), model.chances.argmax(axis=1), given[seen]
+        )
+        kept = np.bincount(self.labels, labels == self.labels) / np.bincount(self.labels)
+        if kept.min() < 1 / 2 and not may_join:
+            return self
+        stands_for = drawn.stands_for(given, none)
+        uncertainty = drawn.elsewhere(stands_for, labels)
+        return type(self)(labels, uncertainty, drawn.components, stands_for, True)._ranked()
+
+    @classmethod
+    def _modelled(
+        cls, drawn: DrawnClusters, target: Target, rows: Points, clusters: Ints, count: int | None
+    ) -> Self:
+        ordinary = _ordinary_rows(clusters, count)
+        seen, model = find_groups(drawn, target, rows, clusters, ordinary, count)
+        none, n = model.n_groups, len(clusters)
+        labels, uncertainty, remote = np.empty(n, int), np.empty(n), np.zeros(n, bool)
+        labels[seen] = likeliest(model.chances)
+        uncertainty[seen] = 1 - model.chances[np.arange(len(seen)), labels[seen]]
+
+        # The other rows are taken as new ones. The fit says how likely one is to be in no group.
+        bases = some_of(drawn.components, np.flatnonzero(drawn.sizes == 0))
+        components = all_of([model.components, bases])
+        stands_for = np.append(model.groups, np.full(len(bases.clusters), none))
+        for part in _in_parts(np.setdiff1d(np.arange(n), seen), none):
+            sums = rows[part].log_sums(components, stands_for, none + 1)
+            labels[part], chances = sums[:, :none].argmax(axis=1), special.softmax(sums, axis=1)
+            uncertainty[part] = 1 - chances[np.arange(len(part)), labels[part]]
+            remote[part] = chances[:, none] > _REMOTE
+
+        # Unless the number of groups is given, a small cluster that is far from them all is one.
+        is_apart = np.bincount(clusters, remote & ~ordinary) > np.bincount(clusters) / 2
+        if count is None and (apart := is_apart[clusters]).any():
+            labels[apart] = none + np.unique(clusters[apart], return_inverse=True)[1]
+            total = labels.max() + 1
+            own = drawn.stands_for(labels, total)
+            uncertainty[apart] = drawn.elsewhere(own, labels)[apart]
+            added = np.flatnonzero((own >= none) & (own < total))
+            components = all_of([components, some_of(drawn.components, added)])
+            stands_for = np.append(np.where(stands_for == none, total, stands_for), own[added])
+
+        return cls(labels, uncertainty.clip(0, 1), components, stands_for)._ranked()
+
+    def _ranked(self) -> Self:
+        """Numbered from the largest group. A number that no row has comes to mean none."""
+        labels = largest_first(self.labels)
+        ranks = np.full(max(self.labels.max(), self.stands_for.max()) + 1, labels.max() + 1)
+        ranks[self.labels] = labels
+        return replace(self, labels=labels, stands_for=ranks[self.stands_for])
+
+
+def _ordinary_rows(clusters: Ints, count: int | None) -> NDArray[np.bool_]:
+    """Those of the clusters that are not small beside all the rows, nor beside a usual group."""
+    sizes, n = np.bincount(clusters)[clusters], len(clusters)
+    usual = min(np.median(sizes), n / (count or 1))
+    ordinary = sizes > min(np.sqrt(n) / 2, usual / 4)
+    return ordinary | (ordinary.sum() < (count or 1))
+
+
+def _in_parts(rows: Ints, n_groups: int) -> list[Ints]:
+    return np.array_split(rows, -(-len(rows) * n_groups // _MOST_NUMBERS)) if len(rows) else []
 
 
 def partition_of(data: Observations, labels: Ints, uncertainty: Floats) -> Partition:
@@ -142,6 +236,7 @@ def partition_of(data: Observations, labels: Ints, uncertainty: Floats) -> Parti
         pd.Series(labels, data.index, name="cluster", copy=True),
         pd.Series(uncertainty, data.index, name="uncertainty", copy=True),
         _describe(data, labels).rename_axis("cluster"),
+        _data=data,
     )
 
 

@@ -10,17 +10,20 @@ import pandas as pd
 
 from ..._core.arguments import whole
 from ..._core.types import Data, Floats, Ints, Seed
-from ..answers.partition import DRAWS_TO_COUNT, Consensus, cluster_columns
+from ..answers.components import Components
+from ..answers.groups.drawn import DRAWS_TO_COUNT, DrawnClusters
+from ..answers.partition import Consensus, cluster_columns
 from ..answers.predictive import MixturePredictive
 from ..clusters.interface import SIZE
 from ..diagnostics import diagnose
 from ..draws import evenly
 from ..fit import MixtureFit, require_function, verdict_of
+from ..kernels.chain import Target
 from ..storage.encoding import decode_index, encode_index
 from .draws import OWN, GroupedDraws
 from .franchise.kernel import FranchiseKernel
 from .groups import Groups, labels_in, name_of, refuse_groups
-from .prior import HierarchicalDPMixture, franchise_of
+from .prior import HierarchicalDPMixture, franchise_of, pooled
 from .shares import Shares
 
 if TYPE_CHECKING:
@@ -258,8 +261,11 @@ class HierarchicalFit(MixtureFit):
             A row for each point, and a column for each cluster and then for ``"none"``.
         """
         draws, consensus = self._of(group, row_data)._draws, self._consensus_for(loss, n_clusters)
-        count = int(np.count_nonzero(consensus.components.clusters[:, SIZE] == 0))
-        components = draws.components(evenly(draws.n_clusters.size, count))
+        if consensus.is_of_fit:
+            count = int(np.count_nonzero(consensus.components.clusters[:, SIZE] == 0))
+            components = draws.components(evenly(draws.n_clusters.size, count))
+        else:
+            components = _reweighted(consensus, self._labelled, self._groups.code_of(group))
         return self._memberships(x, replace(consensus, components=components), missing, row_data)
 
     def replicate(
@@ -310,7 +316,16 @@ class HierarchicalFit(MixtureFit):
     def _find_consensus(self, loss: str, count: int | None) -> Consensus:
         # With fewer draws a row's uncertainty would be that of a new row, whatever its group.
         rows, join = self._fitted_points, self.prior.join_fragments
-        return Consensus.of(self._labelled, self._target, rows, loss, count, join, DRAWS_TO_COUNT)
+        found = Consensus.of(self._labelled, self._target, rows, loss, count, join, DRAWS_TO_COUNT)
+        if found.is_of_fit:
+            return found
+        # That came from the pooled rows. Only the fit's own draws know each group's weights.
+        return found.in_terms_of(DrawnClusters.of(self._labelled, DRAWS_TO_COUNT), count is None)
+
+    @property
+    def _target(self) -> Target:
+        """That of the pooled rows."""
+        return MixtureFit(pooled(self.prior), self._data, self._transform, self._draws)._target
 
     @cached_property
     def _labelled(self) -> GroupedDraws:
@@ -325,6 +340,16 @@ class HierarchicalFit(MixtureFit):
         return MixtureFit(
             self.prior, self._data, self._transform, replace(self._labelled, code=code)
         )
+
+
+def _reweighted(consensus: Consensus, draws: GroupedDraws, code: int) -> Components:
+    """The pooled rows' components, at one group's weights given the partition."""
+    labels, components = consensus.labels, consensus.components
+    own = labels[draws.groups.codes == code]
+    alpha, shared = draws.concentration().mean(), np.bincount(labels) / len(labels)
+    ratios = np.append(np.bincount(own, minlength=len(shared)) / shared, 0) + alpha
+    log_ratios = np.log(ratios / (len(own) + alpha))[consensus.stands_for]
+    return replace(components, log_weights=components.log_weights + log_ratios)
 
 
 def _as_number(random_seed: Seed) -> int:

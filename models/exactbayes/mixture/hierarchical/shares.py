@@ -30,16 +30,15 @@ class Shares:
     @classmethod
     def of(cls, draws: GroupedDraws, consensus: Consensus) -> Self:
         """Every one of the ``draws`` has labels."""
-        wholes = consensus.grouping.wholes
-        if consensus.grouping.cuts is not None:
+        count, stands_for = consensus.labels.max() + 1, consensus.stands_for
+        if not consensus.is_of_fit:
             raise ValueError(
-                f"The posterior has only {wholes.max() + 1} clusters, so {len(wholes)} would cut "
-                "some, and the pieces have no weights of their own. Ask for fewer n_clusters."
+                f"To make {count} clusters, some of the posterior's must be cut, and the pieces "
+                "have no weights of their own. Ask for fewer n_clusters."
             )
         starts = np.flatnonzero(consensus.components.clusters[:, SIZE] == 0) + 1
         numbers = evenly(draws.n_clusters.size, len(starts))
-        stands_for = np.append(np.argsort(wholes), len(wholes))[consensus.stands_for]
-        top = np.zeros((len(numbers), len(wholes) + 1))
+        top = np.zeros((len(numbers), count + 1))
         np.add.at(top, (draws.positions(numbers)[1], stands_for), draws.pulls(numbers))
         return cls(draws, numbers, starts, stands_for, top)
 
