@@ -10,7 +10,7 @@ from scipy import integrate, special
 
 import exactbayes as eb
 from exactbayes._core.data import read_table
-from exactbayes.mixture.rounding import cells
+from exactbayes.mixture.cells.kinds import Measurement
 from exactbayes.mixture.transforms import read_transform
 from mixture_cases import FAMILIES, Z_LIMIT, case, largest_z
 
@@ -129,11 +129,11 @@ def test_unrounded_values_on_a_bound_lie_just_inside_and_a_pile_is_named(rng):
 def test_each_value_lies_in_a_finite_cell_within_the_bounds(y, lower, upper, step):
     table = read_table(y)
     transform = read_transform(None, (lower, upper), table, resolution=step)
-    z = transform.forward(transform.off_bounds(table.values))
-    start, width = cells(table.values, step, transform)
-    assert np.isfinite([start, width]).all()
-    assert ((start <= z) & (z <= start + width) & ((width > 0) == (step > 0))).all()
-    assert_allclose(transform.backward(z), transform.off_bounds(table.values), atol=1e-12)
+    link, values = transform.link(0), table.values[:, 0]
+    z, start, end = Measurement(name="real", at=(0,), link=link, step=step).intervals(values).parts
+    assert np.isfinite([start, end]).all()
+    assert ((start <= z) & (z <= end) & ((end > start) == (step > 0))).all()
+    assert_allclose(link.backward(z[:, 0]), link.off_bounds(values), atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from .._core.types import Columns
+from .._core.value import with_fields
 from .contract import family_of
 from .normal_inverse_wishart import NormalInverseWishart, NormalInverseWishartFamily
 
 #: Each label's effect has the prior of a mean of so many rows: its sd is 0.7 of the cluster's. A
 #: far larger effect is then better explained by a cluster of its own.
 _ROWS_OF_NO_EFFECT = 2.0
+#: A prior that is worth so many rows holds the effects at zero.
+_ROWS_OF_CERTAINTY = 1e12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,6 +41,11 @@ class GeneralLocation(NormalInverseWishart):
         return cls(
             mean=mean, kappa=numbers.kappa, df=df, scale=scale, columns=columns, dummies=dummies
         )
+
+    def without_shifts(self) -> Self:
+        scale, dummies = self.scale.copy(), np.arange(self.dummies)
+        scale[dummies, dummies] = _ROWS_OF_CERTAINTY
+        return with_fields(self, scale=scale)
 
 
 @family_of.register(GeneralLocation)

@@ -18,6 +18,7 @@ from .._core.types import Data, Distribution, Floats, Ints, Seed, Unknowns
 from .._numerics.distributions import Empirical
 from .._numerics.whole_numbers import tabulated
 from ..families.contract import family_of
+from .answers.groups.local_independence import without_shifts
 from .answers.imputation import completed, drawn_cells, expected_cells, expected_new_cells
 from .answers.labels import similarity_of
 from .answers.measures import shuffled_measures
@@ -579,7 +580,15 @@ class MixtureFit(MixturePosterior):
         return tree_of(self._coding.table, self._data, self._family, posterior=self._unknowns)
 
     def _overview(self) -> pd.DataFrame:
-        return self.summary().join(self.diagnostics.round({"ess": 0}))
+        table = self.summary().join(self.diagnostics.round({"ess": 0}))
+        # The scale of a dummy variable is a constant of the prior.
+        return table[
+            ~(
+                table.index.str.startswith("scale[")
+                & table["r_hat"].isna()
+                & bool(self._coding.tables)
+            )
+        ]
 
     @property
     def _modelled(self) -> Observations:
@@ -611,7 +620,12 @@ class MixtureFit(MixturePosterior):
 
     def _find_consensus(self, loss: str, count: int | None) -> Consensus:
         rows, join = self._fitted_points, self.prior.join_fragments
-        return Consensus.of(self._draws, self._target, rows, loss, count, join)
+        fitted = self._without_shifts if join or count else (self._draws, self._target)
+        return Consensus.of(*fitted, rows, loss, count, join)
+
+    @cached_property
+    def _without_shifts(self) -> tuple[Draws, Target]:
+        return without_shifts(self._draws, self._target)
 
 
 def impute_new_rows(fit: MixtureFit, x: Data, **row_data: Data) -> pd.DataFrame:
