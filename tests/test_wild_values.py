@@ -35,7 +35,7 @@ def spoilt(draw, widths=(1, 2, 3)):
 
 @given(spoilt())
 def test_the_mixtures_default_prior(pair):
-    clean, wild = map(eb.DPMixture.for_data, pair)
+    clean, wild = (eb.DPMixture.for_data(y, kinds="real") for y in pair)
     assert wild.base == clean.base
     steps = [0 if prior.resolution is None else prior.resolution for prior in (wild, clean)]
     assert_allclose(*steps, atol=0.02 * pair[0].std())

@@ -53,7 +53,7 @@ def test_defaults_say_what_they_lack(y, message):
 def test_a_field_of_the_base_is_an_override(kind, y):
     plain, changed = kind.for_data(y), kind.for_data(y, kappa=0.01)
     assert changed == replace(plain, base=replace(plain.base, kappa=0.01))
-    assert kind.for_data(y, base=plain.base, kappa=0.01) == changed
+    assert kind.for_data(y, base=plain.base, kappa=0.01) == replace(changed, kinds=None)
 
 
 def test_each_kind_of_base_takes_its_own_fields():

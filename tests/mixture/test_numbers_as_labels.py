@@ -55,7 +55,7 @@ def test_simulated_rows_are_an_array_of_the_labels():
     parameters, y = eb.DPMixture.for_data(TABLE).simulate(500, random_seed=1)
     assert (y.dtype, y.shape) == (float, (500, 3))
     assert set(y[:, 2]) <= {2007, 2008, 2010}
-    assert {"mu", "precision", "kappa", "rate"} <= set(parameters)
+    assert {"mu", "cov", "kappa", "scale"} <= set(parameters)
 
 
 @pytest.mark.slow

@@ -157,8 +157,8 @@ def test_damaged_newer_and_foreign_files_are_refused(tmp_path):
         file["fit/y"][0] = 5
     refused("damaged: its contents differ")
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
-    refused("format version 3, from a newer release")
+        file.attrs["format_version"] = 4
+    refused("format version 4, from a newer release")
     fit.idata.to_netcdf(path, engine="h5netcdf")
     refused("not a file that MixtureFit.save wrote")
     with pytest.raises(FileNotFoundError):

@@ -25,12 +25,12 @@ def penguins_fit():
         return eb.fit_mixture(PENGUINS, missing="impute", draws=200, **QUIETLY)
 
 
-def test_the_default_has_one_normal_block_and_a_block_for_each_category():
+def test_the_default_has_one_normal_block_and_a_table_for_associated_categories():
     prior = eb.DPMixture.for_data(PENGUINS.astype({"year": "category"}), missing="impute")
-    numbers, *categories = prior.base.blocks
-    assert numbers == tuple(PENGUINS.columns[2:6])
-    assert categories == ["species", "island", "sex", "year"]
-    assert_allclose(prior.resolution, [0, 0, 0.1, 0.1, 1, 25, 0, 0])
+    numbers, *tables = prior.base.blocks
+    assert numbers[-4:] == tuple(PENGUINS.columns[2:6])
+    assert tables == ["species & island", "sex", "year"]
+    assert_allclose(prior.resolution[prior.resolution > 0], [0.1, 0.1, 1, 25])
     assert "'sex': DirichletCategorical(concentration={'female'" in repr(prior)
 
 

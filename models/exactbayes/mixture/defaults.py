@@ -110,7 +110,6 @@ def _recognised_defaults(
     table, kind = found.table, fields.pop("base", None)
     _require_something_known(table)
     column_means(table, "Pass a prior with a base of your own.")
-    warn_of_fill_values(table)
     numbers = ~np.isin(np.arange(table.width), list(table.categories))
     steps = None
     if "resolution" in scales:

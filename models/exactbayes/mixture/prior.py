@@ -229,5 +229,5 @@ def require_plain(prior: MixturePrior, subject: str) -> None:
     if prior.learn_base or prior.resolution is not None or is_coded:
         raise ValueError(
             f"{subject} cannot learn the base or allow for rounding. Use fit_mixture, or make "
-            "the prior with for_data(y, learn_base=False, resolution=None)."
+            "the prior by for_data, with learn_base=False and resolution=None."
         )

@@ -68,6 +68,9 @@ class DPMixture(_Exchangeable):
     resolution : float, array-like or dict, optional
         The step to which the data were rounded: one number, or one for each column, with 0 for
         none.
+    kinds : mapping, optional
+        Each column's kind by name, as ``for_data`` sets it. ``base`` and ``resolution`` then
+        describe the columns' latent values.
     join_fragments : bool
         Have a fit's ``partition`` join small clusters to neighbours from which they are not
         distinct. It does not change the posterior.
@@ -114,7 +117,7 @@ class PitmanYorMixture(_Exchangeable):
         discount of 0 gives the Dirichlet process.
     base : conjugate prior
         The prior of each cluster's parameters, such as a ``NormalGamma``.
-    learn_base, resolution, join_fragments
+    learn_base, resolution, kinds, join_fragments
         As for a ``DPMixture``.
 
     Examples
@@ -159,7 +162,7 @@ class MixtureOfFiniteMixtures(_Exchangeable):
         The larger it is, the more alike the components' weights are.
     base : conjugate prior
         The prior of each cluster's parameters, such as a ``NormalGamma``.
-    learn_base, resolution, join_fragments
+    learn_base, resolution, kinds, join_fragments
         As for a ``DPMixture``.
 
     Examples

@@ -1,6 +1,6 @@
 """``transform`` and ``bounds``: a column with an end is modelled on a scale that has none.
 
-This reads the arguments. The scale is a ``Link``, and ``transform="log"`` is a bound at zero.
+This reads the arguments. The scale is a ``LinkFunction``, and ``transform="log"`` is a bound at zero.
 """
 
 from collections.abc import Hashable, Mapping
@@ -14,7 +14,7 @@ from .._core.data import Table, column_labels
 from .._core.types import Floats
 from .._core.warnings import DataWarning, warn
 from ..density.bounds import ColumnBounds, read_bounds, require_within
-from .cells.links import Link
+from .cells.links import LinkFunction
 
 #: Values on a bound are a point mass if they are so many times those one step from it, plus one.
 _PILE = 5
@@ -48,9 +48,9 @@ class Transform:
     def select(self, positions: list[int]) -> Self:
         return type(self)(self.lower[positions], self.upper[positions], self.insets[:, positions])
 
-    def link(self, column: int) -> Link:
+    def link(self, column: int) -> LinkFunction:
         lower, upper = float(self.lower[column]), float(self.upper[column])
-        return Link(lower=lower, upper=upper, insets=tuple(self.insets[:, column].tolist()))
+        return LinkFunction(lower=lower, upper=upper, insets=tuple(self.insets[:, column].tolist()))
 
     def arguments(self, labels: list[Hashable]) -> tuple[Any, Any]:
         """``transform`` and ``bounds``, as ``fit_mixture`` takes them."""

@@ -15,7 +15,7 @@ from ..._core.warnings import DataWarning, warn
 from ...families.contract import Family, family_of
 from ..cells.coding import Coding
 from ..cells.intervals import Intervals, first_values
-from ..cells.links import Link
+from ..cells.links import LinkFunction
 from ..cells.rows import FittedRows
 from ..distributions.terms import MixtureTerms
 from .components import Components
@@ -155,7 +155,7 @@ def without_other_numbers(data: Observations, coding: Coding) -> Observations:
     """A default prior's kinds rest on the fitted rows, so a new row may well contradict them."""
     other = np.isinf(data.y) & np.isin(np.arange(data.width), list(coding.table.categories))
     for column, kind in enumerate(coding.kinds):
-        if getattr(getattr(kind, "amount", kind), "link", Link()).keeps_units:
+        if getattr(getattr(kind, "amount", kind), "link", LinkFunction()).keeps_units:
             other[:, column] = ~kind.intervals(data.y[:, column]).possible
     if other.any():
         warn(

@@ -14,7 +14,7 @@ from ..._core.types import Data, Floats, Seed
 from ...families.contract import family_of
 from ...families.density_blocks import SciPyColumn
 from ..cells.coding import Coding
-from ..cells.links import Link
+from ..cells.links import LinkFunction
 from ..distributions.columns import ColumnTails, LinkedTails, tails_in_units
 from ..distributions.conditional import ConditionalPredictive
 from ..distributions.density import Known
@@ -178,7 +178,7 @@ class MixturePredictive(MixtureDistribution):
         each = terms.blocks[0][1]
         bounded = isinstance(each, SciPyColumn) and each.is_discrete and each.support[1] < np.inf
         if bounded:
-            return LinkedTails(TabulatedTails(terms, log_pmf), Link())
+            return LinkedTails(TabulatedTails(terms, log_pmf), LinkFunction())
         return tails_in_units(self._coding.kinds[0], terms, self._numbers)
 
 

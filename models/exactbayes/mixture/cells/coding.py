@@ -20,7 +20,7 @@ from ..transforms import Transform
 from .intervals import Intervals, first_values
 from .kinds import Count, Hurdle, Kind, Kinds, Label, Measurement, is_discrete_kind
 from .label_tables import LabelTable
-from .links import Link
+from .links import LinkFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +183,7 @@ def _implied_by(base: Family[Any]) -> tuple[Kind, ...]:
     )
 
 
-def _bound(kind: Kind, steps: Floats, link: Link) -> Kind:
+def _bound(kind: Kind, steps: Floats, link: LinkFunction) -> Kind:
     """With the prior's step, and with the link that the user's transform asks for."""
     if not isinstance(kind, Measurement):
         if link and not link.starts_at_zero:
@@ -192,7 +192,11 @@ def _bound(kind: Kind, steps: Floats, link: Link) -> Kind:
                 "(0, None). Pass them to for_data too, or give that column the kind 'real'."
             )
         is_hurdle = isinstance(kind, Hurdle)
-        return with_fields(kind, amount=_bound(kind.amount, steps, Link())) if is_hurdle else kind  # type: ignore[attr-defined]
+        return (
+            with_fields(kind, amount=_bound(kind.amount, steps, LinkFunction()))
+            if is_hurdle
+            else kind
+        )  # type: ignore[attr-defined]
     if link and not kind.link.keeps_units:
         link = with_fields(link, knee=kind.link.knee)
     return with_fields(kind, step=float(steps[kind.at[0]]), link=link or kind.link)

@@ -15,7 +15,7 @@ from ..._core.types import Floats
 from ..._core.value import Value, fields_of, with_fields
 from .intervals import Intervals
 from .label_tables import LabelTable
-from .links import Link
+from .links import LinkFunction
 
 NAMES = "real", "positive", "count", "ordinal", "category", "zero-inflated"
 #: A cell that ends at a bound would be endless on the latent scale. It stops at this share of the
@@ -66,7 +66,7 @@ class Kind(Value):
 class Measurement(Kind):
     """A real or positive value, which may be rounded."""
 
-    link: Link = field(default_factory=Link)
+    link: LinkFunction = field(default_factory=LinkFunction)
     step: float = 0.0
     #: Coarser grids, finest first, as (step, origin, slack). A value on one has that grid's step.
     grids: tuple[tuple[float, float, float], ...] = ()
@@ -133,7 +133,7 @@ class Measurement(Kind):
 class Count(Kind):
     """The whole number nearest to a latent amount. The link ends half below the lowest count."""
 
-    link: Link
+    link: LinkFunction
 
     def intervals(self, y: Floats) -> Intervals:
         return self.censored(np.floor(y + 0.5), np.floor(y + 0.5))
@@ -242,4 +242,4 @@ def is_discrete_kind(kind: Kind) -> bool:
 
 
 #: What a saved prior may hold.
-STORED = Kinds, Kind, Measurement, Count, Label, Grade, Hurdle, Link, LabelTable
+STORED = Kinds, Kind, Measurement, Count, Label, Grade, Hurdle, LinkFunction, LabelTable

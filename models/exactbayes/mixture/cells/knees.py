@@ -7,7 +7,7 @@ from ..._core.types import Floats
 from ..._core.value import with_fields
 from .intervals import first_values
 from .kinds import Count, Hurdle, Kind, Label, Measurement
-from .links import Link
+from .links import LinkFunction
 
 #: The quantiles at which a knee is tried. At the first the link changes no value of the data, and
 #: at the last it is the logarithm of them all.
@@ -52,7 +52,7 @@ def _regressors(kind: Kind, y: Floats) -> Floats:
     return ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0)
 
 
-def _best_link(link: Link, y: Floats, design: Floats) -> Link:
+def _best_link(link: LinkFunction, y: Floats, design: Floats) -> LinkFunction:
     """The first knee, unless another gains more than the BIC asks of one parameter."""
     depths = (y - link.lower)[y > link.lower]
     if len(np.unique(depths)) < 3:

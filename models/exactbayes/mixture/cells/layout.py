@@ -24,7 +24,7 @@ from .grids import coarser_grids
 from .kinds import Count, Grade, Hurdle, Kind, Kinds, Label, Measurement
 from .knees import with_best_knees
 from .label_tables import Crossing, LabelTable, cross
-from .links import Link
+from .links import LinkFunction
 from .recognition import Recognised, are_whole
 
 #: With more Normal columns than this, a cluster has no covariance, unless a base says otherwise.
@@ -111,7 +111,7 @@ class LatentLayout:
         )
 
 
-def _amount(found: Recognised, at: int, link: Link, step: float | None) -> Kind:
+def _amount(found: Recognised, at: int, link: LinkFunction, step: float | None) -> Kind:
     """A column of numbers, or the values other than zero of one that is zero-inflated."""
     y, name = found.table.values[:, at], found.names[at]
     is_hurdle = name == "zero-inflated"
@@ -119,18 +119,20 @@ def _amount(found: Recognised, at: int, link: Link, step: float | None) -> Kind:
     exact = y[known if found.censoring is None else known & np.isnan(found.censoring[:, at, 0])]
     y, usual = y[known], float(rounding_steps(exact[:, None])[0])
     if name == "count" or (is_hurdle and y.min() == 1 == usual and are_whole(y)):
-        return Count(name=name, at=(), link=Link(lower=is_hurdle - 0.5, knee=1.0, keeps_units=True))
+        return Count(
+            name=name, at=(), link=LinkFunction(lower=is_hurdle - 0.5, knee=1.0, keeps_units=True)
+        )
     if link and not is_hurdle:
         # A lone bound's logarithm serves as far as the data reach. transform="log" has no knee.
         if any(link.insets) and not link.is_logit:
             link = with_fields(link, knee=float(np.abs(y - link.end[0]).max()) or np.inf)
     elif name == "positive" or (is_hurdle and y.min() > 0):
         least = float(y[y > 0].min(initial=np.inf))
-        link = Link(
+        link = LinkFunction(
             lower=0.0, insets=(min(usual or least, least) / 4, 0.0), knee=least, keeps_units=True
         )
     else:
-        link = Link()
+        link = LinkFunction()
     return Measurement(
         name=name,
         at=(),

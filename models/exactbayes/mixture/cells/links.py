@@ -11,7 +11,7 @@ from ..._core.value import Value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Link(Value):
+class LinkFunction(Value):
     """log(y − lower) − log(upper − y), without the term of a bound that is absent.
 
     So it is the logit between two bounds, and with none it changes nothing. A gap stays a gap.

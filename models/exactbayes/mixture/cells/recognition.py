@@ -12,12 +12,12 @@ from ..._core.arguments import one_of
 from ..._core.categories import MOST_CATEGORIES, find_categories
 from ..._core.data import Table, as_frame, column_labels, read_table
 from ..._core.labels import are_numbers
-from ..._core.summaries.outliers import is_wild, tamed
+from ..._core.summaries.outliers import is_wild, tamed, warn_of_fill_values
 from ..._core.summaries.rounding import rounding_steps
 from ..._core.types import Data, Floats
 from ..transforms import read_transform
 from .kinds import NAMES
-from .links import Link
+from .links import LinkFunction
 from .rows import find_copies, firsts_of, read_censoring
 
 #: Numbers are grades if there are no more different ones than this, with so many rows for each.
@@ -27,6 +27,8 @@ _THIN_TAIL = 0.02
 #: Whole numbers are counts if zero is within so many sds of their mean, and their median is at most
 #: this. Larger ones differ in nothing from an amount that is rounded to 1.
 _SDS_FROM_ZERO, _LARGEST_MEDIAN = 4, 30
+#: The interval of a larger count would be lost in the latent value's own rounding.
+_LARGEST_COUNT = 1e9
 #: Zero is a barrier if a Normal would have given a negative value with at least this probability.
 _BARRIER = 0.95
 #: Zeros are a heap if they number so many times what the next values suggest, and chance would
@@ -60,6 +62,7 @@ class Recognised:
             if name not in ("ordinal", "category") and are_numbers(categories.get(at, ())):
                 categories.pop(at, None)
         table = read_table(y, categories=categories, missing=missing)
+        warn_of_fill_values(table)
         censoring = read_censoring(censored, table)
         kept = _informative(table.values, censoring)
         numbers = ~np.isin(np.arange(table.width), list(categories))
@@ -100,7 +103,11 @@ def _discrete_kind(y: Floats, may_be_graded: bool, may_be_heaped: bool) -> str |
     levels, counts = np.unique(y, return_counts=True)
     if len(levels) < 2:
         return None
-    whole = levels[0] >= 0 and are_whole(levels) and np.diff(levels).min() == 1
+    whole = (
+        0 <= levels[0] < levels[-1] < _LARGEST_COUNT
+        and are_whole(levels)
+        and np.diff(levels).min() == 1
+    )
     if may_be_graded and len(levels) <= min(_MOST_GRADES, len(y) / _ROWS_A_GRADE):
         rare_top = counts[-1] == 1 or (levels[0] == 0 and counts[-1] < _THIN_TAIL * len(y))
         if not (whole and rare_top and len(levels) > 2):
@@ -111,7 +118,7 @@ def _discrete_kind(y: Floats, may_be_graded: bool, may_be_heaped: bool) -> str |
     return "count" if whole and counts.max() > 1 and is_small else None
 
 
-def _measured_kind(y: Floats, link: Link, censored: bool) -> str:
+def _measured_kind(y: Floats, link: LinkFunction, censored: bool) -> str:
     if link or len(y) == 0 or y.min() < 0 or y.max() == 0:
         return "positive" if link.lower == 0 else "real"
     is_barrier = len(y) * special.log_ndtr(_sds_above_zero(y)) < np.log1p(-_BARRIER)
@@ -171,7 +178,9 @@ def _require_labels(name: str, ordered: bool, where: str) -> None:
 
 
 def _require_possible(name: str, y: Floats, where: str, censored: bool) -> None:
-    wrong = {"positive": y < 0, "count": (y < 0) | (y != np.rint(y))}.get(name)
+    wrong = {"positive": y < 0, "count": (y < 0) | (y != np.rint(y)) | (y >= _LARGEST_COUNT)}.get(
+        name
+    )
     if wrong is not None and wrong.any():
         raise ValueError(f"{where} holds {y[wrong][0]:g}, so its kind cannot be {name!r}.")
     if censored and name not in NAMES[:3]:

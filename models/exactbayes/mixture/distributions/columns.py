@@ -11,7 +11,7 @@ from ..._core.types import Floats
 from ..._numerics.chunks import chunks
 from ...families.density_blocks import Elliptical
 from ..cells.kinds import Count, Grade, Hurdle, Kind, Measurement
-from ..cells.links import Link
+from ..cells.links import LinkFunction
 from .tails import MixtureTails, tails_of
 from .terms import MixtureTerms
 
@@ -51,13 +51,15 @@ def tails_in_units(kind: Kind, terms: MixtureTerms, numbers: Floats | None) -> C
         return _WholeTails(tails_of(terms), kind.link)
     if numbers is not None:
         return _LevelTails(numbers, _chances_of(terms))
-    return LinkedTails(tails_of(terms), kind.link if isinstance(kind, Measurement) else Link())
+    return LinkedTails(
+        tails_of(terms), kind.link if isinstance(kind, Measurement) else LinkFunction()
+    )
 
 
 @dataclass(frozen=True)
 class LinkedTails(ColumnTails):
     latent: MixtureTails
-    link: Link
+    link: LinkFunction
 
     def chance(self, x: Floats, upper: bool) -> Floats:
         return self.latent.chance(self.link.forward(x), upper=upper)

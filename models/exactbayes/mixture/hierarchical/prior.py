@@ -35,7 +35,7 @@ class HierarchicalDPMixture(MixturePrior):
         The larger it is, the more clusters there are in all.
     base : conjugate prior
         The prior of each cluster's parameters, such as a ``NormalGamma``.
-    learn_base, resolution, join_fragments
+    learn_base, resolution, kinds, join_fragments
         As for a ``DPMixture``.
 
     Examples
