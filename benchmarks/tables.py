@@ -6,9 +6,10 @@ It uses only calls that older releases have too, so that it can compare two rele
 is the log probability of its cells: a label, or a number's rounding step. Where a model has a
 density, that is averaged over the step. Each fold's rows are held out in turn. They are then scored
 again with one cell hidden, which gives that cell's log probability given the rest of its row. The
-error is that of the hidden numbers' imputed values, in sds of their columns. A row that a model rules
-out would make every mean infinite. So no cell's score counts as less than FLOOR, and no row's as
-less than the median row's plus FLOOR.
+error is that of the hidden numbers' imputed values, in sds of their columns.
+
+A row that a model rules out would make every mean infinite. So no cell's score counts as less than
+FLOOR, and no row's as less than the median row's plus FLOOR.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """``transform`` and ``bounds``: a column with an end is modelled on a scale that has none.
 
-This reads the arguments. The scale is a ``LinkFunction``, and ``transform="log"`` is a bound at zero.
+This reads the arguments, from which ``cells/links.py`` makes the scale.
 """
 
 from collections.abc import Hashable, Mapping

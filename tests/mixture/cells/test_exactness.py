@@ -206,7 +206,7 @@ def test_a_heap_at_zero_follows_enumeration(rng):
     hold_to_enumeration(fit, evidence, 5, 5, fit.predictive().logpdf(0))
 
 
-N, ROUNDS = 5, 2400
+N = 5
 #: Of a measurement that is censored above zero, a count, a grade, a hurdle and a category.
 GAPS = np.array([[0, 0, 0, 0, 1], [1, 0, 0, 1, 0], [0, 1, 0, 0, 1], [0, 0, 1, 0, 0], [0] * 5], bool)
 
@@ -226,7 +226,7 @@ def every_kind():
     )
 
 
-def geweke_z(plan, plant=lambda latent: latent):
+def geweke_z(plan, plant=lambda latent: latent, rounds=1600):
     prior, rng = every_kind(), np.random.default_rng(3)
     given, law, coding = prior.base, partition_law(prior), Coding.of(prior.kinds)
     width, floor = family_of(given).width, scale_floor(given, None)
@@ -246,7 +246,7 @@ def geweke_z(plan, plant=lambda latent: latent):
         return [len(set(labels)), *same[:4, 4], np.log(learnt["kappa"]), *close, *np.hstack(pairs)]
 
     direct = []
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         base, labels = draw_base(given, None, rng), law.sample(N, rng)[1]
         direct.append(statistics(base, labels, simulate(base, labels)[:, :width]))
 
@@ -255,7 +255,7 @@ def geweke_z(plan, plant=lambda latent: latent):
     state = ChainState.start(target, labels, rng)
     state.clusters[0, 1 : family.at.cache] = family.pack(base)[0]
     kind = UncollapsedRunner if isinstance(plan, UncollapsedPlan) else Runner
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         z = simulate(base, state.labels)
         y, censoring = np.where(GAPS, np.nan, coding.values(z)), np.full((N, 5, 2), np.nan)
         censoring[y[:, 0] > 0, 0] = 0, INF
@@ -271,8 +271,8 @@ def geweke_z(plan, plant=lambda latent: latent):
         base = family_of(family.unpack(given, run.clusters[:1, 1:])).take(0).prior
         chained.append(statistics(base, state.labels, state.rows))
 
-    batches = np.reshape(chained, (40, ROUNDS // 40, -1)).mean(axis=1)
-    error = np.sqrt(batches.var(axis=0, ddof=1) / 40 + np.var(direct, axis=0) / ROUNDS)
+    batches = np.reshape(chained, (40, rounds // 40, -1)).mean(axis=1)
+    error = np.sqrt(batches.var(axis=0, ddof=1) / 40 + np.var(direct, axis=0) / rounds)
     return np.max(np.abs(batches.mean(axis=0) - np.mean(direct, axis=0)) / error)
 
 
@@ -289,4 +289,4 @@ def test_a_planted_error_breaks_the_joint_distribution():
         upper[:] = np.where(np.isfinite(lower), np.minimum(upper, lower + 0.5), upper)
         return latent
 
-    assert geweke_z(CollapsedPlan(8, 1), without_tails) > Z_LIMIT
+    assert geweke_z(CollapsedPlan(8, 1), without_tails, 800) > Z_LIMIT

@@ -81,7 +81,9 @@ class Coding:
     @property
     def steps(self) -> Floats:
         """By column of the table."""
-        return np.array([getattr(kind, "step", 0.0) for kind in self.kinds])
+        return np.array(
+            [getattr(getattr(kind, "amount", kind), "step", 0.0) for kind in self.kinds]
+        )
 
     def latent_columns(self, positions: list[int] | None = None) -> list[int]:
         kinds = self.kinds if positions is None else [self.kinds[at] for at in positions]

@@ -2,77 +2,106 @@
 
 Heights to a quarter of an inch among others to 0.01 cm do, and so do ages that heap at each five
 years. Read at the finer step, each heap would be a cluster (Heitjan and Rubin 1990).
+
+A grid shows as a peak in the periodogram of the values. It is accepted if its points hold far more
+rows than the values next to them.
 """
 
 import numpy as np
-from scipy import stats
+import pandas as pd
+from scipy import signal, stats
 
 from ..._core.types import Floats
 
 #: (step, origin, slack): a value within the slack of origin + k × step is on the grid.
 type RoundingGrid = tuple[float, float, float]
 
-#: A grid is guessed from so many of the commonest values. Fewer heaps could be real groups.
-_COMMONEST = 6, 12, 24
-#: A grid's points must hold more than so many times the rows of the points beside them,
-_HEAP = 2
+#: Fewer heaps than this could be real groups, and more across the bulk would be too low to matter.
+_FEWEST_HEAPS, _MOST_HEAPS = 6, 1000
+#: The bins across the bulk of the values, and the frequencies tried for each that they resolve.
+_BINS, _OVERSAMPLING = 2**13, 8
+#: A peak is tried if it is so many times as high as noise, and so many peaks are tried at most.
+_ABOVE_NOISE, _PEAKS = 3.0, 8
+#: A grid's points must hold more than so many times the rows of the values beside them,
+_HEAP = 1.5
 #: and chance must do that less often than this.
 _CHANCE = 1e-4
+#: As shares of the finer step: how far its rounding, and a fit's error, may move a grid's point.
+_SLACK = 0.65
 
 
 def coarser_grids(y: Floats, step: float) -> tuple[RoundingGrid, ...]:
     """For known values that are rounded to ``step`` at least. The finest comes first."""
     grids: list[RoundingGrid] = []
-    while step and (grid := _coarser(y, step, grids[0][2] if grids else step / 2)):
+    while step and (grid := _coarsest(y, step)):
+        y = y[distances_from(grid, y) > grid[2]]
+        if grids and np.isclose(grid[0], grids[-1][0], rtol=0.01):  # as the fives between the tens
+            grid = grids[-1][0] / 2, grids[-1][1], grid[2]
         grids.append(grid)
-        y, step = y[_distances(y, grid) <= grid[2]], grid[0]
-    return tuple(grids)
+    return tuple(sorted(grids))
 
 
-def _coarser(y: Floats, step: float, slack: float) -> RoundingGrid | None:
-    levels, counts = np.unique(y, return_counts=True)
-    commonest = levels[np.argsort(-counts, kind="stable")[: np.sum(counts > 1)]]
-    heaps = (np.sort(commonest[:count]) for count in _COMMONEST if len(commonest) >= _COMMONEST[0])
-    # The finer rounding may move a grid's points by up to half of its own step.
-    guesses = [_through(each, step, slack * (1 + 1e-6)) for each in heaps]
-    grids = [grid for grid in guesses if grid and _is_heaped(y, grid, step)]
-    return min(grids, default=None)
+def distances_from(grid: RoundingGrid, y: Floats) -> Floats:
+    step, origin, _ = grid
+    with np.errstate(invalid="ignore"):
+        return np.abs((y - origin + step / 2) % step - step / 2)
 
 
-def _through(heaps: Floats, step: float, slack: float) -> RoundingGrid | None:
-    """The grid through most of these values, at the smallest gap that recurs between them."""
-    gaps = np.diff(heaps)
-    gaps = gaps[gaps > 1.5 * step]
-    alike = np.abs(gaps[:, None] - gaps) <= np.minimum(2 * slack, gaps / 8)
-    if not (recurs := alike.sum(axis=1) > 1).any():
+def _coarsest(y: Floats, step: float) -> RoundingGrid | None:
+    if len(y) - len(np.unique(y)) < _FEWEST_HEAPS:
         return None
-    usual = gaps[alike[np.argmin(np.where(recurs, gaps, np.inf))]].mean()
-    turns = np.exp(2j * np.pi * (heaps - heaps[0]) / usual)
-    # Each heap is judged against the heaps nearby, since the step is still rough.
-    nearby = np.exp(-np.abs(heaps[:, None] - heaps) / (4 * usual)) @ turns - turns
-    heaps = heaps[np.abs(np.angle(turns / np.where(nearby == 0, turns, nearby))) < np.pi / 4]
-    if len(heaps) < _COMMONEST[0] - 1:
+    start, end = np.quantile(y, [0.02, 0.98], method="nearest")
+    levels, counts = np.unique(y[(y >= start) & (y <= end)], return_counts=True)
+    if len(levels) <= _FEWEST_HEAPS:
         return None
-    places = np.append(0, np.rint(np.diff(heaps) / usual).cumsum())
-    width, start = np.polyfit(places, heaps - heaps[0], 1) if places[-1] else (0, 0)
-    misfit = np.abs(heaps - heaps[0] - start - width * places).max()
-    if width < 1.5 * step or misfit > 2 * slack:
-        return None
-    return float(width), float(heaps[0] + start), float(slack + misfit)
+    span = end - start
+    counts = counts.clip(max=np.sort(counts)[-3])  # one or two tall heaps are no grid
+    binned = np.bincount(np.rint((levels - start) / span * _BINS).astype(int), counts)
+    most = int(_OVERSAMPLING * min(_MOST_HEAPS, span / (1.5 * step)))
+    waves = np.fft.rfft(binned, _BINS * _OVERSAMPLING)[:most]
+    peaks = signal.find_peaks(np.abs(waves), _ABOVE_NOISE * np.sqrt(counts.sum()))[0]
+    peaks = peaks[peaks >= _OVERSAMPLING * (_FEWEST_HEAPS - 2)]
+    # A side lobe is lower than a peak nearby.
+    peaks = peaks[
+        [np.abs(waves[int(0.7 * at) : int(1.4 * at)]).max() == np.abs(waves[at]) for at in peaks]
+    ]
+    for peak in peaks[:_PEAKS]:
+        width = span * _OVERSAMPLING / peak
+        origin = start - np.angle(waves[peak]) / (2 * np.pi) * width
+        grid = _fitted(levels, counts, width, origin, step)
+        if grid and _is_heaped(y, grid, step):
+            return grid
+    return None
+
+
+def _fitted(
+    levels: Floats, counts: Floats, width: float, origin: float, step: float
+) -> RoundingGrid | None:
+    """From a rough grid, the line through the commonest value near each of its points."""
+    places, slack = np.rint((levels - origin) / width), max(_SLACK * step, 1e-6 * width)
+    near = (distances_from((width, origin, 0), levels) < width / 3) & (counts > 1)
+    heaps = pd.Series(counts)[near].groupby(places[near]).idxmax().to_numpy(int)
+    while len(heaps) >= _FEWEST_HEAPS - 1:
+        width, start = np.polyfit(places[heaps], levels[heaps] - origin, 1, w=counts[heaps] ** 0.5)
+        misfits = np.abs(levels[heaps] - origin - start - width * places[heaps])
+        if misfits.max() <= slack:
+            return (
+                float(width),
+                float(origin + start),
+                float(max(misfits.max(), slack / _SLACK / 2)),
+            )
+        heaps = np.delete(heaps, np.argmax(misfits / counts[heaps] ** 0.5 * (misfits > slack)))
+    return None
 
 
 def _is_heaped(y: Floats, grid: RoundingGrid, step: float) -> bool:
     """Whether its points stand out from their next neighbours, the few tallest aside."""
-    distances, places = _distances(y, grid), np.rint((y - grid[1]) / grid[0])
-    on = distances <= grid[2]
-    beside = np.sum(~on & (distances <= grid[2] + step))
-    heaps = np.sort(np.unique(places[on], return_counts=True)[1])
-    if len(heaps) < _COMMONEST[0] or (count := heaps.clip(max=heaps[-3]).sum()) < 2 * len(heaps):
+    (width, origin, slack), distances = grid, distances_from(grid, y)
+    on, beside = distances <= slack, (distances > slack) & (distances <= slack + step)
+    heaps = np.sort(np.unique(np.rint((y[on] - origin) / width), return_counts=True)[1])
+    length = min(width - 2 * slack, 2 * step)
+    if len(heaps) < _FEWEST_HEAPS or length < step / 2:
         return False
-    sides = 1 if grid[0] < 2.5 * step else 2
-    return bool(stats.binom.sf(count - 1, count + beside, _HEAP / (_HEAP + sides)) < _CHANCE)
-
-
-def _distances(y: Floats, grid: RoundingGrid) -> Floats:
-    step, origin, _ = grid
-    return np.abs((y - origin + step / 2) % step - step / 2)
+    # Without heaps, each stretch would hold rows in proportion to its length.
+    count, odds = heaps.clip(max=heaps[-3]).sum(), _HEAP * 2 * slack / length
+    return bool(stats.binom.sf(count - 1, count + beside.sum(), odds / (odds + 1)) < _CHANCE)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._core.types import Floats
 from ..._core.value import Value, fields_of, with_fields
+from .grids import RoundingGrid, distances_from
 from .intervals import Intervals
 from .label_tables import LabelTable
 from .links import LinkFunction
@@ -68,17 +69,16 @@ class Measurement(Kind):
 
     link: LinkFunction = field(default_factory=LinkFunction)
     step: float = 0.0
-    #: Coarser grids, finest first, as (step, origin, slack). A value on one has that grid's step.
-    grids: tuple[tuple[float, float, float], ...] = ()
+    #: Coarser grids, finest first. A value on one has that grid's step.
+    grids: tuple[RoundingGrid, ...] = ()
     #: No negative value was seen, so none is recorded, although zero is too far away to shape the
     #: density.
     unsigned: bool = False
 
     def steps(self, y: Floats) -> Floats:
         steps = np.full(len(y), self.step)
-        for step, origin, slack in self.grids if self.step else ():
-            with np.errstate(invalid="ignore"):
-                steps[np.abs((y - origin + step / 2) % step - step / 2) <= slack] = step
+        for grid in self.grids if self.step else ():
+            steps[distances_from(grid, y) <= grid[2]] = grid[0]
         return steps
 
     def intervals(self, y: Floats) -> Intervals:

@@ -25,7 +25,7 @@ from .kinds import Count, Grade, Hurdle, Kind, Kinds, Label, Measurement
 from .knees import with_best_knees
 from .label_tables import Crossing, LabelTable, cross
 from .links import LinkFunction
-from .recognition import Recognised, are_whole
+from .recognition import Recognised, are_counts
 
 #: With more Normal columns than this, a cluster has no covariance, unless a base says otherwise.
 MOST_JOINT_COLUMNS = 30
@@ -118,7 +118,7 @@ def _amount(found: Recognised, at: int, link: LinkFunction, step: float | None) 
     known = ~np.isnan(y) & ((y != 0) | (not is_hurdle))
     exact = y[known if found.censoring is None else known & np.isnan(found.censoring[:, at, 0])]
     y, usual = y[known], float(rounding_steps(exact[:, None])[0])
-    if name == "count" or (is_hurdle and y.min() == 1 == usual and are_whole(y)):
+    if name == "count" or (is_hurdle and y.min() > 0 and are_counts(y)):
         return Count(
             name=name, at=(), link=LinkFunction(lower=is_hurdle - 0.5, knee=1.0, keeps_units=True)
         )

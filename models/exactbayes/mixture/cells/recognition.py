@@ -103,19 +103,20 @@ def _discrete_kind(y: Floats, may_be_graded: bool, may_be_heaped: bool) -> str |
     levels, counts = np.unique(y, return_counts=True)
     if len(levels) < 2:
         return None
-    whole = (
-        0 <= levels[0] < levels[-1] < _LARGEST_COUNT
-        and are_whole(levels)
-        and np.diff(levels).min() == 1
-    )
     if may_be_graded and len(levels) <= min(_MOST_GRADES, len(y) / _ROWS_A_GRADE):
         rare_top = counts[-1] == 1 or (levels[0] == 0 and counts[-1] < _THIN_TAIL * len(y))
-        if not (whole and rare_top and len(levels) > 2):
+        if not (are_counts(y) and rare_top and len(levels) > 2):
             return "ordinal"
     if may_be_heaped and _has_heap_at_zero(y, levels):
         return "zero-inflated"
-    is_small = np.median(y) <= _LARGEST_MEDIAN and not _sds_above_zero(y) > _SDS_FROM_ZERO
-    return "count" if whole and counts.max() > 1 and is_small else None
+    is_near_zero = not _sds_above_zero(y) > _SDS_FROM_ZERO
+    return "count" if are_counts(y) and counts.max() > 1 and is_near_zero else None
+
+
+def are_counts(y: Floats) -> bool:
+    steps = np.diff(np.unique(y))
+    is_small = 0 <= y.min() <= y.max() < _LARGEST_COUNT and np.median(y) <= _LARGEST_MEDIAN
+    return bool(is_small and _are_whole(y) and steps.min(initial=np.inf) == 1)
 
 
 def _measured_kind(y: Floats, link: LinkFunction, censored: bool) -> str:
@@ -131,7 +132,7 @@ def _sds_above_zero(y: Floats) -> float:
     return float(bulk.mean() / (bulk.std() or np.nan))
 
 
-def are_whole(y: Floats) -> bool:
+def _are_whole(y: Floats) -> bool:
     return bool(np.all(y == np.rint(y)))
 
 
@@ -153,7 +154,7 @@ def _has_heap_at_zero(y: Floats, levels: Floats) -> bool:
 
 def _levels(y: Floats) -> tuple[Hashable, ...]:
     levels = np.unique(y)
-    return tuple(int(each) for each in levels) if are_whole(levels) else tuple(levels.tolist())
+    return tuple(int(each) for each in levels) if _are_whole(levels) else tuple(levels.tolist())
 
 
 def _read_kinds(kinds: Any, labels: list[Hashable]) -> dict[int, str]:
