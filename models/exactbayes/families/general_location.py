@@ -16,9 +16,9 @@ from .._core.value import with_fields
 from .contract import family_of
 from .normal_inverse_wishart import NormalInverseWishart, NormalInverseWishartFamily
 
-#: Each label's effect has the prior of a mean of so many rows: its sd is 0.7 of the cluster's. A
-#: far larger effect is then better explained by a cluster of its own.
-_ROWS_OF_NO_EFFECT = 2.0
+#: Each label's effect has the prior of a mean of so many rows, so its sd is 1.4 of the cluster's.
+#: A firmer prior would shrink a real effect in every small cluster, and so bias imputations.
+_ROWS_OF_NO_EFFECT = 0.5
 #: A prior that is worth so many rows holds the effects at zero.
 _ROWS_OF_CERTAINTY = 1e12
 

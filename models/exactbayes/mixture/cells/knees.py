@@ -13,33 +13,54 @@ from .links import LinkFunction
 #: at the last it is the logarithm of them all.
 _QUANTILES = 0, 0.1, 0.25, 0.5, 0.75, 0.9, 1
 #: Knees are chosen on no more rows than about this, in so many passes over the columns.
-_MOST_ROWS, _PASSES = 2000, 3
+_MOST_ROWS, _PASSES = 2000, 2
 #: A column is regressed on the others only with so many rows for each of them.
 _ROWS_A_COLUMN = 4
+#: Relations are taken as equally straight if their log likelihoods are this close.
+_AS_STRAIGHT = 1.0
+_TINY = 1e-9
 
 
 def with_best_knees(kinds: list[Kind], y: Floats, jointly: bool) -> list[Kind]:
-    """By Box and Cox's (1964) profile likelihood: of each column alone, and then given the others.
+    """By Box and Cox's (1964) profile likelihood, among the links that keep relations straight.
 
-    So a relation that is straight in the data's own units stays straight.
+    Clusters can make up for a skewed column, but hardly for a bent relation, and a regression on
+    imputed values shows every bend. The search starts both from no link and from each column's own.
     """
-    kinds, y = list(kinds), y[:: 1 + len(y) // _MOST_ROWS]
-    z = [_regressors(kind, column) for kind, column in zip(kinds, y.T, strict=True) if jointly]
-    for turn in range(_PASSES if jointly else 1):
-        for at, kind in enumerate(kinds):
-            amount = kind.amount if isinstance(kind, Hurdle) else kind
-            if not (isinstance(amount, Measurement | Count) and amount.link.keeps_units):
-                continue
-            rows = ~np.isnan(y[:, at]) & ((y[:, at] != 0) | (amount is kind))
-            rows[rows] = ~is_wild(y[rows, at]) if rows.any() else False
-            design = np.column_stack([np.ones(len(y)), *z[:at], *z[at + 1 :]])[rows]
-            if turn == 0 or len(design) < _ROWS_A_COLUMN * design.shape[1]:
-                design = design[:, :1]
-            amount = with_fields(amount, link=_best_link(amount.link, y[rows, at], design))
-            kinds[at] = with_fields(kind, amount=amount) if isinstance(kind, Hurdle) else amount
-            if jointly:
-                z[at] = _regressors(kinds[at], y[:, at])
-    return kinds
+    y = y[:: 1 + len(y) // _MOST_ROWS]
+    alone = [_with_best_knee(kind, x, []) for kind, x in zip(kinds, y.T, strict=True)]
+    if not jointly or alone == kinds:
+        return alone
+    # A gap that takes its column's mean would bend a relation, so complete rows are better.
+    complete = y[~np.isnan(y).any(axis=1)]
+    y = complete if len(complete) >= max(len(y) / 3, _ROWS_A_COLUMN * len(kinds)) else y
+    (first, fit), (second, other_fit) = (_straightened(list(start), y) for start in (kinds, alone))
+    return second if other_fit > fit + _AS_STRAIGHT else first
+
+
+def _straightened(kinds: list[Kind], y: Floats) -> tuple[list[Kind], float]:
+    """Each column's knee in turn, and the log likelihood that the columns' correlations add."""
+    z = [_regressors(kind, column) for kind, column in zip(kinds, y.T, strict=True)]
+    for at in [*range(len(kinds))] * _PASSES:
+        best = _with_best_knee(kinds[at], y[:, at], z[:at] + z[at + 1 :])
+        if best != kinds[at]:
+            kinds[at], z[at] = best, _regressors(best, y[:, at])
+    columns = np.hstack(z) / np.linalg.norm(np.hstack(z), axis=0).clip(min=_TINY)
+    correlations = columns.T @ columns + _TINY * np.eye(columns.shape[1])
+    return kinds, -len(y) / 2 * np.linalg.slogdet(correlations)[1]
+
+
+def _with_best_knee(kind: Kind, y: Floats, others: list[Floats]) -> Kind:
+    amount = kind.amount if isinstance(kind, Hurdle) else kind
+    if not (isinstance(amount, Measurement | Count) and amount.link.keeps_units):
+        return kind
+    rows = ~np.isnan(y) & ((y != 0) | (amount is kind))
+    rows[rows] = ~is_wild(y[rows]) if rows.any() else False
+    design = np.column_stack([np.ones(len(y)), *others])[rows]
+    if len(design) < _ROWS_A_COLUMN * design.shape[1]:
+        design = design[:, :1]
+    amount = with_fields(amount, link=_best_link(amount.link, y[rows], design))
+    return with_fields(kind, amount=amount) if isinstance(kind, Hurdle) else amount
 
 
 def _regressors(kind: Kind, y: Floats) -> Floats:
@@ -53,15 +74,21 @@ def _regressors(kind: Kind, y: Floats) -> Floats:
 
 
 def _best_link(link: LinkFunction, y: Floats, design: Floats) -> LinkFunction:
-    """The first knee, unless another gains more than the BIC asks of one parameter."""
+    """The first knee is kept unless the data speak against it. Gains are judged by the BIC."""
     depths = (y - link.lower)[y > link.lower]
     if len(np.unique(depths)) < 3:
         return link
     links = [with_fields(link, knee=float(knee)) for knee in np.quantile(depths, _QUANTILES)]
     inside = link.off_bounds(y)
     z = np.column_stack([each.forward(inside) for each in links]) / depths.max()
-    squares = np.sum((z - design @ np.linalg.lstsq(design, z)[0]) ** 2, axis=0)
-    fits = -len(y) / 2 * np.log(squares + np.finfo(float).tiny)
-    scores = [each.log_slopes(inside).sum() for each in links] + fits
+    total = np.sum((z - z.mean(axis=0)) ** 2, axis=0)
+    left = np.sum((z - design @ np.linalg.lstsq(design, z)[0]) ** 2, axis=0) / total
+    straightness = -len(y) / 2 * np.log(left + _TINY)
+    scores = [each.log_slopes(inside).sum() for each in links] - len(y) / 2 * np.log(total)
     scores[0] += np.log(len(y)) / 2
-    return links[int(np.argmax(scores))]
+    is_straight = straightness > straightness.max() - _AS_STRAIGHT
+    is_related = straightness.max() > _TINY * len(y) + (design.shape[1] - 1) * np.log(len(y)) / 2
+    if is_related and is_straight[0]:
+        return links[0]
+    is_straight |= not is_related
+    return links[int(np.argmax(np.where(is_straight, scores + straightness, -np.inf)))]

@@ -23,7 +23,7 @@ from .rows import find_copies, firsts_of, read_censoring
 #: Numbers are grades if there are no more different ones than this, with so many rows for each.
 _MOST_GRADES, _ROWS_A_GRADE = 12, 4
 #: Whole numbers from zero are counts rather than grades if the highest has less than this share.
-_THIN_TAIL = 0.02
+_THIN_TAIL = 0.03
 #: Whole numbers are counts if zero is within so many sds of their mean, and their median is at most
 #: this. Larger ones differ in nothing from an amount that is rounded to 1.
 _SDS_FROM_ZERO, _LARGEST_MEDIAN = 4, 30
