@@ -106,16 +106,10 @@ def sizes(fitted):
 class TestFits:
     def test_the_advice_on_few_values_works_when_followed(self, rng):
         table = pd.DataFrame({"size": rng.normal(size=90), "count": rng.binomial(4, 0.5, 90)})
-        with pytest.warns(
-            eb.DataWarning, match="that column alone with exposure=1, or with trials="
-        ):
-            fit(table)
-        mean = table["count"].mean()
-        for row_data in {"exposure": 1}, {"trials": 4}:
-            found = fit(table["count"], **row_data).predictive(**row_data).pmf(range(30)) @ range(
-                30
-            )
-            assert found == pytest.approx(mean, abs=0.1)
+        with pytest.warns(eb.DataWarning, match="give it the kind .*'count'"):
+            fit(table, kinds="real")
+        found = fit(table, kinds={"count": "count"}).predictive().marginal("count")
+        assert found.pmf(range(30)) @ range(30) == pytest.approx(table["count"].mean(), abs=0.1)
 
     def test_the_advice_on_collinear_columns_works_when_followed(self, rng):
         y = (rng.normal(size=(60, 1)) + 50 * (np.arange(60) < 20)[:, None]) * [1, 2]

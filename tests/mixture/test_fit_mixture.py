@@ -113,10 +113,10 @@ def test_ties_do_not_collapse_in_a_long_chain(rng):
 
 @short_runs
 @pytest.mark.slow
-def test_a_column_with_few_values_warns(rng):
+def test_a_measurement_with_few_values_warns(rng):
     y = pd.DataFrame({"mass": rng.normal(size=40), "year": rng.integers(2007, 2010, 40)})
     with pytest.warns(eb.DataWarning, match="only 3 different values in column 'year'"):
-        quick(y)
+        quick(y, kinds="real")
 
 
 @short_runs

@@ -79,7 +79,7 @@ def test_answers_hold_the_numbers_and_not_their_codes(fit):
     assert_allclose(fit.predictive().logpdf(NUMBERS.to_numpy()), fit.predictive().logpdf(TABLE))
     assert fit.partition().table.loc[0, "mean[year]"] == pytest.approx(NUMBERS["year"].mean())
     assert_array_equal(fit.idata["observed_data"]["y"].sel(feature="year"), NUMBERS["year"])
-    assert {"kappa", "rate"} <= set(fit.summary().index)
+    assert {"kappa", "scale[x]"} <= set(fit.summary().index)
     replicated = fit.replicate(20, random_seed=1)["posterior_predictive"]["y"].sel(feature="year")
     alone = fit.replicate(20, random_seed=1, column="year")["posterior_predictive"]["y"]
     for years in (replicated, alone, fit.predictive().rvs(100, random_state=1)[:, 2]):

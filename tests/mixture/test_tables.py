@@ -21,8 +21,7 @@ FLAGGED = eb.datasets.faithful().assign(long=lambda y: y["waiting"] > 70)
 
 @cache
 def penguins_fit():
-    with pytest.warns(eb.DataWarning, match="'year'.*category"):
-        return eb.fit_mixture(PENGUINS, missing="impute", draws=200, **QUIETLY)
+    return eb.fit_mixture(PENGUINS, missing="impute", draws=200, **QUIETLY)
 
 
 def test_the_default_has_one_normal_block_and_a_table_for_associated_categories():

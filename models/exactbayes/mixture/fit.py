@@ -539,9 +539,13 @@ class MixtureFit(MixturePosterior):
     ) -> pd.DataFrame:
         points = Points.read(x, self._coding, row_data, missing, subset=True)
         points.require_possible("it belongs to no cluster")
-        chances = consensus.probabilities(points)
+        chances = consensus.probabilities(self._to_classify(points))
         indexed = isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(chances)
         return pd.DataFrame(chances, x.index if indexed else None, cluster_columns(chances))
+
+    def _to_classify(self, points: Points) -> Points:
+        """A prior without kinds takes a rounded value at its centre, as saved fits always have."""
+        return points if self._coding.recognised else points.unrounded()
 
     def __repr__(self) -> str:
         table = self._overview().to_string(float_format=show_briefly, max_rows=40)
@@ -619,7 +623,7 @@ class MixtureFit(MixturePosterior):
         return self._consensus[key]
 
     def _find_consensus(self, loss: str, count: int | None) -> Consensus:
-        rows, join = self._fitted_points, self.prior.join_fragments
+        rows, join = self._to_classify(self._fitted_points), self.prior.join_fragments
         fitted = self._without_shifts if join or count else (self._draws, self._target)
         return Consensus.of(*fitted, rows, loss, count, join)
 

@@ -36,13 +36,13 @@ def test_predictive_and_random_measures_have_the_exact_mean(family, law, rng):
     fit, exact = fitted(family, law)
     eb.check(fit, exact, false_alarm=1e-4).assert_passed()
     data, numbers = fit._data[[0, 2, 4]], np.arange(8000)
-    rows = data.packed()
+    rows, points = data.packed(), fit._fitted_points[np.array([0, 2, 4])]
     expected = np.exp(exact._components.log_density(rows))
     batches = [fit._draws.components(part).log_density(rows) for part in numbers.reshape(40, -1)]
     assert largest_z(np.exp(batches), expected) < Z_LIMIT
     assert largest_z(np.exp(batches), 1.05 * expected) > Z_LIMIT
 
-    densities = np.exp(Measures.of(fit._draws, numbers[::4], rng).log_densities(data))
+    densities = np.exp(Measures.of(fit._draws, numbers[::4], rng).log_densities(points))
     assert largest_z(densities, expected) < Z_LIMIT < largest_z(densities, 1.2 * expected)
 
 

@@ -72,7 +72,7 @@ class LatentLayout:
         amounts |= {each.members[0]: _grade(each, labels[each.members[0]]) for each in graded}
         # A wide interval's value is best drawn after the others.
         order = sorted(amounts, key=lambda at: (not isinstance(amounts[at], Measurement), at))
-        is_joint = 0 < len(order) <= most_joint
+        is_joint = len(names) > 1 and 0 < len(order) <= most_joint
         designs = _designs(tables, is_joint * min(_MOST_DUMMIES, len(y) // _ROWS_A_DUMMY))
 
         places = count()

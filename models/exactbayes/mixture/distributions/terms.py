@@ -31,8 +31,9 @@ from ..cells.label_tables import LabelTable
 TERMS_AT_ONCE = 500_000
 #: The starts of terms that are all one mixture.
 _WHOLE = np.zeros(1, dtype=int)
-#: A mixture is split into about as many terms again as it has, and into no fewer than this.
-_FEWEST_SPLIT = 64
+#: A mixture is split into about as many terms again as it has, and into no fewer than the first of
+#: these. A density of one mixture alone can afford the second.
+_FEWEST_SPLIT, _FEWEST_IF_ALONE = 64, 1024
 #: The table of Sobol points. Longer runs of terms and columns go round it again.
 _POINTS, _DIMENSIONS = 2**12, 256
 #: A rounding step below this share of a term's scale changes its answers by under 0.1%.
@@ -77,7 +78,9 @@ class MixtureTerms:
                 blocks.append((kept, chosen))
         return replace(self, blocks=blocks)
 
-    def ready_for(self, known: Intervals, wanted: Collection[int] = ()) -> tuple[Self, Ints]:
+    def ready_for(
+        self, known: Intervals, wanted: Collection[int] = (), fewest: int = _FEWEST_SPLIT
+    ) -> tuple[Self, Ints]:
         """Ordered and split for ``given``, and the position that each term had before."""
         columns = _columns_of(known)
         tables = self._tables_for(known, {*columns, *wanted})
@@ -88,7 +91,7 @@ class MixtureTerms:
             return terms, np.arange(self.count)
         weights = np.exp(self.log_weights).mean(axis=0)
         cells = np.prod([len(t.cells) for t in tables if set(t.members) & set(wanted)], dtype=float)
-        total = max(_FEWEST_SPLIT * min(cells, _MOST_FOR_LABELS), self.count / weights.sum())
+        total = max(fewest * min(cells, _MOST_FOR_LABELS), self.count / weights.sum())
         wanted_copies = weights * total
         # Powers of two, the largest first, give each term a balanced run of Sobol's sequence.
         copies = 2 ** np.ceil(np.log2(wanted_copies.clip(1, _POINTS))).astype(int)
@@ -119,10 +122,11 @@ class MixtureTerms:
         pooled[[at for table in known.tables for at in table.members]] = True
         lacking = [(each & pooled).any(axis=1) for each in (known.gaps, wide)]
         patterns = np.column_stack([(known.gaps + 2 * wide)[:, ~pooled], *lacking])
+        fewest = _FEWEST_IF_ALONE if len(starts) == 1 else _FEWEST_SPLIT
         is_one = (patterns == patterns[:1]).all()
         for pattern in patterns[:1] if is_one else np.unique(patterns, axis=0):
             rows = np.flatnonzero((patterns == pattern).all(axis=1))
-            terms, sources = self.some_distributions(rows).ready_for(known[rows])
+            terms, sources = self.some_distributions(rows).ready_for(known[rows], (), fewest)
             for part in chunks(len(rows), terms.count, TERMS_AT_ONCE):
                 joint = terms.some_distributions(part)._joined_with(known[rows[part]], ())
                 logs[rows[part]] = _log_sums(joint.log_weights, np.searchsorted(sources, starts))
