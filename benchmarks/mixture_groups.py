@@ -1,6 +1,7 @@
 """How well the default ``partition()`` finds known groups, untold and told their number.
 
     python benchmarks/mixture_groups.py [--development] [--held-out] [--generated] [--only NAME ...]
+    python benchmarks/mixture_groups.py --calibration
 
 The figure is the adjusted Rand index: 1 is perfect, and 0 is chance. R's ``Mclust`` runs beside it,
 with its defaults. It needs R with mclust, MASS, mlbench, gclus, rrcov and dslabs, which Debian has
@@ -19,6 +20,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
 import exactbayes as eb
@@ -141,14 +144,56 @@ def measure(y, truth):
     } | dict(zip(["s fit", "s untold", "s told"], seconds, strict=True))
 
 
+def overlapping(kind, rng, n=200):
+    """Two to four groups of unlike sizes and shapes, in two to six columns."""
+    count, width = rng.integers(2, 5), rng.integers(2, 7)
+    group = rng.choice(count, n, p=rng.dirichlet(np.full(count, 10)))
+    noise = {
+        "Normal": rng.normal(size=(n, width)),
+        "heavy-tailed": rng.normal(size=(n, width)) / np.sqrt(rng.chisquare(5, (n, 1)) / 3),
+        "skewed": (rng.gamma(4, size=(n, width)) - 4) / 2,
+    }[kind]
+    shapes = np.eye(width) + 0.3 * rng.normal(size=(count, width, width)) / np.sqrt(width)
+    centres = rng.normal(size=(count, width))
+    centres *= rng.uniform(3, 4.5) / pdist(centres).min()
+    return centres[group] + np.einsum("nij,nj->ni", shapes[group], noise), group
+
+
+def calibration(tables=30):
+    """How often a label is wrong, beside its ``uncertainty``, once groups are matched one to one.
+
+    Untold, a table counts only if the right number of groups was found.
+    """
+    rng, parts = np.random.default_rng(2), []
+    for kind in np.repeat(["Normal", "heavy-tailed", "skewed"], tables):
+        y, truth = overlapping(kind, rng)
+        fit = eb.fit_mixture(y, draws=250, random_seed=1, cores=1, progressbar=False)
+        for told, count in (("told", truth.max() + 1), ("untold", None)):
+            found = fit.partition(n_clusters=count)
+            if len(found.table) == truth.max() + 1:
+                matched = linear_sum_assignment(pd.crosstab(found.labels, truth), maximize=True)[1]
+                cells = {"stated": found.uncertainty, "wrong": matched[found.labels] != truth}
+                parts.append(pd.DataFrame(cells).assign(kind=kind, told=told, table=len(parts)))
+    rows = pd.concat(parts, ignore_index=True)
+    rows["bin"] = pd.cut(rows["stated"], BINS, include_lowest=True)
+    summary = {name: (name, "mean") for name in ("stated", "wrong")}
+    summary |= {"rows": ("wrong", "size"), "tables": ("table", "nunique")}
+    for keys in (["told", "kind"], ["told", "bin"], ["told", "kind", "bin"]):
+        print(rows.groupby(keys, observed=True).agg(**summary).round(4), end="\n\n")
+
+
 def main():
     parts = {"development": development, "held-out": held_out, "generated": generated}
     parser = argparse.ArgumentParser(description=__doc__)
     for part in parts:
         parser.add_argument(f"--{part}", action="append_const", const=part, dest="parts")
     parser.add_argument("--only", nargs="+", help="the tables to measure")
+    parser.add_argument("--calibration", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    if arguments.calibration:
+        calibration()
+        return
     for part in arguments.parts or ["development", "generated"]:
         rows = {}
         for name, each in parts[part]().items():

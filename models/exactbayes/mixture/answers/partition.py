@@ -26,6 +26,8 @@ from .profile import divisors_of, profile_of
 _DRAWS_FOR_GROUPS = 400
 #: A row is remote if it is in no group with a greater probability.
 _REMOTE = 1 - 1e-6
+#: Among many columns a slight misfit in each adds up, so the log odds must also pass this for each.
+_REMOTE_A_COLUMN = 1.0
 #: Rows × groups whose probabilities are held at once.
 _MOST_NUMBERS = 1_000_000
 
@@ -192,11 +194,12 @@ class Consensus:
         bases = some_of(drawn.components, np.flatnonzero(drawn.sizes == 0))
         components = all_of([model.components, bases])
         stands_for = np.append(model.groups, np.full(len(bases.clusters), none))
+        far = max(-np.log1p(-_REMOTE), _REMOTE_A_COLUMN * target.rows.shape[1])
         for part in _in_parts(np.setdiff1d(np.arange(n), seen), none):
             sums = rows[part].log_sums(components, stands_for, none + 1)
             labels[part], chances = sums[:, :none].argmax(axis=1), special.softmax(sums, axis=1)
             uncertainty[part] = 1 - chances[np.arange(len(part)), labels[part]]
-            remote[part] = chances[:, none] > _REMOTE
+            remote[part] = sums[:, none] - special.logsumexp(sums[:, :none], axis=1) > far
 
         # Unless the number of groups is given, a small cluster that is far from them all is one.
         is_apart = np.bincount(clusters, remote & ~ordinary) > np.bincount(clusters) / 2

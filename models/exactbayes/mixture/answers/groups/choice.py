@@ -31,6 +31,8 @@ from .memberships import Memberships, likeliest
 #: The least ``separation`` of two groups, and of two islands. The first is about that of the halves
 #: of a flat density, and the second leaves room for the chance gaps between many small clusters.
 GROUPS_APART, ISLANDS_APART = 3.2, 4.5
+#: Components without covariances cut a correlated group sharply, and at its chance gaps.
+_GROUPS_APART_IF_DIAGONAL = 3.7
 #: The most rows that two groups may share, Σ P(row in one) P(row in the other), for each row of the
 #: smaller. Two equal Normals share about so many at a distance of 2.7 sds.
 MOST_OVERLAP = 1 / 6
@@ -137,7 +139,10 @@ class _Search:
         linked = chances.T @ chances > MOST_OVERLAP * np.minimum.outer(sizes, sizes)
         # Counts or categories may part two components whose continuous values are alike.
         if self._columns.all():
-            linked |= separations(self._values(labels), labels) < GROUPS_APART
+            family = family_of(self.target.base)
+            is_diagonal = family.width > 1 and "rate" in family.learnable
+            least = _GROUPS_APART_IF_DIAGONAL if is_diagonal else GROUPS_APART
+            linked |= separations(self._values(labels), labels) < least
         return connected_components(linked, directed=False)[1]
 
     @cached_property
