@@ -6,7 +6,7 @@ import pytest
 
 import exactbayes as eb
 from exactbayes._core.observations import Observations
-from exactbayes.plots.mixture import plot_shares
+from exactbayes.plots.mixture import _telling_columns, plot_shares
 
 PRIOR = eb.DPMixture(concentration=1, base=eb.NormalMean(mean=0, sd=1, noise_sd=0.1))
 NEAL = [-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78]
@@ -86,6 +86,19 @@ def test_a_given_number_of_groups_is_drawn(iris_fit):
     assert names[:2] == ["0: 100 rows", "1: 50 rows"]
 
 
+def test_by_default_the_columns_that_separate_the_groups_are_drawn(iris_fit):
+    ax = eb.plot_partition(iris_fit)
+    assert "petal" in ax.get_xlabel() + ax.get_ylabel()
+
+
+def test_categories_are_chosen_if_the_numbers_say_nothing(rng):
+    labels = np.arange(100) % 2
+    y = np.column_stack([rng.normal(size=(100, 2)), rng.integers(2, size=100), labels])
+    data = Observations(y, categories=dict.fromkeys([2, 3], ("no", "yes")))
+    assert _telling_columns(data, labels) == [3, 2]
+    assert _telling_columns(data, (y[:, 1] > 0).astype(int)) == [0, 1]
+
+
 def test_categories_are_drawn_as_their_shares():
     y = np.array([[0, 5.0], [1, 5], [1, 5], [np.nan, 5], [0, 5]])
     data = Observations(y, columns=("colour", "size"), categories={0: ("red", "blue")})
@@ -100,7 +113,8 @@ def test_rows_with_gaps_are_counted_apart_from_wild_rows():
     y.iloc[:3, 0] = np.nan
     y.iloc[3:8, 2] = np.nan  # in a column that is not drawn
     y.iloc[8, 1] = 100
-    ax = eb.plot_partition(eb.fit_mixture(y, missing="impute", random_seed=1))
+    fit = eb.fit_mixture(y, missing="impute", random_seed=1)
+    ax = eb.plot_partition(fit, columns=["petal_length", "petal_width"])
     legend = " ".join(ax.get_legend_handles_labels()[1])
     assert sum(map(int, re.findall(r"(\d+) with gaps", legend))) == 3
     assert sum(map(int, re.findall(r"(\d+) out of view", legend))) == 1

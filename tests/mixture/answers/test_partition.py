@@ -121,7 +121,8 @@ def test_groups_and_their_chances_agree(flowers, count):
     assert chances.columns.tolist() == [*range(count or 3), "none"]
     assert_allclose(chances.sum(axis=1), 1)
     own = chances.to_numpy()[np.arange(150), partition.labels]
-    assert np.mean(own > 0.5) > 0.9
+    if (count or 3) <= 3:  # more groups than there are can be cut in many ways
+        assert np.mean(own > 0.5) > 0.9
     assert np.abs(1 - own - partition.uncertainty).mean() < 0.05
 
 

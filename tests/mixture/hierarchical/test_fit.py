@@ -125,6 +125,15 @@ def test_a_new_rows_cluster_depends_on_its_group(fit):
     assert in_b[low] < in_b[high]
 
 
+def test_pieces_of_clusters_are_weighted_by_the_groups_own_rows(fit):
+    """By Bayes' rule, a group's odds are a new group's times the ratio of their weights."""
+    labels = fit.partition(n_clusters=7).labels
+    new, own = (fit.predict_proba([0.8], n_clusters=7, group=each).iloc[0] for each in (None, "c"))
+    ratios = (own / new).drop("none")
+    assert ratios.idxmax() == labels["v"]
+    assert_allclose(ratios.drop(labels["v"]), ratios.min())
+
+
 @pytest.mark.parametrize("prior", [PRIOR, grouped_prior(learn_base=True, resolution=0.1)])
 @pytest.mark.filterwarnings(
     "ignore::exactbayes.ConvergenceWarning", "ignore::exactbayes.DataWarning"

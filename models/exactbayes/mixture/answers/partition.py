@@ -18,7 +18,7 @@ from ..kernels.chain import Target
 from .components import Components
 from .groups.choice import find_groups
 from .groups.drawn import FEWEST_DRAWS, DrawnClusters
-from .groups.memberships import all_of, largest_first, likeliest, some_of
+from .groups.memberships import all_of, largest_first, some_of
 from .points import Points
 from .profile import divisors_of, profile_of
 
@@ -187,7 +187,7 @@ class Consensus:
         seen, model = find_groups(drawn, target, rows, clusters, ordinary, count)
         none, n = model.n_groups, len(clusters)
         labels, uncertainty, remote = np.empty(n, int), np.empty(n), np.zeros(n, bool)
-        labels[seen] = likeliest(model.chances)
+        labels[seen] = model.labels
         uncertainty[seen] = 1 - model.chances[np.arange(len(seen)), labels[seen]]
 
         # The other rows are taken as new ones. The fit says how likely one is to be in no group.

@@ -32,7 +32,8 @@ def separations(values: Floats, labels: Ints) -> Floats:
     distances = np.nan_to_num(cdist(means, means))
     nearest = np.argsort(distances, axis=1, kind="stable")[:, : _NEIGHBOURS + 1]
     apart = (_FAR + distances) * (1 - np.eye(count))
-    for a, b in {(min(a, b), max(a, b)) for a in range(count) for b in nearest[a] if a != b}:
+    pairs = {(min(a, b), max(a, b)) for a in range(count) for b in nearest[a] if a != b}
+    for a, b in pairs:
         if distances[a, b] < _FAR:
             apart[a, b] = apart[b, a] = separation(sets[a], sets[b])
     return apart

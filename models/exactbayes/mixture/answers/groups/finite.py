@@ -24,8 +24,8 @@ from ..components import Components
 from ..points import Points
 from .memberships import Memberships, all_of, some_of
 
-#: The weights are Dirichlet with this parameter, which keeps them away from zero
-#: (Frühwirth-Schnatter 2006, section 4.2).
+#: The weights are Dirichlet with this parameter, which keeps them from zero (Frühwirth-Schnatter
+#: 2006).
 WEIGHT_CONCENTRATION = 4.0
 #: The log prior odds against a component being empty.
 _NEVER_EMPTY = 1e4
@@ -46,6 +46,12 @@ class _AllOccupied(FiniteMixture):
         return super()._log_v(n, k) + _NEVER_EMPTY * k
 
 
+def with_components(target: Target, count: int) -> Target:
+    """The same rows and base, in exactly so many clusters."""
+    law = _AllOccupied.of(stats.randint(count, count + 1), WEIGHT_CONCENTRATION)
+    return replace(target.without_tables(), law=law, most_clusters=count, all_rows=None)
+
+
 def finite_mixture(
     target: Target,
     points: Points,
@@ -58,8 +64,7 @@ def finite_mixture(
 
     A start has at most ``count`` clusters, and may leave rows unseated.
     """
-    law = _AllOccupied.of(stats.randint(count, count + 1), WEIGHT_CONCENTRATION)
-    target = replace(target.without_tables(), law=law, most_clusters=count, all_rows=None)
+    target = with_components(target, count)
     chains = [_run(target, _cut_into(count, labels, rng), base, rng) for labels in starts]
     numbers = evenly(_DRAWS, _DENSITY_DRAWS)
     densities = [_without_base(chain.components(numbers)) for chain in chains]
@@ -70,10 +75,11 @@ def finite_mixture(
     kept = np.flatnonzero(weights)[np.argsort(-weights[weights > 0], kind="stable")]
     labels = np.concatenate([chains[chain].labels[0] for chain in kept])
     chances, groups = relabelled(labels, np.repeat(weights[kept] / _DRAWS, _DRAWS), count)
-    components = all_of(
-        [some_of(densities[c], np.arange(len(owners) // len(chains)), weights[c]) for c in kept]
-    )
-    return Memberships(chances, components, groups.reshape(-1, _DRAWS, count)[:, numbers].ravel())
+    components = all_of([some_of(densities[c], slice(None), weights[c]) for c in kept])
+    heaviest = np.take_along_axis(groups[:_DRAWS], labels[:_DRAWS].astype(int), axis=1)
+    in_one_mode = np.stack([np.mean(heaviest == group, axis=0) for group in range(count)], axis=1)
+    groups = groups.reshape(-1, _DRAWS, count)[:, numbers].ravel()
+    return Memberships(chances, components, groups, in_one_mode)
 
 
 def chain_weights(scores: Floats, rng: np.random.Generator) -> Floats:

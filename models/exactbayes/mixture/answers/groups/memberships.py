@@ -19,6 +19,19 @@ class Memberships:
     #: The posterior predictive distribution, and the group of each of its terms.
     components: Components
     groups: Ints
+    #: Where the posterior has several modes: the probabilities in the heaviest alone.
+    in_one_mode: Floats | None = None
+
+    @property
+    def labels(self) -> Ints:
+        """Each row's likeliest group, unless that would leave one with under half of its rows.
+
+        So it would if the modes differ on which group to cut in two, and one mode then decides.
+        """
+        sizes = np.bincount(self.chances.argmax(axis=1), minlength=self.n_groups)
+        if self.in_one_mode is None or (sizes >= self.chances.sum(axis=0) / 2).all():
+            return likeliest(self.chances)
+        return likeliest(self.in_one_mode)
 
     @property
     def n_groups(self) -> int:
@@ -26,11 +39,12 @@ class Memberships:
 
     def merged(self, into: Ints) -> Self:
         """Group g becomes part of the group ``into[g]``."""
-        chances = self.chances @ np.eye(into.max() + 1)[into]
-        return replace(self, chances=chances, groups=into[self.groups])
+        sums = np.eye(into.max() + 1)[into]
+        in_one_mode = None if self.in_one_mode is None else self.in_one_mode @ sums
+        return type(self)(self.chances @ sums, self.components, into[self.groups], in_one_mode)
 
 
-def some_of(components: Components, which: Ints, weight: float = 1.0) -> Components:
+def some_of(components: Components, which: Ints | slice, weight: float = 1.0) -> Components:
     log_weights = components.log_weights[which] + np.log(weight)
     return replace(components, clusters=components.clusters[which], log_weights=log_weights)
 
