@@ -32,7 +32,7 @@ def sampled(rng):
     fit = eb.fit_mixture(Y, eb.DPMixture(concentration=1, base=BASE), random_seed=1)
     target, points = fit._target, fit._fitted_points
     base, answers = finite.ChainState.start(target, np.zeros(7, int), rng).base, []
-    for _ in range(60):
+    for _ in range(80):
         found = finite.finite_mixture(target, points, 2, [np.arange(7) % 2], base, rng)
         density = np.exp(found.components.log_density(X[:, None]))
         answers.append([*density, *found.chances[-3:-1, found.labels[0]]])
