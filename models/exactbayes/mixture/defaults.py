@@ -51,10 +51,10 @@ def defaults_for(y: Data, overrides: dict[str, Any]) -> dict[str, Any]:
     transform, bounds = fields.pop("transform", None), fields.pop("bounds", None)
     missing, kinds, censored = (fields.pop(name, None) for name in ("missing", "kinds", "censored"))
     if not row_data and _may_be_recognised(fields):
-        scales = {"transform": transform, "bounds": bounds}
-        scales |= {name: fields.pop(name) for name in fields.keys() & {"resolution"}}
+        asked = {"transform": transform, "bounds": bounds}
+        asked |= {name: fields.pop(name) for name in fields.keys() & {"resolution"}}
         return _recognised_defaults(
-            Recognised.of(y, kinds, missing, censored, scales), fields, scales
+            Recognised.of(y, kinds, missing, censored, asked), fields, asked
         )
     if kinds is not None:
         raise ValueError(
@@ -123,7 +123,7 @@ def _recognised_defaults(
     coding, names = Coding.of(layout.kinds, layout.steps, transform), layout.names
     blocks: dict[Hashable, Conjugate] = {key_of([names[at]]): x for at, x in layout.priors.items()}
     if not layout.numbers:
-        base = Independent(blocks=blocks) if len(names) > 1 else layout.priors[0]
+        base: Any = Independent(blocks=blocks) if len(names) > 1 else layout.priors[0]
         return {"learn_base": False} | fields | {"base": base, "kinds": layout.kinds}
 
     values = first_values(coding.intervals(table.values, found.censoring))[:, layout.numbers]
@@ -137,7 +137,7 @@ def _recognised_defaults(
     given = {f.name: fields.pop(f.name) for f in dataclasses.fields(kind) if f.name in fields}
     base = family_type(kind).default_base(kind, normal, {}, True, given)
     if layout.numbers.start:
-        base = GeneralLocation.around(base, layout.numbers.start, own)  # type: ignore[arg-type]
+        base = GeneralLocation.around(base, layout.numbers.start, own)
     if blocks:
         base = Independent(blocks={own: base} | blocks, columns=tuple(names))
     usual = {"learn_base": True, "resolution": layout.steps, "join_fragments": len(own) > 1}

@@ -17,7 +17,9 @@ from ..families.conjugate import Conjugate
 from ..families.contract import family_of
 from ..families.dirichlet_categorical import DirichletCategorical
 from ..families.student_t.posterior import data_of
+from ..mixture.cells.rows import FittedRows
 from ..mixture.posterior import MixturePosterior
+from ..mixture.prior import reader_of
 from . import style
 from .choosing import Group, choose_columns
 
@@ -41,7 +43,9 @@ class Subject:
     ) -> Self:
         if isinstance(estimate, DirichletCategorical):
             raise TypeError("Categories have no density. Use plot_posterior for their chances.")
-        base = estimate.prior.base if isinstance(estimate, MixturePosterior) else estimate
+        base = (
+            reader_of(estimate.prior).prior if isinstance(estimate, MixturePosterior) else estimate
+        )
         if row_data and isinstance(base, Conjugate):
             row_data = family_of(base).adapted(row_data).tidy_row_data(row_data)
         if any(np.ndim(values) for values in row_data.values()):
@@ -62,7 +66,7 @@ class Subject:
         data = known if len(known) else None
         weights = estimate.weights if isinstance(estimate, KernelDensity) and y is None else None
         density = _marginal(estimate, positions, width, row_data | group.keywords)
-        return cls(density, names, data, weights, is_discrete(density))
+        return cls(density, names, data, weights, len(positions) == 1 and is_discrete(density))
 
     def sample(self) -> Floats:
         """Points that spread as the density does. A neighbour estimate has only its data."""
@@ -115,11 +119,14 @@ def _own_data(
     if not isinstance(estimate, MixturePosterior):
         return data_of(estimate).y, estimate.columns, 1
     data = group.data_of(estimate)
-    family = family_of(estimate.prior.base).adapted(row_data)
+    family = reader_of(estimate.prior).adapted(row_data)
     for name, chosen in family.read_row_data(1, **row_data).items():
         alike = data.row_data.get(name, np.full(len(data), np.nan)) == chosen
         data = data[alike.reshape(len(data), -1).all(axis=1)]
-    return with_numbers(data.y, data.categories), data.columns, data.width
+    y, censoring = with_numbers(data.y, data.categories), FittedRows.around(data).censoring
+    if censoring is not None:  # the recorded values would not follow the density of the true ones
+        y[:, ~np.isnan(censoring[..., 0]).all(axis=0)] = np.nan
+    return y, data.columns, data.width
 
 
 def _marginal(estimate: Any, positions: list[int], width: int, row_data: dict[str, Data]) -> Any:

@@ -41,7 +41,7 @@ def raw_table(rng):
     )
 
 
-KINDS = "real real positive count count ordinal ordinal ordinal category category".split()
+KINDS = ["real", "real", "positive", "count", "count", "ordinal", "ordinal", "ordinal", "category", "category"]
 
 
 def test_kinds_are_recognised_and_shown_by_name(rng):

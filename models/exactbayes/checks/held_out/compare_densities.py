@@ -115,7 +115,9 @@ def compare_densities(
     # Folds share the data, and are cut from it only when they run.
     flat = table.width == 1 and np.ndim(y) == 1
     names = None if covariates is None else covariates.columns
-    parts = [Fold(data, moved, fold_of, part, flat, names) for part in range(fold_of.max() + 1)]
+    parts = [
+        Fold(data, moved, steps, fold_of, part, flat, names) for part in range(fold_of.max() + 1)
+    ]
     outcomes = run_replicates(
         [partial(score_fold, model, part) for model in models.values() for part in parts],
         random_seed=rng,

@@ -16,6 +16,7 @@ from ..._numerics.distributions import as_frozen
 from ...density.neighbours import KNNDensity
 from ...families.contract import family_of
 from ...families.independent import Independent
+from ...mixture.cells.kinds import Hurdle, is_discrete_kind
 from ...mixture.posterior import MixturePosterior
 
 
@@ -24,6 +25,8 @@ class Fold:
     data: Observations
     #: The rows, each moved within its rounding step.
     moved: Floats
+    #: Those steps, by column.
+    steps: Floats
     fold_of: Ints
     number: int
     #: Whether the user's data were a vector, rather than a table of one column.
@@ -84,7 +87,8 @@ def require_usable(name: Any, model: Any) -> None:
 
 def score_fold(model: Any, fold: Fold, seed: int) -> Scores:
     fitted = _fit(model, fold, seed)
-    fold = replace(fold, moved=np.where(_counted(fitted, fold), fold.data.y, fold.moved))
+    counted = _counted(fitted, fold) & ~fold.data.gaps
+    fold = replace(fold, moved=np.where(counted, fold.data.y, fold.moved))
     # Users' own objects may have one too. It comes first: a posterior's logpdf is of its unknowns.
     if hasattr(fitted, "predictive"):
         fitted = fitted.predictive(**fold.row_data(fold.held_out))
@@ -96,11 +100,19 @@ def score_fold(model: Any, fold: Fold, seed: int) -> Scores:
         raise ValueError(f"{count} held-out rows got scores of shape {values.shape}.")
     if not (values < np.inf).all():
         raise ValueError(f"A held-out row got the score {values[~(values < np.inf)][0]}.")
-    return Scores(scores.kind, values.ravel())
+    # As a density, a number's probability is spread over its step.
+    spread = counted[fold.held_out] @ np.log(np.where(fold.steps > 0, fold.steps, 1))
+    return Scores(scores.kind, values.ravel() - spread * (scores.kind == "density"))
 
 
 def _counted(fitted: Any, fold: Fold) -> Any:
-    """Which columns one of our own tables takes as counts or categories, and so not as rounded."""
+    """Which cells one of our own tables gives a probability, and so does not take as rounded."""
+    fitted = getattr(fitted, "mixture_", fitted)
+    if isinstance(fitted, MixturePosterior) and (kinds := fitted.prior.kinds):
+        by_name = dict(zip(kinds, kinds.columns, strict=True))
+        own = [by_name.get(name) for name in fold.data.columns or kinds]
+        discrete = np.array([kind is not None and is_discrete_kind(kind) for kind in own])
+        return discrete | ([isinstance(kind, Hurdle) for kind in own] & (fold.data.y == 0))
     prior = fitted.prior.base if isinstance(fitted, MixturePosterior) else fitted
     if not isinstance(prior, Independent):
         return False

@@ -83,7 +83,9 @@ def drawn_cells(
                 points[rows],
             )
             z = coding.sampled(family, own, len(rows), part.data.row_data, rng)
-            z = _agreeing(z, family, own, part.intervals, partial(rng.random, len(rows)))
+            z = _agreeing(
+                z, family, own, part.intervals, partial(rng.uniform, np.zeros(len(rows)), 1)
+            )
             y[rows] = np.where(part.data.gaps, coding.values(z), part.data.y)
         yield coding.recorded(y, data.y)
 

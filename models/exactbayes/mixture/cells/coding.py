@@ -193,12 +193,9 @@ def _bound(kind: Kind, steps: Floats, link: LinkFunction) -> Kind:
                 f"A column of the kind {kind.name!r} takes no transform, and no bounds but "
                 "(0, None). Pass them to for_data too, or give that column the kind 'real'."
             )
-        is_hurdle = isinstance(kind, Hurdle)
-        return (
-            with_fields(kind, amount=_bound(kind.amount, steps, LinkFunction()))
-            if is_hurdle
-            else kind
-        )  # type: ignore[attr-defined]
+        if isinstance(kind, Hurdle):
+            return with_fields(kind, amount=_bound(kind.amount, steps, LinkFunction()))
+        return kind
     if link and not kind.link.keeps_units:
         link = with_fields(link, knee=kind.link.knee)
     return with_fields(kind, step=float(steps[kind.at[0]]), link=link or kind.link)

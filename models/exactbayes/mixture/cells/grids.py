@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal, stats
 
-from ..._core.types import Floats
+from ..._core.types import Floats, Ints
 
 #: (step, origin, slack): a value within the slack of origin + k × step is on the grid.
 type RoundingGrid = tuple[float, float, float]
@@ -75,7 +75,7 @@ def _coarsest(y: Floats, step: float) -> RoundingGrid | None:
 
 
 def _fitted(
-    levels: Floats, counts: Floats, width: float, origin: float, step: float
+    levels: Floats, counts: Ints, width: float, origin: float, step: float
 ) -> RoundingGrid | None:
     """From a rough grid, the line through the commonest value near each of its points."""
     places, slack = np.rint((levels - origin) / width), max(_SLACK * step, 1e-6 * width)

@@ -1,7 +1,6 @@
 """What a table's cells say of the latent values, and the Normal's arithmetic on intervals."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +31,11 @@ class Intervals:
     upper: Floats
     #: Those that tie the labels among these columns to the base's own.
     tables: tuple[LabelTable, ...] = ()
+
+    @classmethod
+    def of(cls, parts: Any, tables: tuple[LabelTable, ...] = ()) -> Self:
+        point, lower, upper = parts
+        return cls(point, lower, upper, tables)
 
     @classmethod
     def exact(cls, point: Floats) -> Self:
@@ -79,8 +83,7 @@ class Intervals:
         return self.where(np.isnan(self.point), self.exact(self.point))
 
     def where(self, kept: Any, other: Self) -> Self:
-        point, lower, upper = map(partial(np.where, kept), self.parts, other.parts)
-        return type(self)(point, lower, upper, self.tables)
+        return self.of(np.where(kept, self.parts, other.parts), self.tables)
 
     def open_ends(self) -> tuple[Floats, Floats]:
         """With the whole line for a gap."""

@@ -92,7 +92,7 @@ class Measurement(Kind):
                 on_bound = link.upper - _SHARE_OF_INSET * link.insets[1]
                 upper = np.minimum(upper, np.where(y == link.upper, on_bound, (y + link.upper) / 2))
         ends = (np.where((steps > 0) & np.isfinite(y), end, inside) for end in (lower, upper))
-        return Intervals(*(link.forward(each)[:, None] for each in (inside, *ends)))
+        return Intervals.of(link.forward(each)[:, None] for each in (inside, *ends))
 
     def censored(self, lower: Floats, upper: Floats) -> Intervals:
         return Intervals.between(*(self.link.forward(end)[:, None] for end in (lower, upper)))
@@ -188,8 +188,8 @@ class Hurdle(Kind):
     def intervals(self, y: Floats) -> Intervals:
         zero = np.abs(y) < 0.5 if isinstance(self.amount, Count) else y == 0
         amount = self.amount.intervals(np.where(zero, np.nan, y))
-        return Intervals(
-            *(np.column_stack([x, np.where(np.isnan(y), y, ~zero)]) for x in amount.parts)
+        return Intervals.of(
+            np.column_stack([x, np.where(np.isnan(y), y, ~zero)]) for x in amount.parts
         )
 
     def values(self, z: Floats) -> Floats:

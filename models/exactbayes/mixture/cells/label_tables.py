@@ -74,10 +74,10 @@ class Crossing:
     def concentration(self) -> list[float]:
         """Worth a row for each cell that is likely, and centred on the whole table's shares."""
         if len(self.members) == 1:
-            shares, worth = self.chance, len(self.cells)
+            shares, worth = self.chance, float(len(self.cells))
         else:
             shares = self.counts + np.sum(self.cells.max(axis=0) + 1) * self.chance
-            worth = max(np.count_nonzero(self.counts), 1)
+            worth = max(float(np.count_nonzero(self.counts)), 1.0)
         return [float(f"{each:.2g}") for each in worth * shares / shares.sum()]
 
     def design(self) -> Floats:

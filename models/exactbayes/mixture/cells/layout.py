@@ -34,6 +34,9 @@ _FEWEST_GRADES = 5
 #: Tables shift the numbers, the smallest first, up to so many dummy variables with so many rows
 #: for each.
 _MOST_DUMMIES, _ROWS_A_DUMMY = 24, 4
+#: Zeros with no other column beside them are like no amount. A prior that is this much weaker makes
+#: each cluster all zeros or all amounts, and changes no density.
+_OF_LONE_ZEROS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +98,7 @@ class LatentLayout:
                     LabelTable(at=place, members=members, cells=cells, dummies=own, design=values)
                 )
         columns = with_best_knees([kinds[at] for at in range(len(names))], y, is_joint)
+        firmness = _OF_LONE_ZEROS if hurdles and len(names) == 1 else 1.0
         titles = [_title(table, names, hurdles) for table in tables]
         return cls(
             Kinds(names=found.table.columns, columns=tuple(columns), tables=tuple(label_tables)),
@@ -107,7 +111,10 @@ class LatentLayout:
             + titles,
             np.pad([getattr(amounts[at], "step", 0.0) for at in order], (numbers.start, len(held))),
             numbers,
-            {place: _prior(table, labels) for place, table in zip(held, tables, strict=True)},
+            {
+                place: _prior(table, labels, firmness)
+                for place, table in zip(held, tables, strict=True)
+            },
         )
 
 
@@ -162,10 +169,12 @@ def _title(table: Crossing, names: list[Hashable], hurdles: list[int]) -> Hashab
     return own[0] if len(own) == 1 else " & ".join(map(str, own))
 
 
-def _prior(table: Crossing, labels: dict[int, tuple[Hashable, ...]]) -> DirichletCategorical:
+def _prior(
+    table: Crossing, labels: dict[int, tuple[Hashable, ...]], firmness: float
+) -> DirichletCategorical:
     own = [labels[at] for at in table.members]
-    cells = [
-        " & ".join(str(x[code]) for x, code in zip(own, cell, strict=True)) for cell in table.cells
-    ]
-    names = own[0] if len(own) == 1 else cells if len(set(cells)) == len(cells) else None
-    return DirichletCategorical(concentration=table.concentration(), categories=names)
+    cells = [[str(x[code]) for x, code in zip(own, cell, strict=True)] for cell in table.cells]
+    names: Any = own[0] if len(own) == 1 else [" & ".join(cell) for cell in cells]
+    categories = names if len(set(names)) == len(names) else range(len(names))
+    concentration = firmness * np.array(table.concentration())
+    return DirichletCategorical(concentration=concentration, categories=categories)

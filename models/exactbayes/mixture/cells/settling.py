@@ -6,11 +6,11 @@ each with parameters of its own.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..._core.types import Floats
+from ..._core.types import Floats, Ints
 from ..._numerics.special import log_or_minus_inf
 from .intervals import Intervals, normal_within
 
@@ -91,7 +91,7 @@ class _KnownColumns:
         precision[:, :dummies, :dummies] -= np.linalg.inv(correlations[:, :dummies, :dummies])
         return cls(at, mean, sds, white, ends, precision)
 
-    def redraw(self, place: int, rows: Floats, uniforms: Floats) -> None:
+    def redraw(self, place: int, rows: Ints, uniforms: Floats) -> None:
         if len(rows) == 0:
             return
         slopes = self.precision[rows, place]
@@ -112,7 +112,7 @@ class _KnownColumns:
         self.white[:, places] = (values - self.mean[:, places]) / self.sds[:, places]
 
 
-def _among(cov: Floats, known: Floats) -> Floats:
+def _among(cov: Floats, known: Any) -> Floats:
     """The correlations, with each gap made independent of the rest."""
     sds = np.sqrt(np.linalg.diagonal(cov))
     correlations = cov / sds[:, :, None] / sds[:, None, :]

@@ -310,7 +310,7 @@ class NormalInverseWishartClusters(NamedTuple):
                 # In a wild value's cluster huge terms cancel, and leave only their rounding.
                 if abs(distance) > 1e-13 * size:
                     kappa_rate += distance * distance / 2
-        first = np.intp(self.dummies)
+        first = int(self.dummies)
         base[self.at.state + KAPPA] = (
             rng.standard_gamma(1 + count * (width - first) / 2) / kappa_rate
         )

@@ -201,13 +201,13 @@ class MixtureDensity(MixtureDistribution):
         (rows, chosen), shape = _paired(self._known.shape, grid or points.shape)
         if not self._whole.tables:
             logs = self._for_each(
-                lambda terms, at: terms.log_density(Intervals(*asked[:, at]))[:, 0],
+                lambda terms, at: terms.log_density(Intervals.of(asked[:, at]))[:, 0],
                 grid or points.shape,
             )
             return logs + jacobians[chosen].reshape(shape)[()]
         # A label that is drawn would seldom be the one asked for. In a ratio, it is known.
         known, terms = self._conditions, self._terms
-        both = Intervals(*np.fmax(asked[:, chosen], np.array(known[rows].parts)), known.tables)
+        both = Intervals.of(np.fmax(asked[:, chosen], np.array(known[rows].parts)), known.tables)
         logs = terms.log_density(both)[:, 0] - self._log_chances_given[rows]
         return np.where(both.possible, logs + jacobians[chosen], -np.inf).reshape(shape)[()]
 
@@ -219,7 +219,7 @@ class MixtureDensity(MixtureDistribution):
             return self._terms.log_density(known)[:, 0]
         each = self._coding.intervals(np.arange(len(labels), dtype=float)[:, None])
         parts = np.fmax(np.array(known.parts)[:, :, None], np.array(each.parts)[:, None])
-        both = Intervals(*parts.reshape(3, -1, self._whole.width), known.tables)
+        both = Intervals.of(parts.reshape(3, -1, self._whole.width), known.tables)
         logs = np.where(both.possible, self._terms.log_density(both)[:, 0], -np.inf)
         return special.logsumexp(logs.reshape(len(known), -1), axis=1)
 

@@ -98,10 +98,12 @@ class Latent(NamedTuple):
         return len(self.lower) + len(self.gaps) + len(self.ends) > 0
 
     def subset(self, chosen: Ints) -> "Latent":
-        by_row = self.lower, self.width, self.gaps, self.ends, self.open_labels.choices
-        lower, width, gaps, ends, choices = (each[chosen] if len(each) else each for each in by_row)
-        open_labels = self.open_labels._replace(choices=choices)
-        return Latent(lower, width, self.floor, gaps, ends, open_labels)
+        def some(by_row: Any) -> Any:
+            return by_row[chosen] if len(by_row) else by_row
+
+        labels = self.open_labels._replace(choices=some(self.open_labels.choices))
+        lower, width, gaps, ends = map(some, (self.lower, self.width, self.gaps, self.ends))
+        return Latent(lower, width, self.floor, gaps, ends, labels)
 
 
 @subroutine
