@@ -51,6 +51,8 @@ HELD_OUT = {
 }
 #: Of a longer table, evenly spaced rows are taken.
 MOST_ROWS = 1000
+#: On more columns, mclust takes many minutes, and is left out.
+MOST_COLUMNS = 40
 #: The edges of the bins in which ``uncertainty`` is compared with the share of wrong labels.
 BINS = [0, 0.01, 0.05, 0.2, 0.35, 1]
 
@@ -131,16 +133,18 @@ def measure(y, truth):
     untold = fit.partition().labels
     times.append(time.process_time())
     told = fit.partition(n_clusters=count).labels
-    seconds, peer = np.diff([*times, time.process_time()]), mclust(y, count)
+    seconds = np.diff([*times, time.process_time()])
+    peer = mclust(y, count) if y.shape[1] <= MOST_COLUMNS else {}
+    theirs = {name: adjusted_rand_score(truth, labels) for name, labels in peer.items()}
     return {
         "rows": len(y),
         "columns": y.shape[1],
         "groups": count,
         "found": untold.nunique(),
         "untold": adjusted_rand_score(truth, untold),
-        "mclust untold": adjusted_rand_score(truth, peer["untold"]),
+        "mclust untold": theirs.get("untold", np.nan),
         "told": adjusted_rand_score(truth, told),
-        "mclust told": adjusted_rand_score(truth, peer["told"]),
+        "mclust told": theirs.get("told", np.nan),
     } | dict(zip(["s fit", "s untold", "s told"], seconds, strict=True))
 
 

@@ -100,6 +100,13 @@ def test_rows_outside_the_sample_are_labelled_too(rng, monkeypatch):
     assert adjusted_rand_score(truth, partition.labels) == 1
 
 
+def test_islands_are_labelled_by_their_densities_if_few_draws_keep_labels(rng, monkeypatch):
+    monkeypatch.setattr("exactbayes.mixture.draws._LABELS", 4000)
+    partition = fitted(rng.normal(size=(200, 2)) + 8 * HALVES[:, None]).partition()
+    assert adjusted_rand_score(HALVES, partition.labels) == 1
+    assert 0 < partition.uncertainty.min() < partition.uncertainty.median() < 0.01
+
+
 def test_counts_and_regressions_are_grouped_as_their_true_model_groups_them(rng):
     counts, x = rng.poisson(5 + 15 * HALVES), rng.uniform(-3, 3, 200)
     y = 2 * x * (2 * HALVES - 1) + 0.3 * rng.normal(size=200)

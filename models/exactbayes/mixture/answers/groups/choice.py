@@ -5,7 +5,7 @@ clusters can be chained into *islands*, which have any shape and empty space aro
 that overlap are no islands, and only a model with few components parts them: a finite mixture.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,7 +83,10 @@ def find_groups(
         return sample, found
     islands = np.full(clusters.max() + 1, found.max() + 1)
     islands[clusters[sample]] = found
-    return drawn.memberships(islands[clusters], found.max() + 1)
+    rows, model = drawn.memberships(islands[clusters], found.max() + 1)
+    # A share of few draws is too coarse, so the groups' densities must then serve for every row.
+    kept = slice(None if drawn.are_many else 0)
+    return rows[kept], replace(model, chances=model.chances[kept])
 
 
 @dataclass(frozen=True, eq=False)
