@@ -66,6 +66,20 @@ class Elliptical:
             df, spread = df + 1, np.hypot(np.sqrt(df) * spread, step) / np.sqrt(df + 1)
         return type(self)(df, loc, self.factor[..., 1:, 1:], spread)
 
+    def given_leading(self, x: Floats) -> Self:
+        """As ``given_first``, for as many columns at once as the last axis of ``x`` holds."""
+        count = x.shape[-1]
+        inverse = np.linalg.inv(self.factor[..., :count, :count])
+        steps = np.matvec(inverse, x - self.loc[..., :count])
+        loc = self.loc[..., count:] + np.matvec(self.factor[..., count:, :count], steps)
+        df, spread = self.df, self.spread
+        if df is not None:
+            df, spread = (
+                df + count,
+                np.sqrt((df * spread**2 + np.vecdot(steps, steps)) / (df + count)),
+            )
+        return type(self)(df, loc, self.factor[..., count:, count:], spread)
+
     def given_scale(self, uniforms: Floats) -> Self:
         """A t is a Normal with a random scale. This is the Normal at these quantiles of that."""
         if self.df is None:

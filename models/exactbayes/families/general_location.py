@@ -13,7 +13,7 @@ from scipy import linalg
 
 from .._core.types import Columns
 from .._core.value import with_fields
-from .contract import family_of
+from .contract import Family, family_of
 from .normal_inverse_wishart import NormalInverseWishart, NormalInverseWishartFamily
 
 #: Each label's effect has the prior of a mean of so many rows, so its sd is 1.4 of the cluster's.
@@ -57,3 +57,12 @@ class GeneralLocationFamily(NormalInverseWishartFamily):
 
 def dummies_of(prior: Any) -> int:
     return prior.dummies if isinstance(prior, GeneralLocation) else 0
+
+
+def without_dummies_in(family: Family[Any]) -> Family[Any]:
+    """For naming and summarising its unknowns, of which the dummies' own mean nothing."""
+    first, *others = (block for _, block in family.parts)
+    if not dummies_of(first.prior):
+        return family
+    numbers = first.select(np.flatnonzero(first.measured).tolist()).replace(dummies=0)
+    return family.with_parts([numbers, *others])

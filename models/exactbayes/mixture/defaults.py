@@ -140,7 +140,7 @@ def _recognised_defaults(
         base = GeneralLocation.around(base, layout.numbers.start, own)
     if blocks:
         base = Independent(blocks={own: base} | blocks, columns=tuple(names))
-    usual = {"learn_base": True, "resolution": layout.steps, "join_fragments": len(own) > 1}
+    usual = {"learn_base": True, "resolution": layout.steps, "join_fragments": table.width > 1}
     return usual | fields | {"base": base, "kinds": layout.kinds}
 
 

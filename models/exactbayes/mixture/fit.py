@@ -40,7 +40,7 @@ from .kernels.chain import Target
 from .kernels.chains import Workers
 from .kernels.choice import kernel_for, target_of
 from .posterior import MixturePosterior
-from .prior import MixturePrior, coding_of
+from .prior import MixturePrior, base_family, coding_of
 from .transforms import Transform
 
 if TYPE_CHECKING:
@@ -335,10 +335,11 @@ class MixtureFit(MixturePosterior):
         return similarity_of(self.label_draws().reshape(-1, len(self._data.as_given)))
 
     def partition(self, loss: str = "vi", n_clusters: int | None = None) -> Partition:
-        """One clustering of the rows that summarises the posterior.
+        """The rows in groups, with the probability that each belongs elsewhere.
 
-        It is the clustering with the least expected ``loss``. If the prior has ``join_fragments``,
-        small clusters that are not distinct from a neighbour then join it.
+        With ``n_clusters``, or if the prior has ``join_fragments``, the groups come from a model in
+        which a group may take several clusters. Otherwise they are the clustering with the least
+        expected ``loss``.
 
         Parameters
         ----------
@@ -346,8 +347,8 @@ class MixtureFit(MixturePosterior):
             The variation of information, or the number of wrongly paired rows. The second favours
             more small clusters.
         n_clusters : int, optional
-            Make exactly this many groups. Clusters are joined, or cut if there are too few, and
-            outliers go to the nearest group.
+            Make exactly this many groups. An outlier goes to the likeliest one, with an uncertainty
+            near 1.
 
         Returns
         -------
@@ -584,20 +585,12 @@ class MixtureFit(MixturePosterior):
         return tree_of(self._coding.table, self._data, self._family, posterior=self._unknowns)
 
     def _overview(self) -> pd.DataFrame:
-        table = self.summary().join(self.diagnostics.round({"ess": 0}))
-        # The scale of a dummy variable is a constant of the prior.
-        return table[
-            ~(
-                table.index.str.startswith("scale[")
-                & table["r_hat"].isna()
-                & bool(self._coding.tables)
-            )
-        ]
+        return self.summary().join(self.diagnostics.round({"ess": 0}))
 
     @property
     def _modelled(self) -> Observations:
         intervals = self._coding.intervals(self._data.y, self._data.censoring)
-        return latent_rows(self._data, intervals, self._family)
+        return latent_rows(self._data, intervals, base_family(self.prior, self._data))
 
     @cached_property
     def _unknowns(self) -> Unknowns:

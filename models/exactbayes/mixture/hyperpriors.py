@@ -14,7 +14,7 @@ from .._core.types import Floats, Unknowns
 from .._core.value import with_fields
 from ..families.conjugate import Conjugate
 from ..families.contract import family_of
-from ..families.general_location import dummies_of
+from ..families.general_location import dummies_of, without_dummies_in
 
 #: The floor, as a share of the given scale and of the squared rounding step, whichever is larger.
 _SHARE_OF_SCALE = 1e-4
@@ -31,7 +31,7 @@ def require_learnable(base: Conjugate) -> None:
 
 
 def learnt_values(base: Conjugate) -> Unknowns:
-    family = family_of(base)
+    family = without_dummies_in(family_of(base))
     return {name: family.arrays()[name] for name in family.learnable}
 
 

@@ -12,6 +12,7 @@ from .._core.observations import Observations
 from .._core.posterior import Posterior
 from .._core.types import Distribution, Floats
 from ..families.contract import Family
+from ..families.general_location import without_dummies_in
 from .answers.rows import ByRow, row_table
 from .cells.rows import FittedRows
 from .prior import MixturePrior, base_family
@@ -118,7 +119,7 @@ class MixturePosterior(Posterior):
 
     @property
     def _family(self) -> Family[Any]:
-        return base_family(self.prior, self._data)
+        return without_dummies_in(base_family(self.prior, self._data))
 
     def _element_labels(self, name: str, size: int) -> list[Hashable]:
         return self._family.coords[self._family.array_dims(name)[0]]

@@ -33,7 +33,7 @@ class MixturePrior(Value, ABC):
     resolution: Any = None
     #: Each column's kind, as ``for_data`` found it. The base is then for the latent columns.
     kinds: Kinds | None = None
-    #: Have a fit's ``partition`` join fragments to their neighbours. The posterior is the same.
+    #: Have a fit's ``partition`` report groups rather than clusters. The posterior is the same.
     join_fragments: bool = False
 
     #: What ``for_data`` gives the fields of the prior on partitions.

@@ -72,8 +72,8 @@ class DPMixture(_Exchangeable):
         Each column's kind by name, as ``for_data`` sets it. ``base`` and ``resolution`` then
         describe the columns' latent values.
     join_fragments : bool
-        Have a fit's ``partition`` join small clusters to neighbours from which they are not
-        distinct. It does not change the posterior.
+        Have a fit's ``partition`` report groups, each of which may take several clusters, rather
+        than the clusters themselves. It does not change the posterior.
 
     Examples
     --------

@@ -209,8 +209,8 @@ def test_a_survival_curve_agrees_with_kaplan_meier(rng):
     y, censored = np.minimum(true, end), true > end
     curves = fitted(y, censored=censored).functional(lambda d: d.sf(times), random_seed=1)
     assert_like_kaplan_meier(curves, y, censored, times)
+    ignoring = fitted(y).functional(lambda d: d.sf(times), random_seed=1)
     with pytest.raises(AssertionError):
-        ignoring = fitted(y).functional(lambda d: d.sf(times), random_seed=1)
         assert_like_kaplan_meier(ignoring, y, censored, times)
 
 

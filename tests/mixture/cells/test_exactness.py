@@ -241,7 +241,7 @@ def geweke_z(plan, plant=lambda latent: latent, rounds=1600):
         close = np.exp(-np.abs(z[:, None, numbers[0] :] - z[:, numbers[0] :]))[same].sum(axis=0)
         steps = z[:4, numbers[0] :] - z[4, numbers[0] :]
         tilts = np.tanh(steps[:, :, None] * steps[:, None]).mean(axis=0)
-        scale = np.arcsinh(learnt["scale"][np.ix_(numbers, numbers)])
+        scale = np.arcsinh(learnt["scale"])
         pairs = [each[np.triu_indices(len(each))] for each in (tilts, scale)]
         return [len(set(labels)), *same[:4, 4], np.log(learnt["kappa"]), *close, *np.hstack(pairs)]
 

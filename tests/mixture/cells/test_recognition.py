@@ -41,7 +41,7 @@ def raw_table(rng):
     )
 
 
-KINDS = ["real", "real", "positive", "count", "count", "ordinal", "ordinal", "ordinal", "category", "category"]
+KINDS = ["real", "real", "positive", *["count"] * 2, *["ordinal"] * 3, *["category"] * 2]
 
 
 def test_kinds_are_recognised_and_shown_by_name(rng):

@@ -5,7 +5,6 @@ then a regression on the rest of its block, and any other follows the cluster's 
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,9 +82,7 @@ def drawn_cells(
                 points[rows],
             )
             z = coding.sampled(family, own, len(rows), part.data.row_data, rng)
-            z = _agreeing(
-                z, family, own, part.intervals, partial(rng.uniform, np.zeros(len(rows)), 1)
-            )
+            z = _agreeing(z, family, own, part.intervals, _uniforms_from(rng, len(rows)))
             y[rows] = np.where(part.data.gaps, coding.values(z), part.data.y)
         yield coding.recorded(y, data.y)
 
@@ -109,6 +106,10 @@ def completed(data: Observations, y: Floats) -> pd.DataFrame:
         cells.iloc[np.flatnonzero(gaps)] = pd.array(values.tolist(), dtype=cells.dtype)
         frame.isetitem(position, cells)
     return frame
+
+
+def _uniforms_from(rng: np.random.Generator, count: int) -> Uniforms:
+    return lambda: rng.random(count)
 
 
 def _with_gaps(points: Points, clusters_a_row: int) -> list[Ints]:

@@ -28,8 +28,9 @@ from .points import Points
 _FEWEST_DRAWS = 40
 #: Bounded weights can look heavy-tailed, so a high Pareto k counts only with this much noise too.
 _MOST_ERROR = 0.1
-#: Wide intervals are scored at as many states as keep rows × states near this, within bounds.
-_WORK, _MOST_STATES = 80_000, 400
+#: Wide intervals are scored at as many states as keep cells × clusters × states near this, within
+#: bounds.
+_WORK, _MOST_STATES = 1_000_000, 400
 #: Those states lie so many draws apart.
 _SPACING = 2
 #: A term's weight sets how finely it is split. A row's own cluster is given this one.
@@ -46,7 +47,8 @@ def held_out_intervals(
     """
     chains, plan, rng = resumed(kernel, made, sampling, Workers.of(None, None), lambda _: None)
     n, plan = made.n_rows, plan._replace(thin=_SPACING * plan.thin)
-    steps = -(-np.clip(_WORK // n, _FEWEST_DRAWS, _MOST_STATES) // len(chains.states))
+    work = int(points.intervals.point.size * made.n_clusters.mean())
+    steps = -(-np.clip(_WORK // work, _FEWEST_DRAWS, _MOST_STATES) // len(chains.states))
     runs, values = [], []
     for _ in range(steps):
         runs += chains.run(plan, 1, 1.0, keep_every=1)

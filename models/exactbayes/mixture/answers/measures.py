@@ -97,7 +97,9 @@ class Measures:
 
     def _by_parts(self, points: Points) -> Iterator[Floats]:
         data, known = points.data, points.intervals
-        size = known.point.size * len(self.weights)
+        size = len(data) * (
+            known.point.shape[1] * len(self.weights) if data.row_data else len(self.starts)
+        )
         count = min(size // _NUMBERS_AT_ONCE + 1, max(len(data), 1))
         shared = None if data.row_data else self._terms({})
         for rows in np.array_split(np.arange(len(data)), count):

@@ -22,6 +22,8 @@ from .components import Components
 
 #: A compiled density is averaged over the rounding steps at no more points than this.
 _CORNERS = 8
+#: An integral over intervals and missing labels takes at least so many points.
+_FEWEST_TERMS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ class Points:
             components.log_weights[None, order], family.predictive_blocks(row_data)
         )
         sums = np.full((len(self.data), n_groups), -np.inf)
-        sums[:, present] = terms.log_density(self.intervals, starts)
+        sums[:, present] = terms.log_density(self.intervals, starts, _FEWEST_TERMS)
         return sums
 
     def require_possible(self, consequence: str) -> None:

@@ -11,6 +11,7 @@ from ..._core.observations import Observations
 from ..._core.types import Floats, Ints
 from ..._numerics.chunks import chunks
 from ...families.contract import Family, family_of
+from ...families.general_location import without_dummies_in
 from ..draws import Draws
 
 #: By unknown, its ``PARTS``: (part, row, element).
@@ -32,7 +33,7 @@ def rows_of_draws(draws: Draws, tail: float, rng: np.random.Generator) -> ByRow:
     # If few draws have labels, each of them serves several times.
     chosen = np.arange(count) * len(draws.kept) // count
     positions, _ = draws.positions(draws.kept[chosen])
-    family = family_of(draws.clusters).take(positions)
+    family = without_dummies_in(family_of(draws.clusters).take(positions))
     firsts = np.flatnonzero(draws.sizes[positions] == 0) + 1
     atoms = family.with_derived(family.draw(positions.shape, rng))
     labels, summaries = draws.labels.reshape(-1, draws.n_rows), {}

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..._core.data import column_labels, read_points
 from ..._core.docstrings import scipy_docstrings
@@ -199,29 +198,17 @@ class MixtureDensity(MixtureDistribution):
         asked[:, points.inside] = points.intervals.parts
         jacobians = np.ravel(points.spread(points.log_jacobian, -np.inf))
         (rows, chosen), shape = _paired(self._known.shape, grid or points.shape)
-        if not self._whole.tables:
+        if len(self._wanted) == 1 or not self._whole.tables:
             logs = self._for_each(
                 lambda terms, at: terms.log_density(Intervals.of(asked[:, at]))[:, 0],
                 grid or points.shape,
             )
             return logs + jacobians[chosen].reshape(shape)[()]
-        # A label that is drawn would seldom be the one asked for. In a ratio, it is known.
+        # Drawn labels would seldom all be the ones asked for. In a ratio, they are known.
         known, terms = self._conditions, self._terms
         both = Intervals.of(np.fmax(asked[:, chosen], np.array(known[rows].parts)), known.tables)
-        logs = terms.log_density(both)[:, 0] - self._log_chances_given[rows]
+        logs = terms.log_density(both)[:, 0] - terms.log_density(known)[rows, 0]
         return np.where(both.possible, logs + jacobians[chosen], -np.inf).reshape(shape)[()]
-
-    @cached_property
-    def _log_chances_given(self) -> Floats:
-        """Of the rows given. For one column of labels it is their sum, so that they add to one."""
-        known, labels = self._conditions, self._family.categories.get(0, ())
-        if len(self._wanted) > 1 or not labels:
-            return self._terms.log_density(known)[:, 0]
-        each = self._coding.intervals(np.arange(len(labels), dtype=float)[:, None])
-        parts = np.fmax(np.array(known.parts)[:, :, None], np.array(each.parts)[:, None])
-        both = Intervals.of(parts.reshape(3, -1, self._whole.width), known.tables)
-        logs = np.where(both.possible, self._terms.log_density(both)[:, 0], -np.inf)
-        return special.logsumexp(logs.reshape(len(known), -1), axis=1)
 
     def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:
         self._known.require_same_index(x)

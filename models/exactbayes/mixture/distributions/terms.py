@@ -31,9 +31,8 @@ from ..cells.label_tables import LabelTable
 TERMS_AT_ONCE = 500_000
 #: The starts of terms that are all one mixture.
 _WHOLE = np.zeros(1, dtype=int)
-#: A mixture is split into about as many terms again as it has, and into no fewer than the first of
-#: these. A density of one mixture alone can afford the second.
-_FEWEST_SPLIT, _FEWEST_IF_ALONE = 64, 1024
+#: A mixture is split into about as many terms again as it has, and into no fewer than this.
+_FEWEST_SPLIT = 64
 #: The table of Sobol points. Longer runs of terms and columns go round it again.
 _POINTS, _DIMENSIONS = 2**12, 256
 #: A rounding step below this share of a term's scale changes its answers by under 0.1%.
@@ -110,7 +109,9 @@ class MixtureTerms:
             log_weights = joint.log_weights - _log_sums(joint.log_weights, _WHOLE)
         return replace(joint, log_weights=log_weights)
 
-    def log_density(self, known: Intervals, starts: Ints = _WHOLE) -> Floats:
+    def log_density(
+        self, known: Intervals, starts: Ints = _WHOLE, fewest: int = _FEWEST_SPLIT
+    ) -> Floats:
         """(row, mixture): a density in the exact values, its mean over each rounding step, and the
         probability of the wide intervals.
 
@@ -119,14 +120,17 @@ class MixtureTerms:
         logs, wide = np.zeros((len(known), len(starts))), known.wide
         # Rows that differ only in which labels or wide intervals they lack are taken together.
         pooled = wide.any(axis=0) & np.isnan(known.point).all(axis=0)
-        pooled[[at for table in known.tables for at in table.members]] = True
+        members = [at for table in known.tables for at in table.members]
+        pooled[members] = True
         lacking = [(each & pooled).any(axis=1) for each in (known.gaps, wide)]
         patterns = np.column_stack([(known.gaps + 2 * wide)[:, ~pooled], *lacking])
-        fewest = _FEWEST_IF_ALONE if len(starts) == 1 else _FEWEST_SPLIT
         is_one = (patterns == patterns[:1]).all()
         for pattern in patterns[:1] if is_one else np.unique(patterns, axis=0):
             rows = np.flatnonzero((patterns == pattern).all(axis=1))
             terms, sources = self.some_distributions(rows).ready_for(known[rows], (), fewest)
+            labels = np.nan_to_num(known.point[np.ix_(rows, members)], nan=-1)
+            if members and (labels == labels[0]).all():
+                terms = terms._with_labels(known[rows], ())
             for part in chunks(len(rows), terms.count, TERMS_AT_ONCE):
                 joint = terms.some_distributions(part)._joined_with(known[rows[part]], ())
                 logs[rows[part]] = _log_sums(joint.log_weights, np.searchsorted(sources, starts))
@@ -169,31 +173,42 @@ class MixtureTerms:
                     return True
         return False
 
+    def _with_labels(self, known: Intervals, wanted: Collection[int]) -> Self:
+        """Each term with one cell of each table, and with its numbers shifted to match."""
+        tables = {table.at: table for table in known.tables}
+        log_weights, dummies, blocks = self.log_weights, dict[int, Floats](), list[Any]()
+        for held, block in self.blocks:
+            if not (isinstance(block, CategoryColumn) and (table := tables.get(held[0]))):
+                continue
+            allowed, (codes, design) = table.allowed(known.point), table.arrays
+            if (allowed == allowed[:1]).all() and len(block.chances) == 1:
+                allowed = allowed[:1]  # the rows can then share the work
+            even = _EVEN_SHARE * bool(set(table.members) & set(wanted))
+            cells, logs = self._cells(block.chances, table, allowed, even)
+            log_weights = log_weights + logs
+            dummies |= {at: design[cells, k] for k, at in enumerate(table.dummies)}
+            for member, own in zip(table.members, codes.T, strict=True):
+                if member in wanted:
+                    chances = own[np.broadcast_to(cells, logs.shape), None] == np.unique(own)
+                    blocks.append(([member], CategoryColumn(1.0 * chances)))
+        for held, block in self.blocks:
+            count = len(dummies.keys() & set(held))
+            if isinstance(block, Elliptical) and 0 < count < len(held):
+                values = np.stack(np.broadcast_arrays(*(dummies[at] for at in held[:count])), -1)
+                blocks.append((held[count:], block.given_leading(values)))
+            elif count == 0 and held[0] not in tables:
+                blocks.append((held, block))
+        return type(self)(log_weights, blocks, self.points)
+
     def _joined_with(self, known: Intervals, wanted: Collection[int]) -> Self:
         """Each term weighted by what is known. Those columns must lead their blocks."""
-        log_weights, dummies, blocks = self.log_weights, dict[int, Floats](), list[Any]()
-        tables = {table.at: table for table in known.tables}
-        for held, block in self.blocks:
-            if isinstance(block, CategoryColumn) and (table := tables.get(held[0])):
-                even = _EVEN_SHARE * bool(set(table.members) & set(wanted))
-                cells, logs = self._cells(block.chances, table, table.allowed(known.point), even)
-                (codes, design), log_weights = table.arrays, log_weights + logs
-                dummies |= {at: design[cells, k] for k, at in enumerate(table.dummies)}
-                for member, own in zip(table.members, codes.T, strict=True):
-                    if member in wanted:
-                        chances = own[cells, None] == np.arange(own.max() + 1)
-                        shape = len(cells), self.count, chances.shape[-1]
-                        blocks.append(
-                            ([member], CategoryColumn(np.broadcast_to(1.0 * chances, shape)))
-                        )
-
-        for held, block in self.blocks:
-            while held and held[0] not in wanted and held[0] not in tables:
+        terms = self._with_labels(known, wanted) if known.tables else self
+        log_weights, blocks = terms.log_weights, []
+        for held, block in terms.blocks:
+            while held and held[0] not in wanted:
                 column, held = held[0], held[1:]
                 own = known[:, column, None]
-                if column in dummies:
-                    x = dummies[column]
-                elif not np.isnan(own.point).any():
+                if not np.isnan(own.point).any():
                     x = own.point
                     if self.points is not None and own.steps.any():
                         x = own.lower + own.steps * self._uniforms(column)
@@ -206,7 +221,7 @@ class MixtureTerms:
                 else:
                     log_weights = log_weights + _log_mass(block, own)
                 block = block.given_first(x) if isinstance(block, Elliptical) and held else block
-            blocks += [(held, block)] * bool(held and held[0] not in tables)
+            blocks += [(held, block)] * bool(held)
         shape = np.broadcast_shapes(log_weights.shape, (len(known), 1))
         return type(self)(np.broadcast_to(log_weights, shape), blocks, self.points)
 

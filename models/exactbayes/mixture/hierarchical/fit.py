@@ -63,7 +63,8 @@ class HierarchicalFit(MixtureFit):
     @property
     def groups(self) -> pd.Series:
         """Each row's group, on the data's index."""
-        return self._groups.series(self._data.index)
+        codes = self._data.for_every_row(self._groups.codes)
+        return replace(self._groups, codes=codes).series(self._data.as_given.index)
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
@@ -315,7 +316,7 @@ class HierarchicalFit(MixtureFit):
 
     def _find_consensus(self, loss: str, count: int | None) -> Consensus:
         # With fewer draws a row's uncertainty would be that of a new row, whatever its group.
-        rows, join = self._fitted_points, self.prior.join_fragments
+        rows, join = self._to_classify(self._fitted_points), self.prior.join_fragments
         found = Consensus.of(self._labelled, self._target, rows, loss, count, join, DRAWS_TO_COUNT)
         if found.is_of_fit:
             return found

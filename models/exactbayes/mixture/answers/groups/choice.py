@@ -115,6 +115,8 @@ class _Search:
         least = squareform(separations(self._values(labels), labels), checks=False).min()
         is_in_doubt = 1 - mixture.chances.max(axis=1).mean() > _IN_DOUBT
         is_gap = gap > (_GAP if is_in_doubt else _ISLANDS)
+        # Where an island would hold gaps as wide as those between islands, they tell nothing.
+        is_gap &= count > len(tree) or tree[-count, 2] < _ISLANDS
         return islands if is_gap and least < min(gap, _ISLANDS) else mixture
 
     def untold(self, most_components: int) -> Memberships | Ints:
