@@ -7,7 +7,7 @@ MANUAL = {
     "Start here": "choosing models input",
     "Checking a sampler": "checking solving calibration",
     "Mixtures": (
-        "mixtures clustering answers tables groups own-model large-data saving scikit-learn"
+        "mixtures clustering answers tables cells groups own-model large-data saving scikit-learn"
     ),
     "Other models and tools": "regression process densities learning plots",
     "How it works": "performance sampler solver architecture",

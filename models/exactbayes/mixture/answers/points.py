@@ -85,9 +85,14 @@ class Points:
 
     def log_sums(self, components: Components, groups: Ints, n_groups: int) -> Floats:
         """log Σ weight × p(point | cluster) over each group of clusters: (point, group)."""
+        unsettled, sums = self.intervals.unsettled, np.empty((len(self.data), n_groups))
+        for rows, method in ((unsettled, Points._simulated), (~unsettled, Points._compiled)):
+            if rows.any():
+                sums[rows] = method(self[np.flatnonzero(rows)], components, groups, n_groups)
+        return sums
+
+    def _compiled(self, components: Components, groups: Ints, n_groups: int) -> Floats:
         known = self.intervals
-        if known.unsettled.any():
-            return self._simulated(components, groups, n_groups)
         width = family_of(components.base).width
         known = replace(known, point=first_values(known))[:, :width]
         each = [

@@ -18,6 +18,9 @@ _MOST_ROWS, _PASSES = 2000, 2
 _ROWS_A_COLUMN = 4
 #: Relations are taken as equally straight if their log likelihoods are this close.
 _AS_STRAIGHT = 1.0
+#: Among those, a column keeps its own units unless that costs more than this for each row. A
+#: log-normal column of which the sd is two thirds of the mean costs as much.
+_MILD_SKEW = 0.3
 _TINY = 1e-9
 
 
@@ -28,7 +31,7 @@ def with_best_knees(kinds: list[Kind], y: Floats, jointly: bool) -> list[Kind]:
     imputed values shows every bend. The search starts both from no link and from each column's own.
     """
     y = y[:: 1 + len(y) // _MOST_ROWS]
-    alone = [_with_best_knee(kind, x, []) for kind, x in zip(kinds, y.T, strict=True)]
+    alone = [_with_best_knee(kind, x, [], []) for kind, x in zip(kinds, y.T, strict=True)]
     if not jointly or alone == kinds:
         return alone
     # A gap that takes its column's mean would bend a relation, so complete rows are better.
@@ -42,7 +45,10 @@ def _straightened(kinds: list[Kind], y: Floats) -> tuple[list[Kind], float]:
     """Each column's knee in turn, and the log likelihood that the columns' correlations add."""
     z = [_regressors(kind, column) for kind, column in zip(kinds, y.T, strict=True)]
     for at in [*range(len(kinds))] * _PASSES:
-        best = _with_best_knee(kinds[at], y[:, at], z[:at] + z[at + 1 :])
+        others = [each for each in range(len(kinds)) if each != at]
+        labels = [z[each] for each in others if type(kinds[each]) is Label]
+        numbers = [z[each] for each in others if type(kinds[each]) is not Label]
+        best = _with_best_knee(kinds[at], y[:, at], labels, numbers)
         if best != kinds[at]:
             kinds[at], z[at] = best, _regressors(best, y[:, at])
     columns = np.hstack(z) / np.linalg.norm(np.hstack(z), axis=0).clip(min=_TINY)
@@ -50,16 +56,18 @@ def _straightened(kinds: list[Kind], y: Floats) -> tuple[list[Kind], float]:
     return kinds, -len(y) / 2 * np.linalg.slogdet(correlations)[1]
 
 
-def _with_best_knee(kind: Kind, y: Floats, others: list[Floats]) -> Kind:
+def _with_best_knee(kind: Kind, y: Floats, labels: list[Floats], numbers: list[Floats]) -> Kind:
     amount = kind.amount if isinstance(kind, Hurdle) else kind
     if not (isinstance(amount, Measurement | Count) and amount.link.keeps_units):
         return kind
     rows = ~np.isnan(y) & ((y != 0) | (amount is kind))
     rows[rows] = ~is_wild(y[rows]) if rows.any() else False
-    design = np.column_stack([np.ones(len(y)), *others])[rows]
+    # No relation with a label is bent, so straightness is judged among the rows of each label.
+    fewer = np.column_stack([np.ones(len(y)), *labels])[rows]
+    design = np.column_stack([fewer, *(each[rows] for each in numbers)])
     if len(design) < _ROWS_A_COLUMN * design.shape[1]:
-        design = design[:, :1]
-    amount = with_fields(amount, link=_best_link(amount.link, y[rows], design))
+        fewer = design = design[:, :1]
+    amount = with_fields(amount, link=_best_link(amount.link, y[rows], fewer, design))
     return with_fields(kind, amount=amount) if isinstance(kind, Hurdle) else amount
 
 
@@ -73,22 +81,22 @@ def _regressors(kind: Kind, y: Floats) -> Floats:
     return ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0)
 
 
-def _best_link(link: LinkFunction, y: Floats, design: Floats) -> LinkFunction:
-    """The first knee is kept unless the data speak against it. Gains are judged by the BIC."""
-    depths = (y - link.lower)[y > link.lower]
+def _best_link(link: LinkFunction, y: Floats, fewer: Floats, design: Floats) -> LinkFunction:
+    """``design`` has the regressors in ``fewer``, and the other numbers. Gains are by the BIC."""
+    depths, n = (y - link.lower)[y > link.lower], len(y)
     if len(np.unique(depths)) < 3:
         return link
     links = [with_fields(link, knee=float(knee)) for knee in np.quantile(depths, _QUANTILES)]
     inside = link.off_bounds(y)
     z = np.column_stack([each.forward(inside) for each in links]) / depths.max()
-    total = np.sum((z - z.mean(axis=0)) ** 2, axis=0)
-    left = np.sum((z - design @ np.linalg.lstsq(design, z)[0]) ** 2, axis=0) / total
-    straightness = -len(y) / 2 * np.log(left + _TINY)
-    scores = [each.log_slopes(inside).sum() for each in links] - len(y) / 2 * np.log(total)
-    scores[0] += np.log(len(y)) / 2
-    is_straight = straightness > straightness.max() - _AS_STRAIGHT
-    is_related = straightness.max() > _TINY * len(y) + (design.shape[1] - 1) * np.log(len(y)) / 2
-    if is_related and is_straight[0]:
-        return links[0]
-    is_straight |= not is_related
-    return links[int(np.argmax(np.where(is_straight, scores + straightness, -np.inf)))]
+    before, fits = (
+        -n / 2 * np.log(np.sum((z - x @ np.linalg.lstsq(x, z)[0]) ** 2, axis=0) + _TINY**2)
+        for x in (fewer, design)
+    )
+    scores = [each.log_slopes(inside).sum() for each in links] + fits
+    scores[0] += np.log(n) / 2
+    straightness, price = fits - before, (design.shape[1] - fewer.shape[1]) * np.log(n) / 2
+    if straightness.max() > price > 0:
+        scores[straightness < straightness.max() - _AS_STRAIGHT] = -np.inf
+        scores[0] += _MILD_SKEW * n
+    return links[int(np.argmax(scores))]

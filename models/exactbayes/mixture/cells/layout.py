@@ -136,7 +136,10 @@ def _amount(found: Recognised, at: int, link: LinkFunction, step: float | None) 
     elif name == "positive" or (is_hurdle and y.min() > 0):
         least = float(y[y > 0].min(initial=np.inf))
         link = LinkFunction(
-            lower=0.0, insets=(min(usual or least, least) / 4, 0.0), knee=least, keeps_units=True
+            lower=0.0,
+            insets=(min(usual if usual and y.min() == 0 else least, least) / 4, 0.0),
+            knee=least,
+            keeps_units=True,
         )
     else:
         link = LinkFunction()
