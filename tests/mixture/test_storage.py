@@ -67,7 +67,7 @@ def test_bounds_settings_and_the_version_are_recorded(tmp_path):
     pd.testing.assert_frame_equal(again.data, fit.data)
     with xr.open_datatree(tmp_path / "fit.nc") as tree:
         assert (tree.attrs["format_version"], tree.attrs["exactbayes_version"]) == (
-            2,
+            3,
             eb.__version__,
         )
 

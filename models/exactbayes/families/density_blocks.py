@@ -50,9 +50,13 @@ class Elliptical:
     def select(self, positions: list[int]) -> Self:
         if positions == list(range(self.loc.shape[-1])):
             return self
+        # Leading columns that stay where they are keep their part of the factor.
+        kept = int(np.cumprod(np.equal(positions, range(len(positions)))).sum())
         rows = self.factor[..., positions, :]
-        factor = np.linalg.qr(rows.mT, mode="r").mT  # as chol(rows rowsᵀ), but it cannot fail
-        factor *= np.sign(np.linalg.diagonal(factor))[..., None, :]
+        factor = rows[..., : len(positions)].copy()
+        if kept < len(positions):
+            rest = np.linalg.qr(rows[..., kept:, kept:].mT, mode="r").mT
+            factor[..., kept:, kept:] = rest * np.sign(np.linalg.diagonal(rest))[..., None, :]
         return replace(self, loc=self.loc[..., positions], factor=factor)
 
     def given_first(self, x: Floats) -> Self:
@@ -69,8 +73,10 @@ class Elliptical:
     def given_leading(self, x: Floats) -> Self:
         """As ``given_first``, for as many columns at once as the last axis of ``x`` holds."""
         count = x.shape[-1]
-        inverse = np.linalg.inv(self.factor[..., :count, :count])
-        steps = np.matvec(inverse, x - self.loc[..., :count])
+        steps = x - self.loc[..., :count]
+        for j in range(count):
+            steps[..., j] -= np.vecdot(self.factor[..., j, :j], steps[..., :j])
+            steps[..., j] /= self.factor[..., j, j]
         loc = self.loc[..., count:] + np.matvec(self.factor[..., count:, :count], steps)
         df, spread = self.df, self.spread
         if df is not None:

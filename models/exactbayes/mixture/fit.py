@@ -50,7 +50,8 @@ if TYPE_CHECKING:
 _ROWS_TIMES_DRAWS = 4_000_000
 _FEWEST_DRAWS, _MOST_DRAWS = 16, 2000
 #: Where answers are integrals over intervals or through a link, each draw costs far more.
-_MOST_CODED_DRAWS = 500
+#: They then take as many draws as hold so many entries of covariance matrices, within bounds.
+_CODED_NUMBERS, _CODED_DRAWS = 1_000_000, (100, 500)
 
 
 class MixtureFit(MixturePosterior):
@@ -198,11 +199,9 @@ class MixtureFit(MixturePosterior):
             With SciPy's methods, and also ``marginal``, ``given`` and ``band``.
         """
         most = np.clip(_ROWS_TIMES_DRAWS // len(self._data), _FEWEST_DRAWS, _MOST_DRAWS)
-        most = (
-            most
-            if self._coding.is_plain or not self._coding.recognised
-            else min(most, _MOST_CODED_DRAWS)
-        )
+        if self._coding.recognised and not self._coding.is_plain:
+            size = self._draws.n_clusters.mean() * self._coding.base_width**2
+            most = min(most, int(np.clip(_CODED_NUMBERS / size, *_CODED_DRAWS)))
         components = self._draws.components(evenly(self._draws.n_clusters.size, most))
         return predictive_of(components, row_data, self._coding, self._draws)
 

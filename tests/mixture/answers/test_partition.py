@@ -110,7 +110,7 @@ def test_an_unknown_loss_is_named():
 def flowers():
     iris = eb.datasets.iris()
     y = iris.select_dtypes("number")
-    return y, iris["species"], eb.fit_mixture(y, chains=2, random_seed=1)
+    return y, iris["species"], eb.fit_mixture(y, random_seed=1)
 
 
 @pytest.mark.slow

@@ -201,7 +201,14 @@ def test_labels_that_shift_a_number_follow_enumeration(rng):
 def test_a_heap_at_zero_follows_enumeration(rng):
     prior = fixed(np.where(rng.random(200) < 0.4, 0, rng.normal(0.5, 1, 200)))
     y = np.array([0, 0, 1.9, -0.7, 1.6, 0])
-    evidence = by_regression(prior, [[int(each != 0)] for each in y], np.where(y == 0, np.nan, y))
+    normal, table = prior.base.blocks.values()
+    of_amounts, worth = by_quadrature(normal, np.transpose([y, y])), np.array(table.concentration)
+
+    def evidence(rows):
+        amounts = tuple(i for i in rows if y[i])
+        rising = special.poch(worth, [len(rows) - len(amounts), len(amounts)])
+        return np.log(rising.prod() / special.poch(worth.sum(), len(rows))) + of_amounts(amounts)
+
     fit = eb.fit_mixture(y[:5], prior, draws=2000, **QUIETLY)
     hold_to_enumeration(fit, evidence, 5, 5, fit.predictive().logpdf(0))
 

@@ -20,7 +20,7 @@ from ..distributions.conditional import ConditionalPredictive
 from ..distributions.density import Known
 from ..distributions.methods import MixtureDistribution, TailQuery
 from ..distributions.tails import TabulatedTails
-from ..distributions.terms import MixtureTerms
+from ..distributions.terms import FEWEST_FOR_PREDICTIVE, MixtureTerms
 from ..draws import Draws
 from .components import Components
 from .measures import measures_for_band
@@ -110,7 +110,13 @@ class MixturePredictive(MixtureDistribution):
         terms = MixtureTerms.of(self._components, one_row(family, row_data))
         columns = range(family.width)
         return ConditionalPredictive(
-            terms, self._coding, row_data, list(columns), Known(), self._draws
+            terms,
+            self._coding,
+            row_data,
+            list(columns),
+            Known(),
+            self._draws,
+            _fewest=FEWEST_FOR_PREDICTIVE,
         ).given(x)
 
     def band(
@@ -174,7 +180,9 @@ class MixturePredictive(MixtureDistribution):
         if self._coding.tables:
             nothing = self._coding.intervals(np.full((1, 1), np.nan))
             wanted = self._coding.latent_columns()
-            terms = terms.ready_for(nothing, wanted)[0].given(nothing, wanted)
+            terms = terms.ready_for(nothing, wanted, FEWEST_FOR_PREDICTIVE)[0].given(
+                nothing, wanted
+            )
         each = terms.blocks[0][1]
         bounded = isinstance(each, SciPyColumn) and each.is_discrete and each.support[1] < np.inf
         if bounded:

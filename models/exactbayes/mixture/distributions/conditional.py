@@ -11,6 +11,7 @@ from ..._core.types import Data, Seed
 from ..answers.measures import measures_for_band
 from ..draws import Draws
 from .density import MixtureDensity
+from .terms import FEWEST_SPLIT
 
 type Band = tuple[Any, Any]
 
@@ -112,7 +113,10 @@ class ConditionalPredictive(MixtureDensity):
         tail = (1 - probability("prob", prob)) / 2
         measures = measures_for_band(self._draws, draws, random_seed)
         used = self._whole.base_columns(self._known.columns + self._wanted)
-        values = [f(replace(self, _terms=each)) for each in measures.terms(self._row_data, used)]
+        values = [
+            f(replace(self, _terms=each, _fewest=FEWEST_SPLIT))
+            for each in measures.terms(self._row_data, used)
+        ]
         # Without interpolation, which an infinite mean would turn into NaN.
         lower, upper = np.quantile(values, [tail, 1 - tail], axis=0, method="inverted_cdf")
         return lower, upper

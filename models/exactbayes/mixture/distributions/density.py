@@ -18,7 +18,7 @@ from ..cells.coding import Coding
 from ..cells.intervals import Intervals
 from .columns import tails_in_units
 from .methods import MixtureDistribution, TailQuery
-from .terms import TERMS_AT_ONCE, MixtureTerms
+from .terms import FEWEST_SPLIT, TERMS_AT_ONCE, MixtureTerms
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +75,8 @@ class MixtureDensity(MixtureDistribution):
     _row_data: dict[str, Data]
     _wanted: list[int]
     _known: Known
+    #: The fewest points in an integral over intervals and labels.
+    _fewest: int = field(default=FEWEST_SPLIT, kw_only=True)
 
     def marginal(self, columns: Hashable | list[Hashable]) -> Self:
         """The distribution of some of the columns, with the others integrated out.
@@ -178,7 +180,7 @@ class MixtureDensity(MixtureDistribution):
 
     @cached_property
     def _ordered(self) -> MixtureTerms:
-        return self._terms.ready_for(self._conditions, self._latent)[0]
+        return self._terms.ready_for(self._conditions, self._latent, self._fewest)[0]
 
     def _row_data_for(self, family: Family[Any]) -> dict[str, Data]:
         return {name: v for name, v in self._row_data.items() if name in family.row_data_names}
@@ -207,7 +209,8 @@ class MixtureDensity(MixtureDistribution):
         # Drawn labels would seldom all be the ones asked for. In a ratio, they are known.
         known, terms = self._conditions, self._terms
         both = Intervals.of(np.fmax(asked[:, chosen], np.array(known[rows].parts)), known.tables)
-        logs = terms.log_density(both)[:, 0] - terms.log_density(known)[rows, 0]
+        joint, alone = (terms.log_density(x, fewest=self._fewest)[:, 0] for x in (both, known))
+        logs = joint - alone[rows]
         return np.where(both.possible, logs + jacobians[chosen], -np.inf).reshape(shape)[()]
 
     def _ask(self, answer: TailQuery, x: Data, name: str) -> Any:

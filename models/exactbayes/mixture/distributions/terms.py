@@ -31,10 +31,11 @@ from ..cells.label_tables import LabelTable
 TERMS_AT_ONCE = 500_000
 #: The starts of terms that are all one mixture.
 _WHOLE = np.zeros(1, dtype=int)
-#: A mixture is split into about as many terms again as it has, and into no fewer than this.
-_FEWEST_SPLIT = 64
+#: A mixture is split into about as many terms again as it has, and into no fewer than the first of
+#: these. The second is for a conditional predictive: there is only one, where a band has hundreds.
+FEWEST_SPLIT, FEWEST_FOR_PREDICTIVE = 64, 4096
 #: The table of Sobol points. Longer runs of terms and columns go round it again.
-_POINTS, _DIMENSIONS = 2**12, 256
+_POINTS, _DIMENSIONS = 2**13, 128
 #: A rounding step below this share of a term's scale changes its answers by under 0.1%.
 SLIGHT_STEP = 0.1
 #: A table whose labels are asked about takes this share of its draws evenly, so that a rare label
@@ -78,7 +79,7 @@ class MixtureTerms:
         return replace(self, blocks=blocks)
 
     def ready_for(
-        self, known: Intervals, wanted: Collection[int] = (), fewest: int = _FEWEST_SPLIT
+        self, known: Intervals, wanted: Collection[int] = (), fewest: int = FEWEST_SPLIT
     ) -> tuple[Self, Ints]:
         """Ordered and split for ``given``, and the position that each term had before."""
         columns = _columns_of(known)
@@ -90,7 +91,7 @@ class MixtureTerms:
             return terms, np.arange(self.count)
         weights = np.exp(self.log_weights).mean(axis=0)
         cells = np.prod([len(t.cells) for t in tables if set(t.members) & set(wanted)], dtype=float)
-        total = max(fewest * min(cells, _MOST_FOR_LABELS), self.count / weights.sum())
+        total = max(fewest, FEWEST_SPLIT * min(cells, _MOST_FOR_LABELS), self.count / weights.sum())
         wanted_copies = weights * total
         # Powers of two, the largest first, give each term a balanced run of Sobol's sequence.
         copies = 2 ** np.ceil(np.log2(wanted_copies.clip(1, _POINTS))).astype(int)
@@ -110,7 +111,7 @@ class MixtureTerms:
         return replace(joint, log_weights=log_weights)
 
     def log_density(
-        self, known: Intervals, starts: Ints = _WHOLE, fewest: int = _FEWEST_SPLIT
+        self, known: Intervals, starts: Ints = _WHOLE, fewest: int = FEWEST_SPLIT
     ) -> Floats:
         """(row, mixture): a density in the exact values, its mean over each rounding step, and the
         probability of the wide intervals.
