@@ -54,6 +54,8 @@ def expected_new_cells(draws: Draws, points: Points, coding: Coding, seen: Float
             points[rows].log_sums(components, np.arange(count), count), axis=1
         )
         weights[weights < _NEGLIGIBLE] = 0
+        if not coding.is_plain:  # each cluster then costs much more: resample them
+            weights = np.diff(np.rint(weights.cumsum(axis=1) * _DRAWS_FOR_MEANS), prepend=0)
         owners, positions = np.nonzero(weights)
         weights = (weights / weights.sum(axis=1, keepdims=True))[owners, positions]
         taken = family_of(clusters).take(positions)
