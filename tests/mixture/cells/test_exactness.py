@@ -207,7 +207,9 @@ def test_a_heap_at_zero_follows_enumeration(rng):
     def evidence(rows):
         amounts = tuple(i for i in rows if y[i])
         rising = special.poch(worth, [len(rows) - len(amounts), len(amounts)])
-        return np.log(rising.prod() / special.poch(worth.sum(), len(rows))) + (of_amounts(amounts) if amounts else 0)
+        return np.log(rising.prod() / special.poch(worth.sum(), len(rows))) + (
+            of_amounts(amounts) if amounts else 0
+        )
 
     fit = eb.fit_mixture(y[:5], prior, draws=2000, **QUIETLY)
     hold_to_enumeration(fit, evidence, 5, 5, fit.predictive().logpdf(0))
