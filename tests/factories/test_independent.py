@@ -1,6 +1,5 @@
 """The default prior of a table with Booleans or numbered labels, made plain, serves PyMC."""
 
-import dataclasses
 
 import numpy as np
 import pandas as pd
@@ -26,8 +25,7 @@ TABLE = pd.DataFrame(
 
 
 def plain(table):
-    prior = eb.DPMixture.for_data(table, concentration=0.5)
-    return dataclasses.replace(prior, learn_base=False, resolution=None)
+    return eb.DPMixture.for_data(table, concentration=0.5, learn_base=False, resolution=None)
 
 
 @uncompiled

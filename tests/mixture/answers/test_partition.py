@@ -130,7 +130,7 @@ def test_groups_and_their_chances_agree(flowers, count):
 def test_the_default_finds_the_species_and_only_it_joins_fragments(flowers):
     y, species, fit = flowers
     assert pd.crosstab(fit.partition().labels, species).max(axis=1).sum() >= 144
-    plain = eb.fit_mixture(y, replace(fit.prior, join_fragments=False), chains=2, random_seed=1)
+    plain = eb.fit_mixture(y, replace(fit.prior, join_fragments=False), random_seed=1)
     assert np.array_equal(plain.label_draws(), fit.label_draws())
     assert len(plain.partition().table) > len(fit.partition().table)
     assert not eb.DPMixture(concentration=1, base=fit.prior.base).join_fragments

@@ -30,7 +30,7 @@ WEIGHT_CONCENTRATION = 4.0
 #: The log prior odds against a component being empty.
 _NEVER_EMPTY = 1e4
 #: A chain makes so many draws, after a warm-up of half as many. A few of them give its density.
-_DRAWS, _DENSITY_DRAWS = 50, 10
+_DRAWS, _DENSITY_DRAWS = 50, 25
 #: A chain may cost this share of what one of a fit's does, within a limit on the sweeps to a draw.
 _SHARE_OF_A_FIT, _MOST_THIN = 0.01, 5
 _BOOTSTRAP_DRAWS = 200
