@@ -1,6 +1,6 @@
 """Multiple imputation, judged by the regression that is fitted to it, beside R's mice.
 
-    python benchmarks/pooling.py [--tables 200] [--rows 200 1000] [--no-mice]
+    python benchmarks/pooling.py [--tables 120] [--rows 200 1000] [--no-mice]
 
 Each generated table loses 40% of one column at random, given the others. Both methods impute it
 20 times. Least squares is fitted to each copy, and pooled by Rubin's rules. The table shows, for
@@ -105,7 +105,7 @@ def figures(every_copies, truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tables", type=int, default=200)
+    parser.add_argument("--tables", type=int, default=120)
     parser.add_argument("--rows", type=int, nargs="+", default=[200, 1000])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-mice", action="store_true")
