@@ -1,6 +1,5 @@
 """The default prior of a table with Booleans or numbered labels, made plain, serves PyMC."""
 
-
 import numpy as np
 import pandas as pd
 import pymc as pm
