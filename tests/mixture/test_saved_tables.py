@@ -27,7 +27,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::exactbayes.ConvergenceWarning")
 
 #: Written in format 2 from ``old_tables``, and never written again.
 SAVED = Path(__file__).with_name("saved_tables")
-PARIS = "dateutil/Europe/Paris"
+#: pandas 2.2 cannot use the time zones of dateutil 4.
+HAS_DATEUTIL_ZONES = not pd.__version__.startswith("2.")
+PARIS = "dateutil/Europe/Paris" if HAS_DATEUTIL_ZONES else "Europe/Paris"
 X = [0.3, 1.9, np.nan, 4.2, 2.6, 5.1]
 
 
@@ -82,6 +84,8 @@ def assert_whole(fit, y, groups=None, base=None):
 
 @pytest.mark.parametrize("name", old_tables())
 def test_a_file_of_format_2_opens_whole(name):
+    if name == "paris" and not HAS_DATEUTIL_ZONES:
+        pytest.skip("its index has a time zone from dateutil")
     y, arguments = old_tables()[name]
     assert_whole(eb.MixtureFit.load(SAVED / f"{name}.nc"), y, **arguments)
 
