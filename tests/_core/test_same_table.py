@@ -31,7 +31,8 @@ def assert_same(y, clean):
     table, expected = read(y), read(clean)
     assert (table.columns, table.categories) == (expected.columns, expected.categories)
     assert_array_equal(table.values, expected.values)
-    assert_frame_equal(table.source, expected.source)
+    # In pandas 2, a gap among text may be None or NaN.
+    assert_frame_equal(*(each.mask(each.isna()) for each in (table.source, expected.source)))
 
 
 def test_polars_columns_keep_their_kind():

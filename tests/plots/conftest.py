@@ -6,6 +6,7 @@ import exactbayes as eb
 
 @pytest.fixture(autouse=True)
 def _close_figures():
+    plt.close("all")  # those that tests in other folders left
     yield
     plt.close("all")
 
