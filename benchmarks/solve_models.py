@@ -1,4 +1,4 @@
-"""Eleven models from posteriordb (BSD 3-Clause, Stan Developers), written the ordinary way."""
+"""Sixteen models from posteriordb (BSD 3-Clause, Stan Developers), written the ordinary way."""
 
 import numpy as np
 import pymc as pm
@@ -83,11 +83,55 @@ def wells(data):
     pm.Bernoulli("y", logit_p=eta, observed=data["switched"])
 
 
+def rats(data):
+    alpha = pm.Normal(
+        "alpha", pm.Normal("mu_alpha", 0, 100), pm.HalfFlat("sigma_alpha"), shape=data["N"]
+    )
+    beta = pm.Normal(
+        "beta", pm.Normal("mu_beta", 0, 100), pm.HalfFlat("sigma_beta"), shape=data["N"]
+    )
+    rat = data["rat"] - 1
+    mean = alpha[rat] + beta[rat] * (data["x"] - data["xbar"])
+    pm.Normal("y", mean, pm.HalfFlat("sigma_y"), observed=data["y"])
+
+
+def seeds(data):
+    x1, x2 = data["x1"], data["x2"]
+    design = np.column_stack([np.ones(len(x1)), x1, x2, x1 * x2])
+    alpha, tau = pm.Normal("alpha", 0, 1000, shape=4), pm.Gamma("tau", 0.001, 0.001)
+    b = pm.Normal("b", 0, 1 / pt.sqrt(tau), shape=data["I"])
+    pm.Binomial("n", data["N"], logit_p=design @ alpha + b, observed=data["n"])
+
+
+def lsat(data):
+    answers = np.repeat(data["response"], np.diff(data["culm"], prepend=0), axis=0)
+    alpha, beta = pm.Normal("alpha", 0, 100, shape=data["T"]), pm.HalfNormal("beta", 100)
+    theta = pm.Normal("theta", shape=data["N"])
+    pm.Bernoulli("r", logit_p=beta * theta[:, None] - alpha, observed=answers)
+
+
+def election88(data):
+    black, female = data["black"], data["female"]
+    columns = [np.ones(data["N"]), black, female, data["v_prev_full"], female * black]
+    eta = np.column_stack(columns) @ pm.Normal("beta", 0, 100, shape=5)
+    for factor in ["age", "edu", "age_edu", "state", "region_full"]:
+        sigma = pm.Uniform(f"sigma_{factor}", 0, 100)
+        eta += pm.Normal(factor, 0, sigma, shape=data[f"n_{factor}"])[data[factor] - 1]
+    pm.Bernoulli("y", logit_p=eta, observed=data["y"])
+
+
+def gp_pois_regr(data):
+    rho, alpha = pm.Gamma("rho", 25, 4), pm.HalfNormal("alpha", 2)
+    process = pm.gp.Latent(cov_func=alpha**2 * pm.gp.cov.ExpQuad(1, rho))
+    f = process.prior("f", data["x"][:, None].astype(float), jitter=1e-10)
+    pm.Poisson("k", pt.exp(f), observed=data["k"])
+
+
 MODELS = {
     write.__name__: write
     for write in [
         eight_schools, earnings, kidiq, sblrc, diamonds, gp_regr, garch, gauss_mix, radon, surgical,
-        wells,
+        wells, rats, seeds, lsat, election88, gp_pois_regr,
     ]
 }  # fmt: skip
 
