@@ -63,6 +63,9 @@ class Operation:
     linear_given: tuple[tuple[int, ...], ...] = ()
     #: Where it is linear: (node, weight, k) → the w for which Σ w × input k is Σ weight × node.
     adjoint: _Rule = None
+    #: Where ``adjoint`` does not serve: (elementwise, node, weight, k) → the gradient in input k of
+    #: Σ weight × node, with the weight held fixed. ``elementwise`` makes nodes by name.
+    derivative: _Rule = None
     #: The signs of its second derivative, where it is not linear.
     curvature: Signs = EITHER
     #: (node, k) → the signs of its derivative in input k.

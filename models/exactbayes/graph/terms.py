@@ -44,7 +44,7 @@ def all_terms(parts: Iterable[Node], active: frozenset[Node]) -> WeightedTerms:
             continue
         adjoints = _adjoints(node, weight, active)
         for source, adjoint in adjoints:
-            pending.setdefault(source, []).append(_summed_to(adjoint, source.shape))
+            pending.setdefault(source, []).append(summed_to(adjoint, source.shape))
         if not adjoints:
             terms[node] = weight
     return _with_softplus_merged(terms, active)
@@ -90,7 +90,7 @@ def is_affine(node: Node, active: frozenset[Node]) -> bool:
     return coefficients(node, active) is not None
 
 
-def _summed_to(weight: Node, shape: tuple[int, ...]) -> Node:
+def summed_to(weight: Node, shape: tuple[int, ...]) -> Node:
     """The weight of an input that was broadcast."""
     axes = [axis for axis, n in enumerate(shape) if n != weight.shape[axis]]
     return arrays.reshape(arrays.reduce("sum", weight, axes), shape) if axes else weight

@@ -31,6 +31,8 @@ from ..node import (
 type Dimensions = tuple[int, ...]
 #: Gives some elements of a node, as a vector.
 type _Selector = Callable[[Node, Array], Node]
+#: Makes an elementwise node, from the name of its operation and its inputs.
+type _Maker = Callable[..., Node]
 
 #: Operations that ``selected`` follows back. A longer chain, as from a ``scan``, is taken whole.
 DEEPEST = 60
@@ -208,6 +210,17 @@ def _axes(x: Node, axes: Sequence[int] | None) -> tuple[int, ...]:
     return tuple(range(ndim) if axes is None or not ndim else (axis % ndim for axis in axes))
 
 
+def lines(shape: Dimensions, axes: Dimensions) -> Array:
+    """The positions along some axes, in a row for each position along the others."""
+    moved = np.moveaxis(positions(shape), axes, range(-len(axes), 0))
+    return moved.reshape(-1, np.prod([shape[axis] for axis in axes], dtype=int))
+
+
+def _select_reduced(node: Node, index: Array, select: _Selector) -> Node:
+    at = lines(node.inputs[0].shape, node.detail)[index]
+    return reduce(node.kind, reshape(select(node.inputs[0], at.ravel()), at.shape), [1])
+
+
 @dataclass(frozen=True, eq=False)
 class _Reduction(Operation):
     value: Callable[..., Array]
@@ -216,6 +229,11 @@ class _Reduction(Operation):
     _: KW_ONLY
     cost: float = 1
     dependence: Callable[..., Any] = Dependence.along_axes
+    select: Callable[..., Node] = _select_reduced
+
+
+def is_reduction(node: Node) -> bool:
+    return isinstance(node.op, _Reduction)
 
 
 def reduce(kind: str, x: Node, axes: Sequence[int] | None = None) -> Node:
@@ -248,12 +266,44 @@ def _select_rows(x: Node, index: Array, select: _Selector) -> Node:
     return reshape(select(x, at.ravel()), at.shape)
 
 
-def _select_sums(node: Node, index: Array, select: _Selector) -> Node | None:
-    is_last = node.detail == (len(node.inputs[0].shape) - 1,)
-    return reduce("sum", _select_rows(node.inputs[0], index, select), [1]) if is_last else None
+def _unreduced(x: Node, axes: Dimensions) -> Node:
+    """The result of a reduction, with its axes put back at length one."""
+    return move(x, lambda at: np.expand_dims(at, axes))
 
 
-_extreme = partial(_Reduction, monotonicity=rising, enclose=Arithmetic.rising, smoothness="kink")
+def _total(x: Node, axes: Dimensions) -> Node:
+    return _unreduced(reduce("sum", x, axes), axes)
+
+
+def _logsumexp_derivative(f: _Maker, node: Node, weight: Node, _: int) -> Node:
+    shares = f("exp", f("sub", node.inputs[0], _unreduced(node, node.detail)))
+    return f("chain", _unreduced(weight, node.detail), shares)
+
+
+def _extreme_derivative(f: _Maker, node: Node, weight: Node, _: int) -> Node:
+    """Elements that tie share the weight."""
+    ties = f("float", f("eq", node.inputs[0], _unreduced(node, node.detail)))
+    return f("chain", _unreduced(weight, node.detail), f("div", ties, _total(ties, node.detail)))
+
+
+def _prod_derivative(f: _Maker, node: Node, weight: Node, _: int) -> Node:
+    """Each element's slope is the product of the others. Dividing it out would fail at a zero."""
+    (x,), axes = node.inputs, node.detail
+    rows = lines(x.shape, axes)
+    count = rows.shape[1]
+    others = rows[:, (np.arange(count)[:, None] + np.arange(1, count)) % count]
+    products = reduce("prod", take(x, others), [2])
+    slopes = take(products, np.argsort(rows, axis=None).reshape(x.shape))
+    return f("chain", _unreduced(weight, axes), slopes)
+
+
+_extreme = partial(
+    _Reduction,
+    derivative=_extreme_derivative,
+    monotonicity=rising,
+    enclose=Arithmetic.rising,
+    smoothness="kink",
+)
 _truth = partial(
     _Reduction,
     bounds=lambda *_: bounds.TRUTH,
@@ -268,20 +318,18 @@ _REDUCTIONS = {
             np.sum,
             bounds.total,
             linear_given=LINEAR,
-            adjoint=lambda node, w, _: broadcast(
-                move(w, lambda at: np.expand_dims(at, node.detail)), node.inputs[0].shape
-            ),
+            adjoint=lambda node, w, _: broadcast(_unreduced(w, node.detail), node.inputs[0].shape),
             monotonicity=rising,
             enclose=Arithmetic.summed,
             smoothness="polynomial",
             log_size=lambda node, x: reduce("logsumexp", x, node.detail),
             spreads_nan=True,
-            select=_select_sums,
         ),
         _Reduction(
             "prod",
             np.prod,
             lambda x, _: bounds.POSITIVE if x.positive else bounds.ANYTHING,
+            derivative=_prod_derivative,
             smoothness="polynomial",
         ),
         _Reduction(
@@ -289,6 +337,7 @@ _REDUCTIONS = {
             _logsumexp,
             lambda x, _: bounds.real(x),
             cost=_LOGSUMEXP_COST,
+            derivative=_logsumexp_derivative,
             curvature=PLUS,
             monotonicity=rising,
             enclose=lambda of, x: affine.logsumexp(of.function, of.node.detail, x),
@@ -315,7 +364,13 @@ def log_softmax(x: Node, axes: Sequence[int] | None) -> Node:
 
 
 _LOG_SOFTMAX = Operation(
-    "log_softmax", dependence=Dependence.along_axes, curvature=MINUS, enclose=Arithmetic.log_softmax
+    "log_softmax",
+    dependence=Dependence.along_axes,
+    derivative=lambda f, node, w, _: f(
+        "sub", w, f("chain", _total(w, node.detail), f("exp", node))
+    ),
+    curvature=MINUS,
+    enclose=Arithmetic.log_softmax,
 )
 
 

@@ -30,7 +30,9 @@ from ..node import (
     constant,
     rising,
 )
-from . import arrays
+from . import arrays, functions
+from .functions import softplus as softplus
+from .functions import weigh as weigh
 
 #: The cost of a special function, beside an addition. Like the other costs here, it was measured.
 _SPECIAL = 20
@@ -100,6 +102,7 @@ add, sub, mul, div, neg, exp, log, switch = (
     partial(elementwise, kind)
     for kind in ("add", "sub", "mul", "div", "neg", "exp", "log", "switch")
 )
+chain, sqr, sigmoid = (partial(elementwise, kind) for kind in ("chain", "sqr", "sigmoid"))
 
 
 def _plain(op: Elementwise, inputs: list[Node]) -> Node:
@@ -189,6 +192,15 @@ def _weigh(weight: Node, x: Node) -> Node | None:
     return mul(weight, x) if x.bounds.finite or weight.bounds.excludes_zero else None
 
 
+def _chain(a: Node, b: Node) -> Node | None:
+    if b.is_constant:
+        a, b = b, a
+    if a.equals(0):
+        return constant(0.0)
+    # Bounds cannot decide this for a node that varies, since it may overflow or underflow.
+    return mul(a, b) if a.is_constant and a.bounds.finite and a.value.all() else None
+
+
 def _div(a: Node, b: Node) -> Node | None:
     if a.equals(1) and b.kind == "exp":
         return exp(neg(b.inputs[0]))
@@ -258,6 +270,13 @@ def _switch(condition: Node, a: Node, b: Node) -> Node | None:
         return _like(b, a)
     if condition.is_constant and a.kind == b.kind and a.kind in ("logndtr", "log"):
         return elementwise(a.kind, switch(condition, a.inputs[0], b.inputs[0]))
+    if condition.kind == "eq" and a.equals(0) and b.kind == "mul" and b.bounds.finite:
+        # PyMC guards (α − 1) log y at α = 1. It is zero there anyway, but its slope is not.
+        x, root = condition.inputs
+        for factor in b.inputs:
+            is_gap = factor.kind == "sub" and factor.inputs[0] is x and root.size == 1
+            if is_gap and root.is_constant and factor.inputs[1].equals(root.value.item()):
+                return _like(b, a)
     return None
 
 
@@ -268,24 +287,6 @@ def _logical(absorbing: bool, a: Node, b: Node) -> Node | None:
     if a.example.dtype != bool or b.example.dtype != bool:
         return None
     return a if a.equals(absorbing) else b if a.equals(not absorbing) else None
-
-
-def softplus(x: Array) -> Array:
-    return np.log1p(np.exp(-np.abs(x))) + np.maximum(x, 0)
-
-
-def log_softplus(x: Array) -> Array:
-    """Far to the left softplus is exp, to every digit, and then it underflows."""
-    return np.where(x < np.log(np.finfo(float).eps), x, np.log(softplus(x)))
-
-
-def log1mexp(x: Array) -> Array:
-    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
-
-
-def weigh(weight: Array, x: Array) -> Array:
-    """A product in which a weight of zero silences even an infinite or undefined ``x``."""
-    return np.where(weight == 0, 0.0, weight * x)
 
 
 def _of_two(choose: Any) -> Callable[[Bounds, Bounds], Bounds]:
@@ -303,6 +304,33 @@ def _product_adjoint(node: Node, w: Node, k: int) -> Node | None:
     return elementwise("weigh", w, other) if other.bounds.finite or not other.is_constant else None
 
 
+def slopes(*rules: Callable[..., Node | float]) -> Callable[..., Node]:
+    """A ``derivative``, from each input's partial derivative as a function of (node, *inputs)."""
+    return lambda _, node, weight, k: chain(weight, rules[k](node, *node.inputs))
+
+
+def _power_slope(_: Node, x: Node, exponent: Node) -> Node:
+    return chain(exponent, elementwise("pow", x, sub(exponent, 1)))
+
+
+def _bell(x: Node, rate: float, height: float) -> Node:
+    return mul(height, exp(mul(-rate, sqr(x))))
+
+
+def _logistic_density(x: Node) -> Node:
+    """Not s (1 − s), which loses its digits on the right."""
+    return mul(sigmoid(x), sigmoid(neg(x)))
+
+
+def _erfcx_slope(y: Node, x: Node) -> Node:
+    """2 x y − 2 / √π, without the cancellation."""
+    return mul(mul(-_ROOT_TWO, y), elementwise("meanexcess", mul(_ROOT_TWO, x)))
+
+
+def _is_at_most(a: Node, b: Node) -> Node:
+    return elementwise("float", elementwise("le", a, b))
+
+
 def _increasing(name: str, value: Callable[..., Array], image: Bounds, **rules: Any) -> Elementwise:
     """A function that rises over the whole real line, with its values in ``image``."""
     return Elementwise(name, value, partial(interval.increasing, value, image=image), **rules)
@@ -311,6 +339,7 @@ def _increasing(name: str, value: Callable[..., Array], image: Bounds, **rules: 
 _NOT_NEGATIVE, _CHANCES = (0.0, np.inf), Bounds(TINY, BELOW_ONE)
 #: Where log Γ is least.
 _LEAST_GAMMA = 1.4616321449683622
+_ROOT_TWO, _ROOT_PI = np.sqrt(2), np.sqrt(np.pi)
 
 _cheap = partial(Elementwise, cost=1)
 _polynomial = partial(_cheap, smoothness="polynomial")
@@ -321,6 +350,7 @@ _product = partial(
     dependence=Dependence.product,
     linear_given=BILINEAR,
     adjoint=_product_adjoint,
+    derivative=slopes(lambda _, a, b: b, lambda _, a, b: a),
     monotonicity=lambda node, k: node.inputs[1 - k].signs(),
     enclose=lambda _, a, b: affine.product(a, b),
 )
@@ -358,7 +388,8 @@ _RECORDS = [
         "mul", np.multiply, simplify=_mul,
         zeros_from=(0, 1), log_size=lambda _, a, b: add(a, b), spreads_nan=True,
     ),
-    _product("weigh", weigh, simplify=_weigh),
+    _product("weigh", functions.weigh, simplify=_weigh),
+    _product("chain", functions.chain, simplify=_chain),
     _cheap(
         "div", np.divide, lambda x, y: interval.multiply(x, interval.reciprocal(y)), simplify=_div,
         linear_given=((1,),),
@@ -367,17 +398,20 @@ _RECORDS = [
         enclose=lambda _, a, b: affine.product(a, affine.reciprocal(b)),
         singular_input=1, pole=lambda node: node.inputs[1], zeros_from=(0,),
         log_size=lambda node, a, b: sub(a, b) if node.inputs[1].bounds.excludes_zero else None,
+        derivative=slopes(lambda _, a, b: div(1, b), lambda y, a, b: neg(div(y, b))),
     ),
     Elementwise(
         "pow", np.power, interval.power, cost=10, simplify=_pow,
         enclose=Arithmetic.power, singular_input=0, folds=True, zeros_from=(0,),
         pole=lambda node: node.inputs[0] if node.inputs[1].bounds.lower < 0 else None,
         log_size=lambda node, x, _: mul(node.inputs[1], x),
+        derivative=slopes(_power_slope, lambda y, x, _: chain(y, log(x))),
     ),
     _polynomial(
         "sqr", np.square, lambda x: interval.multiply(*[interval.absolute(x)] * 2),
         simplify=lambda x: x.inputs[0] if x.kind == "sqrt" and x.bounds.finite else None,
         curve=Curve(1, 0), folds=True, zeros_from=(0,), log_size=lambda _, x: mul(2, x),
+        derivative=slopes(lambda _, x: mul(2, x)),
     ),
     _cheap(
         "sqrt", np.sqrt,
@@ -385,92 +419,167 @@ _RECORDS = [
         simplify=lambda x: exp(mul(0.5, x.inputs[0])) if x.kind == "exp" else None,
         inverse=lambda y: y * np.abs(y), curve=Curve(-1, domain=_NOT_NEGATIVE),
         singular_input=0, zeros_from=(0,), log_size=lambda _, x: mul(0.5, x),
+        derivative=slopes(lambda y, _: div(0.5, y)),
     ),
     _cheap(
         "abs", np.abs, interval.absolute, simplify=lambda x: x if x.bounds.lower >= 0 else None,
         curve=Curve(1, 0), smoothness="kink", folds=True, zeros_from=(0,), log_size=lambda _, x: x,
+        derivative=slopes(lambda _, x: elementwise("sign", x)),
     ),
     _increasing(
         "exp", np.exp, POSITIVE, cost=3,
         simplify=lambda x: x.inputs[0] if x.kind == "log" and x.bounds.finite else None,
         inverse=lambda y: np.log(np.maximum(y, 0)), curve=Curve(1),
         log_size=lambda node, _: node.inputs[0], spreads_nan=True,
+        derivative=slopes(lambda y, _: y),
     ),
     _increasing(
         "expm1", np.expm1, Bounds(-BELOW_ONE, HUGE), cost=1,
         inverse=lambda y: np.log1p(np.maximum(y, -1)), curve=Curve(1),
         log_size=lambda node, _: elementwise("softplus", *node.inputs),
+        derivative=slopes(lambda _, x: exp(x)),
     ),
     Elementwise(
         "log", np.log, interval.logarithm, cost=4, simplify=_log,
         inverse=np.exp, curve=affine.LOGARITHM, singular_input=0,
+        derivative=slopes(lambda _, x: div(1, x)),
     ),
     Elementwise(
         "log1p", np.log1p, lambda x: interval.real(x) if x.lower > -1 else ANYTHING, cost=6,
         simplify=_log1p, inverse=np.expm1, curve=Curve(-1, domain=(-1, np.inf)),
+        derivative=slopes(lambda _, x: div(1, add(1, x))),
     ),
     Elementwise(
-        "log1mexp", log1mexp, lambda x: NEGATIVE if x.finite and x.upper < 0 else ANYTHING,
+        "log1mexp", functions.log1mexp,
+        lambda x: NEGATIVE if x.finite and x.upper < 0 else ANYTHING,
         curve=Curve(-1, -1, domain=(-np.inf, 0)),
+        derivative=slopes(lambda y, x: neg(exp(sub(x, y)))),
     ),
     _increasing(
-        "softplus", softplus, POSITIVE, cost=10,
-        inverse=lambda y: y + log1mexp(-np.maximum(y, 0)), curve=Curve(1),
+        "softplus", functions.softplus, POSITIVE, cost=10,
+        inverse=lambda y: y + functions.log1mexp(-np.maximum(y, 0)), curve=Curve(1),
+        derivative=slopes(lambda _, x: sigmoid(x)),
     ),
     _increasing(
         "sigmoid", special.expit, _CHANCES, cost=6,
         inverse=lambda y: special.logit(np.clip(y, 0, 1)), curve=Curve(-1, inflection=0.1),
         log_size=lambda node, _: log(node), spreads_nan=True,
+        derivative=slopes(lambda _, x: _logistic_density(x)),
     ),
     _increasing(
         "ndtr", special.ndtr, _CHANCES, cost=15,
         inverse=lambda y: special.ndtri(np.clip(y, 0, 1)), curve=Curve(-1, inflection=0.25),
         log_size=lambda node, _: log(node),
+        derivative=slopes(lambda _, x: _bell(x, 0.5, 1 / (_ROOT_TWO * _ROOT_PI))),
     ),
-    _increasing("logsoftplus", log_softplus, REAL, curve=Curve(-1)),
-    _increasing("logndtr", special.log_ndtr, NEGATIVE, cost=25, curve=Curve(-1)),
+    _increasing(
+        "logsoftplus", functions.log_softplus, REAL, curve=Curve(-1),
+        derivative=slopes(lambda y, x: exp(sub(log(sigmoid(x)), y))),
+    ),
+    _increasing(
+        "logndtr", special.log_ndtr, NEGATIVE, cost=25, curve=Curve(-1),
+        derivative=slopes(lambda _, x: elementwise("hazard", neg(x))),
+    ),
     _increasing(
         "tanh", np.tanh, Bounds(-BELOW_ONE, BELOW_ONE), cost=1,
         inverse=lambda y: np.arctanh(np.clip(y, -1, 1)), curve=Curve(-1, inflection=0.77),
+        derivative=slopes(lambda _, x: mul(4, _logistic_density(mul(2, x)))),
     ),
     Elementwise(
         "gammaln", special.gammaln, lambda x: REAL if x.positive else ANYTHING,
         curve=Curve(1, 0, _NOT_NEGATIVE, lowest=_LEAST_GAMMA, goes_on=True), singular_input=0,
+        derivative=slopes(lambda _, x: elementwise("psi", x)),
     ),
-    Elementwise("gamma", special.gamma, pole=lambda node: node.inputs[0]),
+    Elementwise(
+        "gamma", special.gamma, pole=lambda node: node.inputs[0],
+        derivative=slopes(lambda y, x: mul(y, elementwise("psi", x))),
+    ),
     Elementwise(
         "psi", special.psi,
         curve=Curve(-1, domain=_NOT_NEGATIVE, goes_on=True), pole=lambda node: node.inputs[0],
+        derivative=slopes(lambda _, x: elementwise("polygamma", 1, x)),
     ),
-    Elementwise("exp2", np.exp2, curve=Curve(1)),
-    Elementwise("log2", np.log2, curve=affine.LOGARITHM),
-    Elementwise("log10", np.log10, curve=affine.LOGARITHM),
-    Elementwise("erf", special.erf, interval.real, curve=Curve(-1, inflection=0.97)),
-    Elementwise("erfcx", special.erfcx, curve=Curve(1, -1)),
-    Elementwise("i0", special.i0, curve=Curve(1, 0)),
-    Elementwise("i0e", special.i0e, curve=Curve(1, -1, _NOT_NEGATIVE, goes_on=True)),
-    _wave("sin", np.sin),
-    _wave("cos", np.cos),
-    Elementwise("tan", np.tan, is_periodic=True, pole=lambda x: elementwise("cos", *x.inputs)),
-    Elementwise("arcsin", np.arcsin, curve=Curve(1, domain=(-1, 1), inflection=np.inf)),
-    Elementwise("arctan", np.arctan, interval.real, curve=Curve(-1, inflection=0.65)),
+    Elementwise(
+        "polygamma", functions.polygamma, cost=4 * _SPECIAL, pole=lambda node: node.inputs[1],
+        derivative=slopes(lambda *_: 0, lambda _, n, x: elementwise("polygamma", add(n, 1), x)),
+    ),
+    Elementwise(
+        "hazard", functions.hazard, curve=Curve(1),
+        derivative=slopes(lambda y, x: mul(y, elementwise("meanexcess", x))),
+    ),
+    Elementwise(
+        "meanexcess", functions.mean_excess, curve=Curve(1, -1),
+        derivative=slopes(lambda y, x: sub(mul(y, elementwise("hazard", x)), 1)),
+    ),
+    Elementwise("exp2", np.exp2, curve=Curve(1), derivative=slopes(lambda y, _: mul(np.log(2), y))),
+    Elementwise(
+        "log2", np.log2, curve=affine.LOGARITHM,
+        derivative=slopes(lambda _, x: div(1 / np.log(2), x)),
+    ),
+    Elementwise(
+        "log10", np.log10, curve=affine.LOGARITHM,
+        derivative=slopes(lambda _, x: div(1 / np.log(10), x)),
+    ),
+    Elementwise(
+        "erf", special.erf, interval.real, curve=Curve(-1, inflection=0.97),
+        derivative=slopes(lambda _, x: _bell(x, 1, 2 / _ROOT_PI)),
+    ),
+    Elementwise("erfcx", special.erfcx, curve=Curve(1, -1), derivative=slopes(_erfcx_slope)),
+    Elementwise(
+        "i0", special.i0, curve=Curve(1, 0),
+        derivative=slopes(lambda _, x: elementwise("i1", x)),
+    ),
+    Elementwise(
+        "i0e", special.i0e, curve=Curve(1, -1, _NOT_NEGATIVE, goes_on=True),
+        derivative=slopes(lambda y, x: sub(elementwise("i1e", x), mul(elementwise("sign", x), y))),
+    ),
+    Elementwise("i1", special.i1),
+    Elementwise("i1e", special.i1e),
+    _wave("sin", np.sin, derivative=slopes(lambda _, x: elementwise("cos", x))),
+    _wave("cos", np.cos, derivative=slopes(lambda _, x: neg(elementwise("sin", x)))),
+    Elementwise(
+        "tan", np.tan, is_periodic=True, pole=lambda x: elementwise("cos", *x.inputs),
+        derivative=slopes(lambda y, _: add(1, sqr(y))),
+    ),
+    Elementwise(
+        "arcsin", np.arcsin, curve=Curve(1, domain=(-1, 1), inflection=np.inf),
+        derivative=slopes(lambda _, x: elementwise("pow", sub(1, sqr(x)), -0.5)),
+    ),
+    Elementwise(
+        "arctan", np.arctan, interval.real, curve=Curve(-1, inflection=0.65),
+        derivative=slopes(lambda _, x: div(1, add(1, sqr(x)))),
+    ),
     Elementwise(
         "sinh", np.sinh, interval.real,
         curve=Curve(1, inflection=np.inf), log_size=lambda x, _: elementwise("abs", *x.inputs),
+        derivative=slopes(lambda _, x: elementwise("cosh", x)),
     ),
     Elementwise(
         "cosh", np.cosh, interval.real,
         curve=Curve(1, 0), log_size=lambda x, _: elementwise("abs", *x.inputs),
+        derivative=slopes(lambda _, x: elementwise("sinh", x)),
     ),
-    Elementwise("arcsinh", np.arcsinh, interval.real, curve=Curve(-1, inflection=0.39)),
-    Elementwise("arctanh", np.arctanh, curve=Curve(1, domain=(-1, 1), inflection=np.inf)),
+    Elementwise(
+        "arcsinh", np.arcsinh, interval.real, curve=Curve(-1, inflection=0.39),
+        derivative=slopes(lambda y, _: div(1, elementwise("cosh", y))),
+    ),
+    Elementwise(
+        "arctanh", np.arctanh, curve=Curve(1, domain=(-1, 1), inflection=np.inf),
+        derivative=slopes(lambda _, x: div(1, sub(1, sqr(x)))),
+    ),
     _extreme(
         "maximum", np.maximum, _of_two(max), curvature=PLUS,
         enclose=lambda _, a, b: affine.larger(a, b),
+        derivative=slopes(
+            lambda _, a, b: _is_at_most(b, a), lambda _, a, b: sub(1, _is_at_most(b, a))
+        ),
     ),
     _extreme(
         "minimum", np.minimum, _of_two(min), curvature=MINUS,
         enclose=lambda _, a, b: affine.negated(affine.larger(*map(affine.negated, (a, b)))),
+        derivative=slopes(
+            lambda _, a, b: _is_at_most(a, b), lambda _, a, b: sub(1, _is_at_most(a, b))
+        ),
     ),
     _polynomial(
         "switch", np.where, lambda _, x, y: interval.union(x, y), simplify=_switch,
@@ -512,7 +621,10 @@ _RECORDS = [
         simplify=lambda x: x if x.is_float else None,
         enclose=lambda _, x: x, zeros_from=(0,), log_size=lambda _, x: x,
     ),
-    _cheap("mod", np.mod, smoothness="jump", is_periodic=True),
+    _cheap(
+        "mod", np.mod, smoothness="jump", is_periodic=True,
+        derivative=slopes(lambda *_: 1, lambda _, a, b: neg(elementwise("intdiv", a, b))),
+    ),
     Elementwise("intdiv", np.floor_divide, smoothness="jump"),
 ]
 # fmt: on

@@ -11,7 +11,7 @@ from ...graph.bounds import SQUARABLE, TINY
 from ...graph.concavity import is_concave
 from ...graph.dependence import owners
 from ...graph.node import Array, Node, Program, Values, by_point, flat, split
-from ...graph.operations.elementwise import weigh
+from ...graph.operations.functions import weigh
 from ...graph.reading.model import ModelGraph, Variable
 from ...graph.terms import WeightedTerms, as_log_density
 from .block import MOST_LEVERAGE, Block, BlockDraws, Conditional, Part
