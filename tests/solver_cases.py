@@ -6,14 +6,14 @@ import numpy as np
 import pymc as pm
 from scipy import special
 
-import exactbayes as eb
 from exactbayes.graph.operations.elementwise import ELEMENTWISE
+from exactbayes.solver.solve import solve_lazily
 
 
 def solved(write, *arguments):
     with pm.Model() as model:
         write(*arguments)
-    return eb.solve(model, random_seed=0, progressbar=False)
+    return solve_lazily(model, random_seed=0, progressbar=False)
 
 
 def grid(*axes):

@@ -1,7 +1,8 @@
 """The log density of the outer unknowns, with every block integrated out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -9,13 +10,15 @@ from scipy import special
 from .._core.refusals import listed, refusal
 from .._numerics.chunks import AT_ONCE, IN_CACHE, chunks
 from ..graph.bounds import SQUARABLE
+from ..graph.concavity import is_concave
 from ..graph.node import Array, Node, Program, Values, ancestors, by_point, split
 from ..graph.reading.model import ModelGraph, Variable
 from ..graph.singularities import branches
-from ..graph.terms import TermSum, has_digits
+from ..graph.terms import TermSum, has_digits, weighted_terms
 from .blocks.block import Block, Conditional
 from .blocks.local import LocalBlock
 from .plan import BlockPlan
+from .progress import Progress
 
 #: With more, each point costs a good part of a second.
 _MOST_STATES = 200_000
@@ -117,8 +120,9 @@ class Collapsed:
     A log density of −∞ is the model's own. NaN says that floating point could not tell.
     """
 
-    def __init__(self, graph: ModelGraph, plan: BlockPlan, report: Callable[[float], None]) -> None:
-        self.graph, self.plan, self.report = graph, plan, report
+    def __init__(self, graph: ModelGraph, plan: BlockPlan, progress: Progress) -> None:
+        self.graph, self.plan, self.progress = graph, plan, progress
+        self.report = progress.report
         self.continuous = [v for v in plan.outer if not v.is_discrete]
         self.discrete = [v for v in plan.outer if v.is_discrete]
         self.dimension = plan.dimension
@@ -151,6 +155,12 @@ class Collapsed:
     @property
     def states(self) -> Array:
         return self.space.states
+
+    @cached_property
+    def is_log_concave(self) -> bool:
+        """Integrating some unknowns out of a log-concave density leaves it so (Prékopa 1973)."""
+        unknowns = frozenset().union(*(term.unknowns for term in self.terms))
+        return is_concave(weighted_terms(self.terms, unknowns), unknowns)
 
     def parted(self, rows: Array) -> tuple[Array, Array]:
         """The points and states of rows that hold one and then the other."""

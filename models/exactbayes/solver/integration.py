@@ -108,7 +108,7 @@ def integrate(density: Collapsed, rng: np.random.Generator) -> Integrated:
         count = min(len(missed.points), _MOST_LEADS)
         leads = missed[np.unique(np.geomspace(1, len(missed.points), count).astype(int) - 1)]
         has_grown = density.space.cover(leads.states)
-        require_affordable(density)
+        require_affordable(density, has_modes=not has_grown)
         if modes:
             modes = _settled_modes(density, prior, rng) if has_grown else modes
             modes = with_modes_at(density, modes, leads.points, force=not has_grown)
@@ -153,7 +153,7 @@ def _settled(
         is_smooth = density.is_smooth(_around(used, rng, count, _KINK_SPREAD))
         integral = best_integral(density, used, is_smooth, cross_check, rng)
         if density.space.is_open.any() and density.space.follow(_chances(density, integral, rng)):
-            require_affordable(density)
+            require_affordable(density, has_modes=True)
             continue
         changed, error = _refined(density, *_telling_points(integral, rng), rng)
         if not changed:
@@ -220,13 +220,14 @@ def _refined(
     if not len(points):
         return False, 0.0
     if density.space.follow(special.softmax(logs, axis=1).mean(axis=0)):
-        require_affordable(density)
+        require_affordable(density, has_modes=True)
         return True, 0.0
     outer = density.outer(
         points, density.states[np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)]
     )
     error = sum(block.refine(outer, weights[usable]) for block in density.blocks)
-    require_affordable(density)
+    if density.cost != cost:
+        require_affordable(density, has_modes=True)
     return density.cost != cost, error
 
 

@@ -7,7 +7,8 @@ Up to three methods are tried in turn, until one is accurate enough:
    quadrature back.
 3. Importance sampling from a mixture of t distributions, which needs a posterior near Normal.
 
-The choice decides only the time and the error. Each method measures its own error.
+The choice decides only the time and the error. Each method measures its own error. Whatever effort
+is optional is cut to fit the time limit.
 """
 
 from dataclasses import replace
@@ -16,22 +17,24 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.refusals import listed, refusal
+from . import costs
 from .collapsed import Collapsed
 from .integrators import importance, quadrature
-from .integrators.integral import WORST_ERROR, CrossCheck, Integral
+from .integrators.integral import WORST_ERROR, CrossCheck, Integral, Proposal
 from .modes.search import Mode
 
-#: Operations on one number, of which a core does about a billion a second: what is spent to reach
-#: the target, and the most that is spent to reach any answer.
-BUDGET, LIMIT = 8e9, 6e11
+#: The operations on one number that are spent to reach the target.
+BUDGET = 8e9
+#: Optional effort takes at most this share of the time that is left, since the costs are rough.
+_OPTIONAL = 1 / 2
 #: A costly block earns a budget of so many points, since a sampler would pay for it too.
 _EARNED = 1e4
 #: In budgets, what a method may spend while its answer is poor.
 _STRETCH = 8
 #: Past this, importance weights are too uneven for all but the most Normal posteriors.
 MOST_DIMENSIONS = 40
-#: The fewest points with which importance sampling fits a proposal and measures an error.
-_FEWEST_POINTS = 5e4
+#: For each unknown, the points with which importance sampling usually reaches its target.
+_USUAL_POINTS = 15_000
 #: A lattice with an error below this is the answer. Sampling from one aims lower than this.
 _LATTICE_SUFFICES, _RESAMPLED_TARGET = 5e-4, 3e-4
 #: Lattices that are started get at least this many times the cost of the first.
@@ -79,25 +82,30 @@ def best_integral(
     rng: np.random.Generator,
 ) -> Integral:
     d, route = density.dimension, route_for(density.dimension, is_smooth)
-    budget = min(max(BUDGET, _EARNED * density.cost), LIMIT)
-    limit, lattice = min(_STRETCH * budget, LIMIT), None
-    first = quadrature.FIRST_SIZE.get(d, np.inf) * len(modes) * quadrature.node_cost(density)
-    if first < min(route.first_cost * budget, LIMIT):
-        effort = route.effort * budget
-        most = min(max(route.most_effort * budget, _LEAST_REFINING * first), LIMIT)
+    budget, lattice = _budget(density), None
+    first = _first_lattices(density) * len(modes)
+    if _tries_lattices(density, route, first):
+        spare = _spare(density)
+        most = max(route.most_effort * budget, _LEAST_REFINING * first)
+        most = min(most, max(spare, _LEAST_REFINING * first), _room(density))
+        effort = min(route.effort * budget, spare)
         lattice = quadrature.integrate(density, modes, is_smooth, effort, most, cross_check)
     if lattice and lattice.error < _LATTICE_SUFFICES:
         return lattice
     found = [lattice] if lattice else []
-    if lattice and lattice.proposal and route.resamples:
+    if lattice and lattice.proposal and route.resamples and _may_sample(density, found):
         aim = min(lattice.error / 3, _RESAMPLED_TARGET)
-        found.append(importance.integrate(density, lattice.proposal, aim, budget / 2, limit, rng))
-    if not any(each.error < route.enough for each in found):
-        proposal = importance.fit_proposal(density, modes, budget, rng)
-        found.append(importance.integrate(density, proposal, importance.TARGET, budget, limit, rng))
+        found.append(_sampled(density, lattice.proposal, aim, budget / 2, rng))
+    if not any(each.error < route.enough for each in found) and _may_sample(density, found):
+        proposal = importance.fit_proposal(density, modes, min(budget, _spare(density)), rng)
+        found.append(_sampled(density, proposal, importance.TARGET, budget, rng))
     judged = [replace(each, error=max(each.error, cross_check(each))) for each in found]
     best = min(judged, key=lambda integral: integral.error)
     if best.error > WORST_ERROR:
+        # The error of sampling falls as the square root of its points, which come in doublings.
+        needed = len(best.points) * importance.point_cost(density) * (best.error / WORST_ERROR) ** 2
+        if needed < _STRETCH * budget:
+            _require(density, 2 * needed)
         reached = f" (the best was {best.error:.2g})" if best.error < 1 else ""
         raise refusal(
             f"the joint posterior of {listed(density.names)} ({d} unknowns) is too far from Normal "
@@ -106,7 +114,44 @@ def best_integral(
     return best
 
 
-def require_affordable(density: Collapsed) -> None:
+def _may_sample(density: Collapsed, found: list[Integral]) -> bool:
+    """With no time to sample, an integral that is good enough stands. Without one, it refuses."""
+    fewest = importance.FEWEST_POINTS * importance.point_cost(density)
+    if any(each.error <= WORST_ERROR for each in found):
+        return fewest < _spare(density)
+    _require(density, fewest)
+    return True
+
+
+def _sampled(
+    density: Collapsed, proposal: Proposal, target: float, budget: float, rng: np.random.Generator
+) -> Integral:
+    spare, limit = _spare(density), min(_STRETCH * _budget(density), _room(density))
+    return importance.integrate(density, proposal, target, min(budget, spare), limit, rng, spare)
+
+
+def estimated_cost(density: Collapsed) -> float:
+    """Operations for the whole solve and its summary, of which ``OPERATIONS_A_SECOND`` take 1 s.
+
+    It includes as much optional effort as fits, so it is within ``density.progress.left`` exactly
+    if the model is not refused for its time. With too many unknowns it is infinite.
+    """
+    d = density.dimension
+    if d > MOST_DIMENSIONS:
+        return np.inf
+    search, least = costs.of_search(density), costs.of_integral(density)
+    usual = least
+    if d > costs.ALWAYS_ON_LATTICES:
+        first = _first_lattices(density)
+        if _tries_lattices(density, route_for(d, True), first):
+            usual = first
+        else:
+            usual = min(_USUAL_POINTS * d * importance.point_cost(density), _budget(density))
+    return search + _with_sequel(density, max(least, min(usual, _spare(density, search))))
+
+
+def require_affordable(density: Collapsed, *, has_modes: bool = False) -> None:
+    """Refuse a model with too many unknowns, or one that cannot be finished in the time left."""
     d = density.dimension
     if d > MOST_DIMENSIONS:
         sizes = sorted(density.continuous, key=lambda variable: -variable.unknown.size)
@@ -115,10 +160,43 @@ def require_affordable(density: Collapsed) -> None:
             f"{d:,} unknowns are left once the Gaussian, conjugate and independent ones are "
             f"integrated out, and the limit is {MOST_DIMENSIONS}. They are {names}"
         )
-    points = min(2 * quadrature.FIRST_SIZE.get(d, np.inf), _FEWEST_POINTS) if d else 1
-    if points * density.cost > LIMIT:
-        everything = listed(variable.name for variable in density.graph.variables)
-        raise refusal(
-            f"integrating over {everything} would take about {points * density.cost:.0e} "
-            f"operations, and the limit is {LIMIT:.0e}"
-        )
+    _require(density, costs.of_integral(density), 0 if has_modes else costs.of_search(density))
+
+
+def _require(density: Collapsed, integral: float, search: float = 0) -> None:
+    everything = listed(variable.name for variable in density.graph.variables)
+    density.progress.require(
+        search + _with_sequel(density, integral), f"integrating over {everything}"
+    )
+
+
+def _with_sequel(density: Collapsed, integral: float) -> float:
+    """The cost of an integral, and of all that comes after it."""
+    fixed = costs.of_grounds(density) + costs.of_summary(density)
+    return integral * (1 + costs.second_pass(density)) + fixed
+
+
+def _room(density: Collapsed, search: float = 0) -> float:
+    """The most that an integral can cost, with time left for all that comes after it."""
+    left = density.progress.left - search - _with_sequel(density, 0)
+    return max(left, 0) / (1 + costs.second_pass(density))
+
+
+def _spare(density: Collapsed, search: float = 0) -> float:
+    """The most that is spent on an error that is already allowed."""
+    return _OPTIONAL * _room(density, search)
+
+
+def _budget(density: Collapsed) -> float:
+    return max(BUDGET, _EARNED * density.cost)
+
+
+def _first_lattices(density: Collapsed) -> float:
+    """Their cost for one mode."""
+    return quadrature.FIRST_SIZE.get(density.dimension, np.inf) * quadrature.node_cost(density)
+
+
+def _tries_lattices(density: Collapsed, route: Route, first: float) -> bool:
+    if density.dimension <= costs.ALWAYS_ON_LATTICES:
+        return first <= _room(density)
+    return first < min(route.first_cost * _budget(density), _spare(density))

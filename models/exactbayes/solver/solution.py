@@ -1,13 +1,13 @@
 """What ``solve`` returns, and how it is pickled.
 
-A pickle holds the model and the seed, and loading it solves the model again. So it names nothing of
-ours but the public ``solve``, and stays good however the solver's own classes change.
+A pickle holds the model, the time limit and the seed, and loading it solves the model again. So it
+names nothing of ours but one function, and stays good however the solver's own classes change.
 """
 
 import pickle
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -23,6 +23,7 @@ from .._core.refusals import listed
 from .._core.types import Distribution
 from ..graph.node import Array
 from ..graph.reading.model import Variable
+from . import costs
 from .answers.marginals import marginal
 from .answers.sampling import independent_draws
 from .answers.summaries import LEAST_ERROR, Summaries
@@ -58,13 +59,12 @@ class _Snapshot:
         """A copy, or the model itself if it cannot be copied."""
         return pickle.loads(self._pickled) if self._pickled else self._live
 
-    def solved_again(self, seed: int) -> tuple[Any, ...]:
+    def solved_again(self, time_limit: float | None, seed: int) -> tuple[Any, ...]:
         """What ``__reduce__`` returns."""
         if not self._pickled:
             raise pickle.PicklingError(f"The solution's model cannot be pickled: {self._fault}")
-        solve = _Call(resolve_name, "exactbayes:solve")
-        model = _Call(pickle.loads, self._pickled)
-        return partial(solve, random_seed=seed, progressbar=False), (model,)
+        solve = _Call(resolve_name, "exactbayes.solver.solve:solve_again")
+        return solve, (_Call(pickle.loads, self._pickled), time_limit, seed)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Solution(ExactPosterior):
 
     It covers the free variables and the Deterministics, by the model's own names and coords, given
     the data that the model held when it was solved. A pickle of it holds that model and the seed,
-    and loading the pickle solves the model again.
+    and loading the pickle solves the model again, to the same answer.
 
     Attributes
     ----------
@@ -116,9 +116,17 @@ class Solution(ExactPosterior):
     True
     """
 
-    def __init__(self, model: Any, solved: Integrated, progress: Progress, seed: int) -> None:
+    def __init__(
+        self,
+        model: Any,
+        solved: Integrated,
+        progress: Progress,
+        seed: int,
+        settings: tuple[float | None, int],
+    ) -> None:
         graph = solved.density.graph
-        self._snapshot, self._seed = _Snapshot(model), seed
+        #: The time limit and the seed of the solve. ``seed`` is for the summary's own draws.
+        self._snapshot, self._settings = _Snapshot(model), settings
         self._solved, self._progress = solved, progress
         #: By name and ``prob``, the rows of the summary, with the two errors as last columns.
         self._rows: dict[tuple[str, float], Array] = {}
@@ -227,7 +235,7 @@ class Solution(ExactPosterior):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._snapshot.solved_again(self._seed)
+        return self._snapshot.solved_again(*self._settings)
 
     def __copy__(self) -> Self:
         return self
@@ -237,9 +245,16 @@ class Solution(ExactPosterior):
 
     def __repr__(self) -> str:
         """It works nothing out, so it states the error only once that is known."""
-        is_known = all((name, _USUAL_PROB) in self._rows for name in self._nodes)
-        accuracy = self._accuracy(self._nodes) if is_known else "See summary() and error."
-        return f"Solution({self.method} {accuracy})"
+        known = [name for name in self._nodes if (name, _USUAL_PROB) in self._rows]
+        waiting = [name for name in self._nodes if name not in known]
+        if not set(waiting) <= set(self._deferred):
+            return f"Solution({self.method} See summary() and error.)"
+        note = f" Too large to summarise until summary() or error asks: {listed(waiting)}."
+        return f"Solution({self.method} {self._accuracy(known)}{note * bool(waiting)})"
+
+    @cached_property
+    def _deferred(self) -> list[str]:
+        return costs.deferred(self._solved.density)
 
     def _accuracy(self, names: Iterable[str]) -> str:
         errors = {
@@ -270,6 +285,14 @@ class Solution(ExactPosterior):
         if left_out := [name for name in self._nodes if name not in names]:
             notes.append(f"summary() also lists {listed(left_out)}.")
         return html_card("Solution", cells, *notes)
+
+
+def summarise(solution: Solution) -> None:
+    """Work out the default summary, but for any Deterministic that would dominate its time."""
+    for name in solution._nodes:
+        if name not in solution._deferred:
+            solution._progress.report(0)  # Looks at the clock.
+            solution._rows_of(name, _USUAL_PROB)
 
 
 def model_of(solution: Solution) -> Any:

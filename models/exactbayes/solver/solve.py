@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from .._core.arguments import positive
 from .._core.refusals import ImproperError, NotSolvableError
 from .._core.types import Seed
 from ..graph.reading.model import ModelGraph
@@ -14,11 +15,20 @@ from .collapsed import Collapsed
 from .integration import Integrated, integrate
 from .plan import BlockPlan, make_plan
 from .policy import MOST_DIMENSIONS
-from .progress import Progress
-from .solution import Solution
+from .progress import Progress, TimeLimitError
+from .solution import Solution, summarise
+
+#: In seconds.
+TIME_LIMIT = 120
 
 
-def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = True) -> Solution:
+def solve(
+    model: Any = None,
+    *,
+    time_limit: float | None = TIME_LIMIT,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Solution:
     """The posterior of a PyMC model, without MCMC and without compiling.
 
     Gaussian, conjugate and independent unknowns are found in the model's graph and integrated out.
@@ -29,6 +39,9 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
     ----------
     model : pymc.Model, optional
         The model, as it would be sampled. By default, that of the ``with`` block.
+    time_limit : float or None
+        Seconds for the solution and its summary. A model that would take longer is refused at the
+        start, with an estimate of its time. With None there is no limit.
     random_seed : int or numpy.random.Generator, optional
         Seeds the search for modes, and any sampling. It moves the answer only within its ``error``.
     progressbar : bool
@@ -42,7 +55,7 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
     Raises
     ------
     NotSolvableError
-        If the posterior is improper, or cannot be found to 0.02 posterior sds.
+        If the posterior is improper, or cannot be found to 0.02 posterior sds within the limit.
 
     Examples
     --------
@@ -55,10 +68,43 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
           mean     sd  lower  upper
     rate   3.5  0.935  1.913  5.558
     """
+    limit = None if time_limit is None else positive("time_limit", time_limit)
+    return _solved(model, limit, random_seed, Progress(progressbar, limit), is_summarised=True)
+
+
+def solve_lazily(
+    model: Any,
+    *,
+    time_limit: float | None = TIME_LIMIT,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Solution:
+    """The same solution, but each row of its summary waits until it is asked for."""
+    progress = Progress(progressbar, time_limit)
+    return _solved(model, time_limit, random_seed, progress, is_summarised=False)
+
+
+def solve_again(model: Any, time_limit: float | None, seed: int) -> Solution:
+    """Loads a pickle, so its name and arguments must stay. A slow machine does not stop it."""
+    progress = Progress(False, time_limit, is_timed=False)
+    return _solved(model, time_limit, seed, progress, is_summarised=True)
+
+
+def _solved(
+    model: Any,
+    time_limit: float | None,
+    random_seed: Seed,
+    progress: Progress,
+    *,
+    is_summarised: bool,
+) -> Solution:
     if model is not None and not isinstance(model, pm.Model):
         raise TypeError(f"solve needs a pm.Model, not a {type(model).__name__}.")
     model = pm.modelcontext(model)
-    rng, progress = np.random.default_rng(random_seed), Progress(progressbar)
+    rng = np.random.default_rng(random_seed)
+    # A pickle holds one whole number, from which all that is random must follow.
+    seed = int(random_seed if isinstance(random_seed, int | np.integer) else rng.integers(2**63))
+    rng = np.random.default_rng(seed)
     with progress:
         graph = ModelGraph(model)
         if not graph.variables:
@@ -73,16 +119,21 @@ def solve(model: Any = None, *, random_seed: Seed = None, progressbar: bool = Tr
                 raise
             try:
                 solved = _follow(together, graph, progress, rng)
-            except NotSolvableError:
-                raise first from None
-        seed = int(rng.integers(2**63))
+            except NotSolvableError as second:
+                # More time might help the second plan, where it would not help the first.
+                is_late = [isinstance(error, TimeLimitError) for error in (first, second)]
+                raise (second if is_late == [False, True] else first) from None
+        summary_seed = int(rng.integers(2**63))
         audit(solved, rng)
-        return Solution(model, solved, progress, seed)
+        solution = Solution(model, solved, progress, summary_seed, (time_limit, seed))
+        if is_summarised:
+            summarise(solution)
+        return solution
 
 
 def _follow(
     plan: BlockPlan, graph: ModelGraph, progress: Progress, rng: np.random.Generator
 ) -> Integrated:
-    solved = integrate(Collapsed(graph, plan, progress.report), rng)
+    solved = integrate(Collapsed(graph, plan, progress), rng)
     probe(solved, rng)
     return solved

@@ -14,6 +14,7 @@ from exactbayes.solver.integrators.quadrature import LatticeMap, TooManyNodesErr
 from exactbayes.solver.modes.prior import PriorCover
 from exactbayes.solver.modes.search import Mode, find_modes
 from exactbayes.solver.plan import BlockPlan
+from exactbayes.solver.progress import Progress
 
 CENTRES = np.array([[-4.0, 1.0], [3.0, 3.0], [0.0, -6.0]])
 SDS, CHANCES = np.array([0.5, 0.05, 1.0]), np.array([0.6, 0.3, 0.1])
@@ -32,7 +33,7 @@ def three_hills():
         each = pm.logp(pm.Normal.dist(CENTRES, SDS[:, None]), x).sum(axis=1) + np.log(CHANCES)
         pm.Potential("hills", pt.logsumexp(each) - pm.logp(pm.Normal.dist(0, 5), x).sum())
     graph = ModelGraph(model)
-    return Collapsed(graph, BlockPlan([], graph.variables), lambda _: None)
+    return Collapsed(graph, BlockPlan([], graph.variables), Progress(False))
 
 
 def modes_of(density, seed=0):

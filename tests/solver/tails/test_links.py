@@ -12,6 +12,7 @@ from exactbayes.graph.singularities import divisors, log_size
 from exactbayes.solver.answers.quantity import quantities
 from exactbayes.solver.collapsed import Collapsed
 from exactbayes.solver.plan import make_plan
+from exactbayes.solver.progress import Progress
 
 
 def graph_of(function, prior=lambda: pm.Normal("x")):
@@ -32,7 +33,7 @@ def graph_of(function, prior=lambda: pm.Normal("x")):
 )
 def test_a_link_has_the_distribution_of_its_function(function, exact):
     graph, node = graph_of(function, lambda: pm.Gamma("x", 5, 2))
-    density = Collapsed(graph, make_plan(graph), lambda _: None)
+    density = Collapsed(graph, make_plan(graph), Progress(False))
     (quantity,) = quantities("q", node, density)
     (batch,) = density.batches(np.zeros((1, 0)), density.states, quantity.blocks)
     linked, q = quantity.link.at(batch), np.array([0.01, 0.4, 0.99])

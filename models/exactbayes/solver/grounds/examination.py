@@ -7,9 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..._core.refusals import listed
-from ...graph.concavity import is_concave
 from ...graph.node import Array, Values
-from ...graph.terms import weighted_terms
 from ..collapsed import Collapsed
 from ..integrators.integral import CrossCheck, Integral
 from ..modes.prior import PriorCover
@@ -56,9 +54,7 @@ def from_structure(density: Collapsed) -> Grounds | None:
     """A proof that needs no numbers."""
     if not density.dimension:
         return None if density.space.is_open.any() else EXHAUSTIVE
-    # Integrating some unknowns out of a log-concave density leaves it so (Prékopa 1973).
-    unknowns = frozenset().union(*(term.unknowns for term in density.terms))
-    return CONCAVE if is_concave(weighted_terms(density.terms, unknowns), unknowns) else None
+    return CONCAVE if density.is_log_concave else None
 
 
 def with_blocks(density: Collapsed, grounds: Grounds) -> Grounds:

@@ -36,11 +36,22 @@ _LEAST_VARIANCE = 1e-14
 _KEPT = 0.4
 
 
-def temper(density: Collapsed, prior: PriorCover, rng: np.random.Generator) -> Particles:
-    size = len(prior.start)
-    affordable = _EFFORT / _EVALUATIONS / (density.cost / len(density.states) + _MOVE_COST * size)
+def cost(density: Collapsed) -> float:
+    """Operations for a usual run."""
+    count, each = _particles(density)
+    return count * each
+
+
+def _particles(density: Collapsed) -> tuple[int, float]:
+    """Their number, and the operations that each one takes."""
+    size = density.dimension + density.states.shape[1]
+    each = _EVALUATIONS * (density.cost / len(density.states) + _MOVE_COST * size)
     fewest = min(_PARTICLES_AN_UNKNOWN * (size + 1), _ENOUGH_PARTICLES)
-    count = int(np.clip(affordable, fewest, _MOST_PARTICLES))
+    return int(np.clip(_EFFORT / each, fewest, _MOST_PARTICLES)), each
+
+
+def temper(density: Collapsed, prior: PriorCover, rng: np.random.Generator) -> Particles:
+    count = _particles(density)[0]
     population = _Population(density, prior, count, rng)
     log_evidence, beta = 0.0, 0.0
     for stage in range(_MOST_STAGES + 1):

@@ -38,11 +38,15 @@ _MOST_NUMBERS, _BOOKKEEPING = 5e7, 8
 _POINT_COST, _UNIFORM_COST = 1500, 100
 #: The range of a replicate's first points, which take this share of the budget.
 _FIRST_POINTS, _FIRST_SHARE = (2**8, 2**11), 1 / 8
+#: Those of two rounds of the proposal's fit, and the first of each replicate.
+FEWEST_POINTS = 2 * 2**10 + REPLICATES * _FIRST_POINTS[0]
 #: With fewer points than this in a replicate, the error is too rough to give up on.
 _TELLING = 2**12
 #: The constants of the proposal's fit follow. They are arbitrary, and decide only its efficiency.
 #: The rounds, the range of the draws in each, and the share of the budget that each may take.
 _ROUNDS, _ROUND_POINTS, _ROUND_SHARE = 12, (2**10, 2**15), 1 / 40
+#: The most that all the rounds take of the time that is left.
+_FIT_SHARE = 1 / 4
 #: The degrees of freedom: at first, and their range.
 _FIRST_DF, _LEAST_DF, _MOST_DF = 6, 3, 48
 #: Weight that is shared evenly, so that no component dies: at first, and at each step of EM.
@@ -115,8 +119,14 @@ class StudentTMixture:
         return replace(self, frames=frames, weights=np.repeat(self.weights, 2) / 2)
 
 
+def point_cost(density: Collapsed) -> float:
+    """Operations for one point, with its proposal."""
+    return density.cost + _POINT_COST + _UNIFORM_COST * (density.dimension + 2)
+
+
 def _log_weights(density: Collapsed, proposal: Proposal, uniforms: Array) -> tuple[Array, Array]:
     points, logs = proposal.draw(uniforms)
+    density.report(len(points) * (point_cost(density) - density.cost))
     return points, density(points) - logs
 
 
@@ -129,7 +139,8 @@ def fit_proposal(
     best = mixture = StudentTMixture(frames, masses / masses.sum(), _FIRST_DF)
     count = power_of_two(_ROUND_SHARE * budget / density.cost, *_ROUND_POINTS)
     highest, stalls = 0.0, 0
-    for _ in range(_ROUNDS):
+    rounds = np.clip(_FIT_SHARE * density.progress.left / (count * density.cost), 2, _ROUNDS)
+    for _ in range(int(rounds)):
         points, logs = _log_weights(density, mixture, sobol_points(sobol(mixture.size, rng), count))
         logs = as_log_density(logs)
         weights = special.softmax(logs)
@@ -167,8 +178,12 @@ def integrate(
     budget: float,
     limit: float,
     rng: np.random.Generator,
+    spare: float = np.inf,
 ) -> Integral:
-    """Double the points while ``budget`` operations last, or ``limit`` if that can still help."""
+    """Double the points while ``budget`` operations last, or ``limit`` if that can still help.
+
+    Once the error is one that is allowed, no more than ``spare`` is spent.
+    """
     engines = [sobol(proposal.size, rng) for _ in range(REPLICATES)]
     cost, d = density.cost + _POINT_COST + _UNIFORM_COST * proposal.size, density.dimension
     count = power_of_two(_FIRST_SHARE * budget / cost / REPLICATES, *_FIRST_POINTS)
@@ -182,6 +197,7 @@ def integrate(
         work = 2 * cost * logs.size
         hopeful = error * np.sqrt(work / limit) < WORST_ERROR or count < _TELLING
         allowed = limit if error > WORST_ERROR / 2 and hopeful else budget if hopeful else 0
+        allowed = min(allowed, spare) if error <= WORST_ERROR else allowed
         if error < target or work > allowed or 2 * logs.size * (d + _BOOKKEEPING) > _MOST_NUMBERS:
             break
     kept = np.isfinite(logs)

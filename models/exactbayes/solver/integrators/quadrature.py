@@ -367,6 +367,7 @@ class _Refinement:
             self._seeds = [np.vstack([x, points[has_share[k]]]) for k, x in enumerate(self._seeds)]
 
     def _part(self, k: int, replicate: int, points: Array) -> Array:
+        self._density.report(len(points) * (node_cost(self._density) - self._density.cost))
         return self._density(points) + _log_responsibility(self._modes, k, points, replicate)
 
     def _matters(self, points: Array, log_masses: Array) -> Array:

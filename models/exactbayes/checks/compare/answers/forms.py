@@ -34,11 +34,11 @@ def answer_for(exact: Any, draws: Any = None) -> Answer:
         return GivenDistributions(exact)
     # Only now, since the solver loads PyMC, which no other form needs.
     from ....solver.solution import Solution
-    from ....solver.solve import solve
+    from ....solver.solve import solve_lazily
     from .solution import SolvedModel, changed_data
 
     if isinstance(exact, Solution) or is_model(exact):
-        solution = exact if isinstance(exact, Solution) else solve(exact, random_seed=0)
+        solution = exact if isinstance(exact, Solution) else solve_lazily(exact, random_seed=0)
         answer = SolvedModel(solution, changed_data(draws, exact) if is_model(exact) else ())
         answer.solution = solution
         return answer
