@@ -48,6 +48,6 @@ def one_blas_thread() -> Any:
 
 @cache
 def _controller() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401, PLC0415  It has a BLAS of its own, which must be loaded.
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded.
 
     return ThreadpoolController()

@@ -29,8 +29,9 @@ from ...graph.reading.model import ModelGraph, Variable
 from ...graph.terms import WeightedTerms, is_affine
 from .block import Block, BlockDraws, Conditional, Part
 from .laws import Law, Normal
-from .precision.cholesky import CholeskyFactor, Elimination, pairs_by_row, summing
+from .precision.cholesky import CholeskyFactor, Elimination, pairs_by_row
 from .precision.jacobian import HessianTerm, Jacobian
+from .precision.products import summing
 from .precision.qr import DesignRows, QRFactor, is_affordable, with_qr
 
 #: The most unknowns in a block, and the most of them that may all be coupled to each other. The
@@ -113,21 +114,21 @@ def _square(weight: Node, x: Node, active: frozenset[Node]) -> Product:
 class GaussianBlock(Block):
     description, element_cost = "the Normal formula", 1
 
-    def __init__(self, part: GaussianPart) -> None:
+    def __init__(self, part: GaussianPart, most: int = MOST_UNKNOWNS) -> None:
         super().__init__(part)
         self._products = part.products
         self.nodes = [variable.unknown for variable in part.variables]
         too_large = refusal(
             f"its Gaussian block ({listed(v.name for v in self.variables)}) has {self.size:,} "
-            f"unknowns, and the limit is {MOST_UNKNOWNS:,}, or 2,000 if all are coupled, with at "
+            f"unknowns, and the limit is {most:,}, or 2,000 if all are coupled, with at "
             "most 50 million entries in a design matrix"
         )
-        if self.size > MOST_UNKNOWNS:
+        if self.size > most:
             raise too_large
-        self._dependence = Dependence(self.nodes)
+        self.dependence = Dependence(self.nodes)
         factors = list(dict.fromkeys(x for p in part.products for x in p[1:] if x is not None))
         try:
-            patterns = {node: self._dependence(node) for node in factors}
+            patterns = {node: self.dependence(node) for node in factors}
         except TooDenseError:
             raise too_large from None
         if max([0, *(np.diff(p.indptr).max() for p in patterns.values())]) > MOST_COUPLED:
@@ -136,7 +137,9 @@ class GaussianBlock(Block):
         for _, left, right in part.products:
             if right is not None:
                 coupled = coupled + _coupling(patterns[left], patterns[right])
-        self.order = Elimination(coupled + coupled.T)
+        #: The pattern of the precision.
+        self.coupled = sparse.csr_array(coupled + coupled.T)
+        self.order = Elimination(self.coupled)
         if len(self.order.rest) > MOST_COUPLED:
             raise too_large
         self._jacobians: dict[Node, Jacobian] = {}
@@ -161,14 +164,14 @@ class GaussianBlock(Block):
 
     def jacobian(self, node: Node) -> Jacobian:
         if node not in self._jacobians:
-            self._jacobians[node] = Jacobian(node, self.nodes, self._dependence)
+            self._jacobians[node] = Jacobian(node, self.nodes, self.dependence)
         return self._jacobians[node]
 
     def has_law(self, node: Node) -> bool:
         if not is_affine(node, self.unknowns):
             return False
         try:
-            self._dependence(node)
+            self.dependence(node)
         except TooDenseError:
             return False
         return True
@@ -190,7 +193,7 @@ class GaussianBlock(Block):
         slots = self.order.slots(*np.indices((self.size, self.size)))
         return np.append(self._precision(outer, 1)[0], 0)[slots]
 
-    def given(self, outer: Values, points: int) -> Conditional:
+    def given(self, outer: Values, points: int) -> "GaussianConditional":
         precision, weights, jacobians = self._precision(outer, points)
         terms = [
             (rows, weights[k], jacobians[rows.jacobian.node]) for k, rows in self._rows.items()
@@ -204,7 +207,15 @@ class GaussianBlock(Block):
             distance = np.sqrt((whitened**2).sum(axis=(0, 1)))
             if not (distance * factor.rounding > _REFINED).any():
                 break
-        return _GaussianConditional(self, outer, factor, mean)
+        return GaussianConditional(self, outer, factor, mean, jacobians)
+
+    def covariances(self, k: int, given: "GaussianConditional") -> Array:
+        """(points, rows): of the two factors of the k-th product."""
+        (_, left, right), term = self._products[k], self._hessians[k]
+        assert right is not None
+        assert term is not None
+        entries = given.jacobians[left], given.jacobians[right]
+        return term.covariances(given.factor.covariances, *entries).T
 
     def _gradient(
         self, outer: Values, x: Array, weights: list[Array], jacobians: dict[Node, Array]
@@ -235,11 +246,17 @@ def _coupling(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_arr
     return used[0].T @ used[1]
 
 
-class _GaussianConditional(Conditional):
+class GaussianConditional(Conditional):
     def __init__(
-        self, block: GaussianBlock, outer: Values, factor: CholeskyFactor | QRFactor, mean: Array
+        self,
+        block: GaussianBlock,
+        outer: Values,
+        factor: CholeskyFactor | QRFactor,
+        mean: Array,
+        jacobians: dict[Node, Array],
     ) -> None:
-        self._block, self._outer, self._factor, self._mean = block, outer, factor, mean
+        self._block, self._outer = block, outer
+        self.factor, self.mean, self.jacobians = factor, mean, jacobians
         self.centre = split(mean, block.nodes)
         # The mean is itself rounded, which puts it off the peak if the peak is narrow enough.
         off_peak = np.vecdot((np.finfo(float).eps * mean[:, 0]) ** 2, factor.diagonal.T) / 8
@@ -249,13 +266,16 @@ class _GaussianConditional(Conditional):
 
     def draw(self, uniforms: Array) -> BlockDraws:
         z = special.ndtri(uniforms)
-        x = self._mean + self._factor.backward(z.T).T
-        return BlockDraws(split(x, self._block.nodes), -(z**2).sum(axis=2) / 2)
+        return BlockDraws(split(self.at(z), self._block.nodes), -(z**2).sum(axis=2) / 2)
+
+    def at(self, z: Array) -> Array:
+        """The unknowns at standard scores of shape (points, inner, size)."""
+        return np.add(self.mean, self.factor.backward(z.T).T, order="C")
 
     def law(self, node: Node) -> Law:
-        jacobian, order, points = self._block.jacobian(node), self._block.order, len(self._mean)
+        jacobian, order, points = self._block.jacobian(node), self._block.order, len(self.mean)
         mean = by_point(Program([node])(self._outer | self.centre)[0], points)
-        entries = jacobian.entries(self._outer)
+        entries = self.jacobians[node] if node in self.jacobians else jacobian.entries(self._outer)
         if (
             jacobian.pair_count < node.size * (order.slot_count * _SPARSE_SHARE + 2)
             and not jacobian.is_dense
@@ -263,7 +283,7 @@ class _GaussianConditional(Conditional):
             first, second = pairs_by_row(jacobian.pattern, jacobian.pattern)
             slots = order.slots(jacobian.columns[first], jacobian.columns[second])
             if (slots >= 0).all():
-                terms = entries[first] * entries[second] * self._factor.covariances[slots]
+                terms = entries[first] * entries[second] * self.factor.covariances[slots]
                 by_row = summing(jacobian.rows[first], node.size)
                 variance = by_row @ terms
                 # That of a difference between nearly equal unknowns is lost in this sum.
@@ -273,13 +293,13 @@ class _GaussianConditional(Conditional):
 
     def _variance_by_solving(self, jacobian: Jacobian, entries: Array) -> Array:
         """‖L⁻¹ j‖² for each row j of the Jacobian."""
-        size, points, starts = self._block.size, len(self._mean), jacobian.pattern.indptr
+        size, points, starts = self._block.size, len(self.mean), jacobian.pattern.indptr
         variance = np.empty((jacobian.node.size, points))
         for some in chunks(len(variance), size * points):
             at = slice(starts[some.start], starts[some.stop])
             rows = np.zeros((size, some.stop - some.start, points))
             rows[jacobian.columns[at], jacobian.rows[at] - some.start] = entries[at]
-            variance[some] = (self._factor.forward(rows) ** 2).sum(axis=0)
+            variance[some] = (self.factor.forward(rows) ** 2).sum(axis=0)
         return variance
 
 

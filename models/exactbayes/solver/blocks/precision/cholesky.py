@@ -16,6 +16,8 @@ from scipy import linalg, sparse
 
 from ....graph.node import Array
 from ....graph.operations import matrices
+from ....graph.operations.arrays import BLAS_COST
+from .products import Products
 
 #: Up to this size, a stack of inverses is quicker than solving with one matrix at a time.
 _SMALL = 48
@@ -25,12 +27,6 @@ _FEW, _LEAST_SHARE = 16, 0.01
 _MOST_NEIGHBOURS = 100
 #: Measured operations for a sparse entry, and for the cube of the dense part's size.
 _SPARSE_COST, _DENSE_COST = 10, 1 / 60
-
-
-def summing(index: Array, size: int) -> Any:
-    """The sparse matrix that adds each row of an array into the row given by ``index``."""
-    entries = np.ones(len(index)), (index, np.arange(len(index)))
-    return sparse.csr_array(entries, shape=(size, len(index)))
 
 
 def pairs_by_row(left: Any, right: Any) -> tuple[Array, Array]:
@@ -48,19 +44,15 @@ class _Round:
 
     pivots: Array
     owner: Array
-    neighbour: Array
     diagonal_slots: Array
     edge_slots: Array
-    by_owner: Any
-    by_neighbour: Any
-    #: Pairs of edges of one pivot, and the slot that joins their neighbours.
-    first: Array
-    second: Array
-    pair_slots: Array
-    by_first: Any
-    #: The slots that the pairs update, and the matrix that sums into them each pair, once.
-    updated: Array
-    by_updated: Any
+    #: What the pairs of each pivot's edges take from the slots that join their neighbours.
+    update: Products
+    #: The steps of substitution, and those of Takahashi's recursion for edges and for pivots.
+    forward: Products
+    backward: Products
+    to_edges: Products
+    to_pivots: Products
 
 
 class Elimination:
@@ -80,9 +72,12 @@ class Elimination:
         self.slot_count = self.dense_start + len(self.rest) ** 2
         self.rounds = [self._round(*each) for each in chosen]
         self.diagonal_slots = self.slots(np.arange(self.size), np.arange(self.size))
-        pairs = sum(len(each.first) for each in self.rounds)
-        self.cost = _SPARSE_COST * (pairs + self.slot_count) + _DENSE_COST * len(self.rest) ** 3
-        self.width = max([self.slot_count, *(len(each.first) for each in self.rounds)])
+        self.cost = _SPARSE_COST * self.slot_count + _DENSE_COST * len(self.rest) ** 3
+        self.cost += sum(each.update.cost for each in self.rounds)
+        #: Operations to solve for one vector.
+        self.solving_cost = _SPARSE_COST * self.size + BLAS_COST * 2 * len(self.rest) ** 2
+        self.solving_cost += sum(each.backward.cost for each in self.rounds)
+        self.width = self.slot_count
 
     def _key(self, i: Array, j: Array) -> Array:
         return np.maximum(i, j).astype(np.int64) * self.size + np.minimum(i, j)
@@ -99,23 +94,18 @@ class Elimination:
         owner, neighbour = np.repeat(np.arange(len(pivots)), np.diff(edges.indptr)), edges.indices
         first, second = pairs_by_row(edges, edges)
         pair_slots = self.slots(neighbour[first], neighbour[second])
-        updated, target = np.unique(pair_slots, return_inverse=True)
-        by_updated = sparse.csr_array(summing(target, len(updated)).multiply(first >= second))
-        by_updated.eliminate_zeros()
+        diagonal_slots, edge_slots = self.slots(pivots, pivots), self.slots(pivots[owner], neighbour)
+        once, each = first >= second, np.arange(len(owner))
         return _Round(
             pivots,
             owner,
-            neighbour,
-            self.slots(pivots, pivots),
-            self.slots(pivots[owner], neighbour),
-            summing(owner, len(pivots)),
-            summing(neighbour, self.size),
-            first,
-            second,
-            pair_slots,
-            summing(first, len(owner)),
-            updated,
-            by_updated,
+            diagonal_slots,
+            edge_slots,
+            update=Products(pair_slots[once], first[once], edge_slots[second[once]], -1),
+            forward=Products(neighbour, each, pivots[owner], -1),
+            backward=Products(pivots[owner], each, neighbour, -1),
+            to_edges=Products(edge_slots[first], second, pair_slots, -1),
+            to_pivots=Products(diagonal_slots[owner], each, edge_slots, -1),
         )
 
 
@@ -152,13 +142,9 @@ class CholeskyFactor:
         self.diagonal = diagonal
         self._pivots, self._multipliers = np.empty_like(diagonal), []
         for each in order.rounds:
-            pivots, edges = entries[each.diagonal_slots], entries[each.edge_slots]
-            multipliers = edges / pivots[each.owner]
-            entries[each.updated] -= each.by_updated @ (
-                multipliers[each.first] * edges[each.second]
-            )
-            self._pivots[each.pivots] = pivots
-            self._multipliers.append(multipliers[:, None])
+            pivots = self._pivots[each.pivots] = entries[each.diagonal_slots]
+            self._multipliers.append(entries[each.edge_slots] / pivots[each.owner])
+            each.update.add(entries, self._multipliers[-1], entries)
         size = len(order.rest)
         dense = entries[order.dense_start :].T.reshape(entries.shape[1], size, size)
         self._dense = matrices.cholesky(dense)
@@ -185,7 +171,7 @@ class CholeskyFactor:
         """L⁻¹ b, for ``b`` of shape (unknowns, columns, points)."""
         b = b.copy()
         for each, multipliers in zip(self._order.rounds, self._multipliers, strict=True):
-            b -= _times(each.by_neighbour, multipliers * b[each.pivots[each.owner]])
+            each.forward.add(b, multipliers, b)
             b[each.pivots] /= np.sqrt(self._pivots[each.pivots, None])
         b[self._order.rest] = self._dense_solve(b[self._order.rest], transposed=False)
         return b
@@ -198,24 +184,18 @@ class CholeskyFactor:
             self._order.rounds[::-1], self._multipliers[::-1], strict=True
         ):
             x[each.pivots] /= np.sqrt(self._pivots[each.pivots, None])
-            x[each.pivots] -= _times(each.by_owner, multipliers * x[each.neighbour])
+            each.backward.add(x, multipliers, x)
         return x
 
     @cached_property
     def covariances(self) -> Array:
         """The entries of Q⁻¹ in the slots, by the recursion of Takahashi, Fagan and Chen (1973)."""
         order, points = self._order, self._pivots.shape[1]
-        entries = np.empty((order.slot_count, points))
+        entries = np.zeros((order.slot_count, points))
         dense = self._dense_inverse.mT @ self._dense_inverse
         entries[order.dense_start :] = dense.reshape(points, -1).T
         for each, multipliers in zip(order.rounds[::-1], self._multipliers[::-1], strict=True):
-            edges = -(each.by_first @ (entries[each.pair_slots] * multipliers[each.second, 0]))
-            entries[each.edge_slots] = edges
-            explained = each.by_owner @ (multipliers[:, 0] * edges)
-            entries[each.diagonal_slots] = 1 / self._pivots[each.pivots] - explained
+            each.to_edges.add(entries, multipliers, entries)
+            entries[each.diagonal_slots] = 1 / self._pivots[each.pivots]
+            each.to_pivots.add(entries, multipliers, entries)
         return entries
-
-
-def _times(matrix: Any, stack: Array) -> Array:
-    columns = stack.shape[1] * stack.shape[2]
-    return (matrix @ stack.reshape(len(stack), columns)).reshape(-1, *stack.shape[1:])

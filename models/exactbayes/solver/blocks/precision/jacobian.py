@@ -10,15 +10,16 @@ from ....graph.dependence import Dependence
 from ....graph.node import Array, Node, Program, Values, flat, split
 from ....graph.operations.arrays import BLAS_COST, compact
 from ....graph.terms import coefficients
-from .cholesky import Elimination, pairs_by_row, summing
+from .cholesky import Elimination, pairs_by_row
+from .products import Products, summing
 
 #: A step so long that an affine node's intercept vanishes beside it, which leaves the exact slope.
 _STEP = 2.0**480
 #: Dense products are quicker than sparse ones past so many pairs of entries, and so many times
 #: quicker for each. Both were measured.
 _FEW_PAIRS, _DENSE_SPEED = 2e3, 40
-#: Operations to gather and scale one entry, and to multiply one pair.
-_ENTRY_COST, _PAIR_COST = 6, 8
+#: Operations to gather and scale one entry.
+_ENTRY_COST = 6
 
 
 class Jacobian:
@@ -103,16 +104,19 @@ class HessianTerm:
         else:
             self._first, self._second = pairs_by_row(left.pattern, right.pattern)
             i, j = left.columns[self._first], right.columns[self._second]
-        slots = order.slots(i, j)
+        slots = self._pair_slots = order.slots(i, j)
         self.slots, target = np.unique(slots, return_inverse=True)
         # An entry and its mirror image share a slot, and the diagonal is its own mirror image.
         factors = np.where(slots < 0, 0, -1.0 - (i == j))
         self._into_slots = sparse.csr_array(summing(target, len(self.slots)).multiply(factors))
         self._by_weight: Any = None
-        self.cost = (
-            len(i) * (4 + left.node.size * BLAS_COST) if self._is_dense else _PAIR_COST * len(i)
-        )
-        self.width = max(len(i), self._is_dense * left.node.size * len(left.used))
+        if self._is_dense:
+            self.cost = len(i) * (4 + left.node.size * BLAS_COST)
+            self.width = max(len(i), left.node.size * len(left.used))
+        else:
+            self._products = Products(target, self._first, self._second, factors)
+            self.cost = self._products.cost + _ENTRY_COST * len(left.rows)
+            self.width = max(len(self.slots), len(left.rows), len(right.rows))
         self._is_uniform = compact(weight).size == 1 or weight.is_constant
         self._is_constant = weight.is_constant
         if left.is_fixed and right.is_fixed and self._is_uniform:
@@ -136,6 +140,24 @@ class HessianTerm:
             b = a if self._left is self._right else self._right.dense(right)
             products = (a * weights[..., None]).mT @ b
             return self._into_slots @ products.reshape(len(products), -1).T
-        return self._into_slots @ (
-            (left * weights.T[self._left.rows])[self._first] * right[self._second]
-        )
+        weighted = left * weights.T[self._left.rows]
+        sums = np.zeros((len(self.slots), max(weighted.shape[1], right.shape[1])))
+        return self._products.add(sums, weighted, right)
+
+    def covariances(self, covariances: Array, left: Array, right: Array) -> Array:
+        """(rows, points): of left with right in each row, from the covariances in the slots."""
+        if self._is_dense:
+            a, b = self._left.dense(left), self._right.dense(right)
+            known = np.where(self._pair_slots < 0, 0, covariances[self._pair_slots].T)
+            return np.vecdot(a @ known.reshape(-1, a.shape[2], b.shape[2]), b).T
+        spread = np.zeros((len(left), covariances.shape[1]))
+        spread = self._to_left.add(spread, right, covariances)
+        return self._by_row @ (spread * left)
+
+    @cached_property
+    def _to_left(self) -> Products:
+        return Products(self._first, self._second, self._pair_slots)
+
+    @cached_property
+    def _by_row(self) -> Any:
+        return summing(self._left.rows, self._left.node.size)
