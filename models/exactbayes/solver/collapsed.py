@@ -1,6 +1,7 @@
 """The log density of the outer unknowns, with every block integrated out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from scipy import special
 
 from .._core.refusals import listed, refusal
 from .._numerics.chunks import AT_ONCE, IN_CACHE, chunks
+from .._numerics.threads import in_threads
 from ..graph.bounds import SQUARABLE
 from ..graph.concavity import is_concave
 from ..graph.node import Array, Node, Program, Values, ancestors, by_point, split
@@ -30,8 +32,11 @@ NEGLIGIBLE = 1e-10
 _LARGEST = 2.0**53
 #: Operations for a point beside its terms, and for a batch beside its points: alone, and a block.
 POINT_COST, _BATCH_COST, _BLOCK_COST = 20, 1e5, 5e5
-#: A batch has enough points that arithmetic takes so many times as long as calling NumPy.
-_ARITHMETIC = 5
+#: A batch has enough points that arithmetic takes so many times as long as calling NumPy. A
+#: call holds the GIL, so this also decides how well threads share the work.
+_ARITHMETIC = 15
+#: Bytes: just under the largest block from which glibc's malloc learns what to keep.
+_KEPT_BY_MALLOC = 2**25 - 2**16
 #: An exponential of more than this is near the largest double.
 _LARGEST_EXPONENT = 700
 #: A count is clipped to this, which 64 bits hold.
@@ -145,6 +150,14 @@ class Collapsed:
         tests = [node for node in ancestors(terms) if node.kind in ("lt", "le")]
         self._tested = Program(x for node in tests for x in node.inputs if x.unknowns)
         self._exponents = Program(n.inputs[0] for n in ancestors(terms) if n.kind == "exp")
+        # A loop does not show what is in it, but an opaque operation there makes it jump.
+        self._has_opaque = any(
+            node.kind in ("opaque", "loop") and node.op.smoothness == "jump"
+            for node in ancestors([*graph.terms, *graph.deterministics.values()])
+        )
+        # Freeing one large block raises malloc's thresholds (see mallopt(3)). Otherwise it hands
+        # each batch's arrays back to the system, and fetching them again doubles the time.
+        np.empty(_KEPT_BY_MALLOC, np.uint8)
 
     @property
     def cost(self) -> float:
@@ -203,39 +216,76 @@ class Collapsed:
     ) -> Iterator[PointBatch]:
         """The points, in pieces whose arrays fit in a processor's cache."""
         blocks = self.blocks if blocks is None else blocks
+        for rows, operations in self._pieces(len(points), blocks, width):
+            yield self._batch(points, states, rows, blocks)
+            self.report(operations)
+
+    def over_batches[T](
+        self,
+        function: Callable[[PointBatch], T],
+        points: Array,
+        states: Array,
+        blocks: list[Block] | None = None,
+        width: int = 1,
+    ) -> Iterator[T]:
+        """A function of each of the ``batches``, in order, with the work shared among the cores.
+
+        The batches are the same however many threads there are, so the results are too.
+        """
+        blocks = self.blocks if blocks is None else blocks
+        pieces = self._pieces(len(points), blocks, width)
+        results = self.mapped(
+            lambda rows: function(self._batch(points, states, rows, blocks)),
+            (rows for rows, _ in pieces),
+        )
+        # An interrupt or a refusal must stop the threads now, not when the iterator is collected.
+        with closing(results):
+            for k, result in enumerate(results):
+                yield result
+                self.report(pieces[k][1])
+
+    def mapped[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
+        """Like ``map``, in threads unless the graph runs code that may not be safe in them."""
+        yield from (map if self._has_opaque else in_threads)(function, items)
+
+    def _pieces(self, count: int, blocks: list[Block], width: int) -> list[tuple[slice, float]]:
+        """The rows of each batch, and its operations."""
         program = self.joint.program
         width = max([width, program.width, *(block.width for block in blocks)])
         cost = POINT_COST + program.cost + sum(block.cost for block in blocks)
         calls = program.overhead + _BATCH_COST + _BLOCK_COST * len(blocks)
-        most = np.clip(_ARITHMETIC * calls / cost * width, IN_CACHE, 4 * AT_ONCE)
-        for rows in chunks(len(points), width, most):
-            outer, count = self.outer(points[rows], states[rows]), len(points[rows])
-            if blocks:
-                outer |= zip(self._shared, self._sharing(outer), strict=True)
-            yield PointBatch(
-                rows, count, outer, {block: block.given(outer, count) for block in blocks}
-            )
-            self.report(count * cost + calls)
+        most = np.clip(_ARITHMETIC * calls / cost * width, 2 * IN_CACHE, 4 * AT_ONCE)
+        return [(at, (at.stop - at.start) * cost + calls) for at in chunks(count, width, most)]
+
+    def _batch(self, points: Array, states: Array, rows: slice, blocks: list[Block]) -> PointBatch:
+        outer, count = self.outer(points[rows], states[rows]), rows.stop - rows.start
+        if blocks:
+            outer |= zip(self._shared, self._sharing(outer), strict=True)
+        return PointBatch(
+            rows, count, outer, {block: block.given(outer, count) for block in blocks}
+        )
 
     def at(self, points: Array, states: Array) -> tuple[Array, Array]:
         """The log density at each point and its own state, and the rounding error in it."""
         logs, errors = np.empty(len(points)), np.empty(len(points))
-        for batch in self.batches(points, states):
-            joint, rounding = (by_point(x, batch.count)[:, 0] for x in self.joint(batch.at_centre))
-            inner = sum(
-                (c.log_normaliser for c in batch.conditionals.values()), np.zeros(batch.count)
-            )
-            rounding = rounding + sum(c.rounding for c in batch.conditionals.values())
-            total = np.where(np.isnan(joint), -np.inf, joint) + inner
-            untrusted = (joint > -np.inf) & ~has_digits(total, rounding)
-            total[untrusted | np.isposinf(total)] = np.nan
-            if (failed := ~np.isfinite(inner)).any():
-                total[failed] = np.where(self._is_possible(batch)[failed], np.nan, -np.inf)
-            if not np.isfinite(joint).all():
-                total[~np.isfinite(joint) & self._overflows(batch, joint)] = np.nan
-            total[self._is_out_of_range(batch)] = np.nan
-            logs[batch.rows], errors[batch.rows] = total, rounding
+        for rows, total, rounding in self.over_batches(self._of_batch, points, states):
+            logs[rows], errors[rows] = total, rounding
+        for rows in chunks(len(points), self._jacobians.width, IN_CACHE):
+            logs[rows][self._is_out_of_range(points[rows], states[rows])] = np.nan
         return logs, errors
+
+    def _of_batch(self, batch: PointBatch) -> tuple[slice, Array, Array]:
+        joint, rounding = (by_point(x, batch.count)[:, 0] for x in self.joint(batch.at_centre))
+        inner = sum((c.log_normaliser for c in batch.conditionals.values()), np.zeros(batch.count))
+        rounding = rounding + sum(c.rounding for c in batch.conditionals.values())
+        total = np.where(np.isnan(joint), -np.inf, joint) + inner
+        untrusted = (joint > -np.inf) & ~has_digits(total, rounding)
+        total[untrusted | np.isposinf(total)] = np.nan
+        if (failed := ~np.isfinite(inner)).any():
+            total[failed] = np.where(self._is_possible(batch)[failed], np.nan, -np.inf)
+        if not np.isfinite(joint).all():
+            total[~np.isfinite(joint) & self._overflows(batch, joint)] = np.nan
+        return batch.rows, total, rounding
 
     def _is_possible(self, batch: PointBatch) -> Array:
         """Whether the model allows the points at all, so that a block's failure is its own."""
@@ -251,16 +301,15 @@ class Collapsed:
         tested = [by_point(x, batch.count) for x in self._tested(batch.at_centre)]
         return overflowed & np.isnan(np.column_stack([joint, *tested])).any(axis=1)
 
-    def _is_out_of_range(self, batch: PointBatch) -> Array:
+    def _is_out_of_range(self, points: Array, states: Array) -> Array:
         """Where squares overflow, a density that looks like zero may not be."""
-        beyond = np.zeros(batch.count, dtype=bool)
-        for variable, log_slope in zip(self.continuous, self._jacobians(batch.outer), strict=True):
-            limit = np.log(SQUARABLE) * variable.unknown.size / variable.log_jacobian.size
-            slopes = np.abs(by_point(log_slope, batch.count))
-            beyond |= (np.isfinite(slopes) & (slopes > limit)).any(axis=1)
-            beyond |= ~(
-                np.abs(by_point(batch.outer[variable.unknown], batch.count)) < SQUARABLE
-            ).all(1)
+        beyond = ~(np.abs(points) < SQUARABLE).all(axis=1)
+        log_slopes = self._jacobians(self.outer(points, states))
+        for variable, log_slope in zip(self.continuous, log_slopes, strict=True):
+            if not variable.log_jacobian.equals(0):
+                limit = np.log(SQUARABLE) * variable.unknown.size / variable.log_jacobian.size
+                slopes = np.abs(by_point(log_slope, len(points)))
+                beyond |= (np.isfinite(slopes) & (slopes > limit)).any(axis=1)
         return beyond
 
     def by_state(self, points: Array) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._core.progress import progress_bar
 from .._core.refusals import NotSolvableError, refusal
+from .._numerics.threads import one_blas_thread
 
 #: Counted operations on one number that a core gets through, as measured on the benchmark's models.
 OPERATIONS_A_SECOND = 6e8
@@ -51,6 +52,9 @@ class Progress:
             self.done, self._update = 0, None
         self._contexts.append(ExitStack())
         self._contexts[-1].enter_context(np.errstate(all="ignore"))
+        # The solver shares out the cores itself. On a busy machine BLAS's threads wait for each
+        # other, and make a small product a hundred times slower.
+        self._contexts[-1].enter_context(one_blas_thread())
 
     def __exit__(self, *_: object) -> None:
         self._contexts.pop().close()

@@ -44,6 +44,8 @@ _CUTS = np.array([0, 2, 4, 8, 32, 1e3, 1e6])
 _REACH = 1e15
 #: Operations to spend at most where a proof is to be expected, and where it is only hoped for.
 _BUDGET, _SMALL_BUDGET = 1.5e10, 1e9
+#: A proof takes no more than this share of the time that is left, since a search can stand for it.
+_TIME_SHARE = 1 / 2
 #: The most boxes, and the fewest that a proof takes. A single side gets those at any cost.
 _MOST_BOXES, _FEWEST_BOXES = 2e5, 600
 #: The nodes along a side in ever finer rules, by the number of continuous sides.
@@ -269,6 +271,7 @@ class _BranchAndBound:
         share = 1 if is_expected else _SMALL_BUDGET / _BUDGET
         self.most = share * min(_BUDGET / bound.cost, _MOST_BOXES)
         self.most = max(self.most, _FEWEST_BOXES if sides == 1 else 0)
+        self.most = min(self.most, _TIME_SHARE * density.progress.left / bound.cost)
 
     def run(self) -> _Covering:
         boxes = self._bounded(*self._first_boxes())
@@ -353,10 +356,13 @@ class _BranchAndBound:
         self, function: Callable[..., tuple[Array, ...]], *columns: Array
     ) -> list[Array]:
         """So that the arrays stay in a processor's cache."""
-        parts = []
-        for at in chunks(len(columns[0]), self._bound.width, IN_CACHE / 2):
-            parts.append(function(*(column[at] for column in columns)))
-            self._density.report(len(parts[-1][0]) * self._bound.cost / 2)
+
+        def of_piece(at: slice) -> tuple[Array, ...]:
+            self._density.report((at.stop - at.start) * self._bound.cost / 2)
+            return function(*(column[at] for column in columns))
+
+        pieces = chunks(len(columns[0]), self._bound.width, IN_CACHE / 2)
+        parts = list(self._density.mapped(of_piece, pieces))
         return [np.concatenate(part) for part in zip(*parts, strict=True)] or [np.zeros(0)] * 2
 
     def _log_volumes(self, boxes: _Boxes) -> Array:

@@ -5,10 +5,13 @@ draws by the EM algorithm (Cappé et al. 2008).
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
+from ..._numerics.chunks import chunks
+from ..._numerics.threads import in_threads
 from ...graph.bounds import HUGE, TINY
 from ...graph.node import Array
 from ...graph.terms import as_log_density
@@ -36,6 +39,8 @@ _DOMINANT = 5e-4
 _MOST_NUMBERS, _BOOKKEEPING = 5e7, 8
 #: Measured operations to propose a point, and for each of its uniforms.
 _POINT_COST, _UNIFORM_COST = 1500, 100
+#: The points that one thread proposes at a time.
+_DRAWN_AT_ONCE = 2**12
 #: The range of a replicate's first points, which take this share of the budget.
 _FIRST_POINTS, _FIRST_SHARE = (2**8, 2**11), 1 / 8
 #: Those of two rounds of the proposal's fit, and the first of each replicate.
@@ -58,6 +63,8 @@ _EXCELLENT, _GOOD, _GAIN = 0.9, 0.7, 1.1
 _TOO_FEW, _A_COMPONENT = 10, 30
 #: The most components, and the steps of EM with one and with several.
 _MOST_COMPONENTS, _EM_STEPS = 16, (3, 8)
+#: Measured operations of a step of EM, for each component and each coordinate of a draw.
+_EM_COST = 20
 #: In sds: how far the halves of a component move, and how far out a draw still has a say in it.
 _SPLIT, _FARTHEST = 0.6, 5
 #: Keeps the scatter of a component with no draws invertible.
@@ -125,7 +132,8 @@ def point_cost(density: Collapsed) -> float:
 
 
 def _log_weights(density: Collapsed, proposal: Proposal, uniforms: Array) -> tuple[Array, Array]:
-    points, logs = proposal.draw(uniforms)
+    pieces = (uniforms[rows] for rows in chunks(len(uniforms), most=_DRAWN_AT_ONCE))
+    points, logs = map(np.concatenate, zip(*in_threads(proposal.draw, pieces), strict=True))
     density.report(len(points) * (point_cost(density) - density.cost))
     return points, density(points) - logs
 
@@ -161,14 +169,20 @@ def fit_proposal(
             replace(mixture, df=df)
             for df in {max(mixture.df / 2, _LEAST_DF), mixture.df, min(2 * mixture.df, _MOST_DF)}
         ]
-        for _ in range(_EM_STEPS[len(mixture.frames) > 1]):
-            options = [option.fitted(points, weights) for option in options]
-        # The second moment that the weights would have.
-        mixture = min(
-            options,
-            key=lambda m: special.logsumexp(drawn_from - m.log_density(points), b=weights**2),
-        )
+        refitted = in_threads(partial(_refitted, points, weights, drawn_from), options)
+        mixture = min(refitted, key=lambda pair: pair[1])[0]
+        steps = len(options) * _EM_STEPS[len(mixture.frames) > 1] * len(mixture.frames)
+        density.report(steps * points.size * _EM_COST)
     return best
+
+
+def _refitted(
+    points: Array, weights: Array, drawn_from: Array, mixture: StudentTMixture
+) -> tuple[StudentTMixture, float]:
+    """After some steps of EM, with the log of the second moment that its weights would have."""
+    for _ in range(_EM_STEPS[len(mixture.frames) > 1]):
+        mixture = mixture.fitted(points, weights)
+    return mixture, special.logsumexp(drawn_from - mixture.log_density(points), b=weights**2)
 
 
 def integrate(
@@ -215,9 +229,10 @@ def _error(density: Collapsed, points: Array, logs: Array) -> float:
         return np.inf
     weights = np.nan_to_num(np.exp(logs - np.nanmax(logs)))
     monitor = Monitor(density, points[0, :_TELLING], weights[0, :_TELLING] + TINY)
-    moments = np.array(
-        [Monitor.moments(monitor.features(x), w) for x, w in zip(points, weights, strict=True)]
+    each = density.mapped(
+        lambda k: Monitor.moments(monitor.features(points[k]), weights[k]), range(len(points))
     )
+    moments = np.array(list(each))
     error = Monitor.largest(Method.SOBOL.error(moments), moments.mean(axis=0)) + float(
         np.isnan(logs).mean()
     )

@@ -23,6 +23,8 @@ _CHANGE = 0.01
 _CLIFF = 1e30
 #: The line search tries these multiples of Newton's step, and of a step uphill of so many units.
 _LENGTHS, _UPHILL = 4.0 ** np.arange(-4, 4), 16
+#: Where the longest step uphill was the best, the next steps uphill are so many times longer.
+_HASTE = 16
 #: The first steps: on the unit scale, and relative to a large coordinate. Arbitrary.
 _FIRST_STEP, _FIRST_RELATIVE_STEP = 0.03, 1e-6
 #: The steps of a usual climb and of the longest, and the gain in log density that counts as none.
@@ -51,12 +53,14 @@ def climb(density: _Objective, starts: Array) -> tuple[Array, Array, Array]:
     """Local maxima, their log densities, and for each a basis whose rows are one sd long."""
     x, logp = starts.copy(), _logp(density, starts)
     basis = np.maximum(_FIRST_RELATIVE_STEP * np.abs(x), _FIRST_STEP)[:, None] * np.eye(x.shape[1])
-    idle = np.where(logp > -np.inf, 0, 2)
+    idle, stride = np.where(logp > -np.inf, 0, 2), np.ones(len(x))
     for _ in range(_MOST_STEPS):
         active = np.flatnonzero(idle < 2)
         if not len(active):
             break
-        x[active], found, basis[active] = _step(density, x[active], logp[active], basis[active])
+        x[active], found, basis[active], stride[active] = _step(
+            density, x[active], logp[active], basis[active], stride[active]
+        )
         idle[active] = np.where(found - logp[active] < _NO_GAIN, idle[active] + 1, 0)
         logp[active] = found
         behind = _followers(x, logp, basis)
@@ -76,7 +80,10 @@ def _followers(x: Array, logp: Array, basis: Array) -> Array:
     return (near & near.T & (logp[:, None] > logp) & (logp[:, None] < logp + 1)).any(axis=0)
 
 
-def _step(density: _Objective, x: Array, logp: Array, basis: Array) -> tuple[Array, Array, Array]:
+def _step(
+    density: _Objective, x: Array, logp: Array, basis: Array, stride: Array
+) -> tuple[Array, Array, Array, Array]:
+    """On a straight slope Newton's step is no guide, so there the ``stride`` uphill grows."""
     count, dimension = x.shape
     change = _change(logp)
     basis, up, down = _rescaled(density, x, logp, basis, change)
@@ -99,6 +106,7 @@ def _step(density: _Objective, x: Array, logp: Array, basis: Array) -> tuple[Arr
     steepest = (
         _UPHILL * gradient / np.maximum(np.linalg.norm(gradient, axis=1, keepdims=True), TINY)
     )
+    steepest *= stride[:, None]
     moves = np.concatenate([d[:, None] * _LENGTHS[:, None] for d in (newton, steepest)], axis=1)
     tried = x[:, None] + moves @ basis
     logps = _logp(density, tried)
@@ -107,7 +115,8 @@ def _step(density: _Objective, x: Array, logp: Array, basis: Array) -> tuple[Arr
     lengths = np.clip(np.sqrt(change[:, None] / values), _SHRINKING, _GROWTH)
     # The symmetric square root turns the basis no more than it must.
     basis = (vectors * lengths[:, None]) @ vectors.mT @ basis
-    return np.where(better[:, None], tried[best], x), np.maximum(logps[best], logp), basis
+    stride = np.where(better & (best[1] == moves.shape[1] - 1), _HASTE * stride, 1)
+    return np.where(better[:, None], tried[best], x), np.maximum(logps[best], logp), basis, stride
 
 
 def _rescaled(
