@@ -17,8 +17,10 @@ from .progress import OPERATIONS_A_SECOND
 
 #: Up to so many unknowns, lattices need no more points than importance sampling does.
 ALWAYS_ON_LATTICES = 3
-#: The fewest climbs in a search for modes: where there is known to be one peak, and otherwise.
-_CLIMBS = (2, 4)
+#: A search for modes costs so many usual climbs: with one peak, in a funnel, and otherwise.
+_UNIMODAL_CLIMBS, _FUNNEL_CLIMBS, _CLIMBS = 1, 15, 3
+#: Operations that a search spends beside those, however cheap a point is.
+_SEARCH_COST = 2e8
 #: Points on the rays, for each unknown and one more.
 _RAY_POINTS = 150
 #: Points at which blocks and sums are tested, and the answer is audited.
@@ -34,8 +36,10 @@ _FEW_ELEMENTS = 40
 def of_search(density: Collapsed) -> float:
     if not density.dimension:
         return 0.0
-    climbs = _CLIMBS[not density.is_log_concave]
-    return climbs * evaluations(density.dimension) * density.cost
+    climb = evaluations(density.dimension) * density.cost
+    if density.is_log_concave:
+        return _UNIMODAL_CLIMBS * climb
+    return _SEARCH_COST + (_FUNNEL_CLIMBS if has_funnel(density) else _CLIMBS) * climb
 
 
 def of_integral(density: Collapsed) -> float:

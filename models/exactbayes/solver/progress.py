@@ -92,7 +92,7 @@ class Progress:
 
 
 def _out_of_time(reason: str) -> TimeLimitError:
-    return TimeLimitError(*refusal(f"{reason}. Raise the limit, or pass time_limit=None").args)
+    return TimeLimitError(*refusal(f"{reason}. Give solve a longer time_limit, or None").args)
 
 
 def _rounded_up(seconds: float) -> str:

@@ -113,16 +113,17 @@ def _solved(
         try:
             solved = _follow(plan, graph, progress, rng)
         except NotSolvableError as first:
+            if isinstance(first, ImproperError | TimeLimitError):
+                raise
             # Elements that their own small rules cannot handle may yield to integration together.
             together = make_plan(graph, predict=False).with_outer(MOST_DIMENSIONS)
-            if together.outer == plan.outer or isinstance(first, ImproperError):
+            if together.outer == plan.outer:
                 raise
             try:
                 solved = _follow(together, graph, progress, rng)
             except NotSolvableError as second:
                 # More time might help the second plan, where it would not help the first.
-                is_late = [isinstance(error, TimeLimitError) for error in (first, second)]
-                raise (second if is_late == [False, True] else first) from None
+                raise (second if isinstance(second, TimeLimitError) else first) from None
         summary_seed = int(rng.integers(2**63))
         audit(solved, rng)
         solution = Solution(model, solved, progress, summary_seed, (time_limit, seed))
