@@ -1,9 +1,10 @@
-"""Sixteen models from posteriordb (BSD 3-Clause, Stan Developers), written the ordinary way."""
+"""Seventeen models from posteriordb (BSD 3-Clause, Stan Developers), written the ordinary way."""
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from hidden_chains import hmm_drive
 
 
 def eight_schools(data):
@@ -131,7 +132,7 @@ MODELS = {
     write.__name__: write
     for write in [
         eight_schools, earnings, kidiq, sblrc, diamonds, gp_regr, garch, gauss_mix, radon, surgical,
-        wells, rats, seeds, lsat, election88, gp_pois_regr,
+        wells, rats, seeds, lsat, election88, gp_pois_regr, hmm_drive,
     ]
 }  # fmt: skip
 
