@@ -133,12 +133,14 @@ def _along(mixing: Any, shape: tuple[int, ...], axis: int) -> Any:
     return sparse.kron(sparse.kron(before, mixing, "csr"), after, "csr").astype(bool)
 
 
-def owners(terms: Sequence[Node], unknown: Node) -> list[Array] | None:
+def owners(
+    terms: Sequence[Node], unknown: Node, most_entries: float = _MOST_OWNED
+) -> list[Array] | None:
     """For each element of each term, the one element of the unknown that it depends on, or −1.
 
     None if some element depends on two, so that the unknown's elements are not independent.
     """
-    dependence = Dependence([unknown], _MOST_OWNED)
+    dependence = Dependence([unknown], most_entries)
     found = []
     for term in terms:
         try:

@@ -5,13 +5,13 @@ if the same operation makes them from elements with the same labels. It reads th
 constants, and never the values at a point.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .node import Array, Node, ancestors, constant
+from .node import Array, Node, Program, ancestors, constant
 from .operations import arrays
 from .operations.elementwise import add, is_elementwise
 
@@ -44,6 +44,8 @@ class Labels:
         return self._known[node]
 
     def _of(self, node: Node) -> Array:
+        if node.size == 1:
+            return np.zeros(1, int)
         if node.is_constant:
             return _numbered(_bits(node.value))
         if is_elementwise(node):
@@ -141,10 +143,10 @@ def group_labels(members: Array, groups: Array, count: int) -> Array:
     return joint_labels([sizes, within])
 
 
-def zeros(node: Node) -> Array:
-    """Which elements are zero whatever the unknowns are, flat. It may miss some."""
+def _zeros(nodes: list[Node]) -> dict[Node, Array]:
+    """Which elements of each node are zero whatever the unknowns are. It may miss some."""
     known: dict[Node, Array] = {}
-    for step in ancestors([node]):
+    for step in ancestors(nodes):
         found, inputs = np.zeros((), bool), [known[x] for x in step.inputs]
         match step.kind:
             case "constant":
@@ -166,7 +168,7 @@ def zeros(node: Node) -> Array:
             case "switch" if step.inputs[0].is_constant:
                 found = np.where(step.inputs[0].value, *inputs[1:])
         known[step] = np.broadcast_to(found, step.shape)
-    return known[node].ravel()
+    return known
 
 
 def merged(terms: dict[Node, Node]) -> dict[Node, Node]:
@@ -174,18 +176,29 @@ def merged(terms: dict[Node, Node]) -> dict[Node, Node]:
 
     A term that has neither stays as it is. Any other becomes a vector.
     """
-    labelled, result = Labels(), dict[Node, Node]()
-    for term, weight in terms.items():
-        weight = arrays.broadcast(weight, term.shape)
-        used = np.flatnonzero(~zeros(weight))
-        if not len(used):
-            continue
-        found = _numbered(labelled(term).ravel()[used])
-        if _count(found) < term.size:
-            term = arrays.selected(term, used[first_of_each(found)])
-            weight = _added_up(weight, used, found, labelled)
-        result[term] = add(result[term], weight) if term in result else weight
-    return result
+    weights = {term: arrays.broadcast(weight, term.shape) for term, weight in terms.items()}
+    labelled, zeros = Labels(), _zeros(list(weights.values()))
+    unchanged, parts = {}, {}
+    for term, weight in weights.items():
+        used = np.flatnonzero(~zeros[weight])
+        found = _numbered(labelled(term).ravel()[used]) if len(used) > 1 else 0 * used
+        if _count(found) == term.size:
+            unchanged[term] = weight
+        elif len(used):
+            parts[term] = used[first_of_each(found)], _added_up(weight, used, found, labelled)
+    if not parts:
+        return unchanged
+
+    def taken(whole: Container[Node]) -> dict[Node, Node]:
+        result = dict(unchanged)
+        for term, (index, weight) in parts.items():
+            part = arrays.selected(term, index, whole)
+            result[part] = add(result[part], weight) if part in result else weight
+        return result
+
+    # Terms that each need most of a node do better to share it than to work out their own parts.
+    choices = taken(set(ancestors(unchanged))), taken(terms)
+    return min(choices, key=lambda choice: Program(choice).cost)
 
 
 def _added_up(weight: Node, used: Array, targets: Array, labelled: Labels) -> Node:

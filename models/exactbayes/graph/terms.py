@@ -11,6 +11,7 @@ from functools import reduce
 
 import numpy as np
 
+from .duplicates import merged
 from .node import Array, Node, Program, ancestors, constant
 from .operations import arrays
 from .operations.elementwise import add, elementwise, neg
@@ -97,11 +98,11 @@ def summed_to(weight: Node, shape: tuple[int, ...]) -> Node:
 
 
 class TermSum:
-    """The sum of some nodes, and how much of it may be rounding error."""
+    """The sum of some nodes, and how much of it may be rounding. Equal rows count as one."""
 
     def __init__(self, parts: list[Node], unknowns: frozenset[Node]) -> None:
         self._constant, self._weights, nodes = 0.0, [], []
-        for term, weight in all_terms(parts, unknowns).items():
+        for term, weight in merged(all_terms(parts, unknowns)).items():
             used = np.flatnonzero(weight.value)
             if term.is_constant:
                 self._constant += term.value.ravel()[used] @ weight.value.ravel()[used]

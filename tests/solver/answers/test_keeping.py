@@ -6,7 +6,8 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from exactbayes.solver.answers import summaries
+from exactbayes.solver.answers import distributions, passes, summaries
+from exactbayes.solver.blocks.gaussian import GaussianBlock
 from solver_cases import solved
 
 X = np.linspace(-1, 1, 12)
@@ -23,21 +24,39 @@ def solution():
 
 
 def test_a_large_variable_is_worked_on_in_pieces_and_only_when_asked(solution, monkeypatch):
-    sizes, of_links = [], summaries.distributions.of_links
+    sizes, mixtures_of = [], summaries.distributions.mixtures_of
 
     def counted(solved, quantities):
         sizes.extend(quantity.node.size for quantity in quantities)
-        return of_links(solved, quantities)
+        return mixtures_of(solved, quantities)
 
     whole = solution.summary()
     monkeypatch.setattr(summaries, "_LINKED_AT_ONCE", 5)
-    monkeypatch.setattr(summaries.distributions, "of_links", counted)
+    monkeypatch.setattr(summaries.distributions, "mixtures_of", counted)
     pieces = solved(regression)
     assert "See summary() and error." in repr(pieces)
     assert not sizes
     assert (pieces.summary() - whole).abs().div(whole["sd"], axis=0).max(axis=None) <= pieces.error
     assert sorted(sizes) == [1, 1, 4, 4, 4]
     assert "Error below" in repr(pieces)
+
+
+def test_the_tables_reuse_the_pass_for_the_moments_if_there_is_room(monkeypatch):
+    points, given = [], GaussianBlock.given
+    monkeypatch.setattr(GaussianBlock, "given", lambda *a: points.append(a[2]) or given(*a))
+    found = []
+    for room in (passes._MOST_KEPT, 0):
+        monkeypatch.setattr(passes, "_MOST_KEPT", room)
+        marginal = solved(regression).marginals()["mu"]
+        marginal.mean()
+        points.clear()
+        found.append(marginal.ppf(0.1))
+        assert bool(points) == (not room)
+    np.testing.assert_allclose(*found, rtol=1e-12)
+    held = marginal._summaries
+    with np.errstate(all="ignore"):
+        (table,) = distributions.of_links(held._solved, held.quantities["mu"])
+    np.testing.assert_allclose(table.curves.z, held.table(*held.quantities["mu"]).curves.z)
 
 
 def test_results_are_kept_only_while_there_is_room():

@@ -1,6 +1,6 @@
 """Nodes that move, add up or multiply arrays. Every way of moving elements becomes ``take``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
@@ -257,6 +257,14 @@ def _logsumexp(x: Array, axis: tuple[int, ...]) -> Array:
     top = first
     for term in others:
         top = np.maximum(top, term)
+    if len(others) == 1:
+        # The larger term's exponential is one, and need not be computed.
+        gap = np.minimum(first, others[0], dtype=float)
+        gap -= top
+        # Two infinite terms leave a NaN here, and a NaN term leaves one in ``top`` too.
+        np.exp(np.fmin(gap, 0, out=gap), out=gap)
+        gap += 1
+        return np.add(np.log(gap, out=gap), top, out=gap)
     top = np.where(np.isfinite(top), top, 0)
     return top + np.log(sum((np.exp(term - top) for term in others), np.exp(first - top)))
 
@@ -451,14 +459,18 @@ _MATMUL = _linear(
 )
 
 
-def selected(node: Node, index: Array) -> Node:
-    """``node.ravel()[index]``, with the selection moved as far back in the graph as it will go."""
+def selected(node: Node, index: Array, whole: Container[Node] = ()) -> Node:
+    """``node.ravel()[index]``, with the selection moved as far back in the graph as it will go.
+
+    It stops at the nodes in ``whole``, all of whose elements are computed anyway.
+    """
     known: dict[tuple[Node, bytes], Node] = {}
 
     def select(depth: int, node: Node, index: Array) -> Node:
         key = node, index.tobytes()
         if key not in known:
-            rule = node.op.select if node.size > len(index) and depth < DEEPEST else None
+            is_part = node.size > len(index) and node not in whole
+            rule = node.op.select if is_part and depth < DEEPEST else None
             moved = rule and rule(node, index, partial(select, depth + 1))
             known[key] = moved or take(node, index)
         return known[key]

@@ -33,6 +33,7 @@ from ..node import (
 from . import arrays, functions
 from .functions import softplus as softplus
 from .functions import weigh as weigh
+from .intervals import Intervals
 
 #: The cost of a special function, beside an addition. Like the other costs here, it was measured.
 _SPECIAL = 20
@@ -166,9 +167,21 @@ def _add(a: Node, b: Node) -> Node | None:
     return sub(a, b.inputs[0]) if b.kind == "neg" else None
 
 
+def _logit_of(log_chance: Node) -> Node | None:
+    """The x of log σ(x), which is held as −softplus(−x)."""
+    is_of_sigmoid = log_chance.kind == "neg" and log_chance.inputs[0].kind == "softplus"
+    return neg(log_chance.inputs[0].inputs[0]) if is_of_sigmoid else None
+
+
+def _are_opposite(a: Node, b: Node) -> bool:
+    return any(x.kind == "neg" and x.inputs[0] is y for x, y in ((a, b), (b, a)))
+
+
 def _sub(a: Node, b: Node) -> Node | None:
     if a.equals(1) and b.kind in ("sigmoid", "ndtr"):
         return elementwise(b.kind, neg(b.inputs[0]))
+    if (x := _logit_of(a)) and (y := _logit_of(b)) and x.bounds.finite and _are_opposite(x, y):
+        return x  # The log odds, as in the mean that PyMC's NegativeBinomial works out again.
     if a is b and a.bounds.finite:
         return constant(np.zeros_like(a.value))
     return _like(a, b) if b.equals(0) else None
@@ -250,7 +263,14 @@ def _log(x: Node) -> Node | None:
             return elementwise("log1p", b if a.equals(1) else a)
         case "sub", [a, b] if a.equals(1):
             return elementwise("log1p", neg(b))
+        case "sub", _ if intervals := Intervals.recognise(elementwise, x):
+            return intervals.logs()
     return None
+
+
+def _le(a: Node, b: Node) -> Node | None:
+    intervals = Intervals.recognise(elementwise, b) if a.equals(0) else None
+    return intervals.are_not_negative() if intervals else None
 
 
 def _log1p(x: Node) -> Node | None:
@@ -588,7 +608,7 @@ _RECORDS = [
         monotonicity=rising, enclose=lambda _, *inputs: affine.either(*inputs),
     ),
     _comparison("lt", np.less, interval.less),
-    _comparison("le", np.less_equal, interval.at_most),
+    _comparison("le", np.less_equal, interval.at_most, simplify=_le),
     _cheap("eq", np.equal, interval.equal, enclose=Arithmetic.equal, smoothness="jump"),
     _polynomial("isnan", np.isnan, lambda x: Bounds(0, not x.finite), enclose=Arithmetic.is_nan),
     _polynomial(

@@ -10,29 +10,45 @@ _FAR, _LEVELS = 10.0, 16
 
 
 def softplus(x: Array) -> Array:
-    return np.log1p(np.exp(-np.abs(x))) + np.maximum(x, 0)
+    """log(1 + exp x), in two passes over one array. Where exp x overflows, it is x."""
+    result = np.empty(np.shape(x))
+    with np.errstate(over="ignore"):
+        np.log1p(np.exp(x, out=result), out=result)
+    if not result.max(initial=0) < np.inf:
+        np.copyto(result, x, where=np.isinf(result))
+    return result
 
 
 def log_softplus(x: Array) -> Array:
     """Far to the left softplus is exp, to every digit, and then it underflows."""
-    return np.where(x < np.log(np.finfo(float).eps), x, np.log(softplus(x)))
+    result = softplus(x)
+    np.log(result, out=result)
+    np.copyto(result, x, where=x < np.log(np.finfo(float).eps))
+    return result
 
 
 def log1mexp(x: Array) -> Array:
-    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+    """log(1 − exp x), by whichever form keeps its digits (Mächler 2012)."""
+    x = np.asarray(x)
+    result, is_far = np.empty(x.shape), x < -np.log(2)
+    result[is_far], result[~is_far] = np.log1p(-np.exp(x[is_far])), np.log(-np.expm1(x[~is_far]))
+    return result
 
 
 def weigh(weight: Array, x: Array) -> Array:
     """A product in which a weight of zero silences even an infinite or undefined ``x``."""
-    return np.where(weight == 0, 0.0, weight * x)
+    product = np.multiply(weight, x, dtype=float)
+    return np.where(weight == 0, 0.0, product) if _has_nan(product) else product
 
 
 def chain(a: Array, b: Array) -> Array:
     """The chain rule's product, in which a zero on either side silences the other."""
     product = np.multiply(a, b, dtype=float)
-    if np.isnan(product).any():
-        return np.where((a == 0) | (b == 0), 0.0, product)
-    return product
+    return np.where((a == 0) | (b == 0), 0.0, product) if _has_nan(product) else product
+
+
+def _has_nan(x: Array) -> bool:
+    return bool(np.isnan(x.max(initial=0)))
 
 
 def hazard(x: Array) -> Array:

@@ -17,7 +17,8 @@ from ...graph.node import Array, Program, by_point
 from ..integration import Integrated, WeightedPoints
 from ..integrators.integral import DECILES, Method
 from ..integrators.quadrature import Lattice, Lattices
-from .quantity import Estimand, Linked
+from .passes import Mixtures, batches_for
+from .quantity import Estimand
 from .sampling import WeightedSample
 from .tables import ATOM, CdfTable, PmfTable, Scale, ScoreCurves, tabulate
 
@@ -68,12 +69,17 @@ def _by_replicate(weights: Array, replicate: Array) -> Array:
 
 
 def thinned(nodes: WeightedPoints, most: int) -> WeightedPoints:
-    """Fewer nodes, reweighted so that low-order moments of the points are still exact.
+    """Fewer nodes, reweighted so that low-order moments of the points are still exact."""
+    return _thinned(nodes, most)[1]
+
+
+def _thinned(nodes: WeightedPoints, most: int) -> tuple[Array, WeightedPoints]:
+    """The rows that are kept, and the nodes there.
 
     This is the calibration estimator of Deville and Särndal (1992).
     """
     if len(nodes.weights) <= most:
-        return nodes
+        return np.arange(len(nodes.weights)), nodes
     x = np.hstack([nodes.points, nodes.states])
     x = x - nodes.weights @ x
     x /= np.sqrt(nodes.weights @ x**2) + TINY
@@ -103,27 +109,23 @@ def thinned(nodes: WeightedPoints, most: int) -> WeightedPoints:
         weights.append(rough * (1 + shift @ features))
     at = np.concatenate(rows)
     points, states, replicate = nodes.points[at], nodes.states[at], nodes.replicate[at]
-    return WeightedPoints(points, states, np.concatenate(weights), replicate, nodes.is_edge[at])
+    return at, WeightedPoints(points, states, np.concatenate(weights), replicate, nodes.is_edge[at])
 
 
 def of_links(solved: Integrated, quantities: list[Estimand]) -> list[CdfTable]:
     """Mixtures, over the nodes, of the distributions that the blocks know."""
-    density, links = solved.density, [q.link for q in quantities if q.link]
-    blocks = list(dict.fromkeys(link.block for link in links))
-    dearest = max(block.element_cost for block in blocks)
-    size = sum(quantity.node.size for quantity in quantities)
+    mixtures = mixtures_of(solved, quantities)
+    return [of_mixture(solved, quantity, mixtures) for quantity in quantities]
+
+
+def mixtures_of(solved: Integrated, quantities: list[Estimand]) -> Mixtures:
+    """Over as many of the nodes as some linked quantities can afford between them."""
+    dearest = max(q.link.block.element_cost for q in quantities if q.link)
+    cost = dearest * sum(quantity.node.size for quantity in quantities)
     fewest = _FEWEST_NODES * solved.integral.replicates
-    nodes = thinned(solved.nodes, int(np.clip(_EFFORT / (size * dearest), fewest, _MOST_NODES)))
-    parts = [
-        [link.at(batch) for link in links]
-        for batch in density.batches(nodes.points, nodes.states, blocks)
-    ]
-    mixtures = [first.followed_by(others) for first, *others in zip(*parts, strict=True)]
-    least = np.clip(len(nodes.weights) * size * dearest * _LOOSENING, *_TOLERANCE)
-    return [
-        _of_mixture(solved, quantity, mixture, nodes, least)
-        for quantity, mixture in zip(quantities, mixtures, strict=True)
-    ]
+    rows, nodes = _thinned(solved.nodes, int(np.clip(_EFFORT / cost, fewest, _MOST_NODES)))
+    tolerance = np.clip(len(rows) * cost * _LOOSENING, *_TOLERANCE)
+    return Mixtures(solved.density, quantities, rows, nodes, tolerance)
 
 
 def _beyond(solved: Integrated) -> float:
@@ -131,9 +133,8 @@ def _beyond(solved: Integrated) -> float:
     return float(solved.nodes.weights[solved.nodes.is_edge].sum())
 
 
-def _of_mixture(
-    solved: Integrated, quantity: Estimand, mixture: Linked, nodes: WeightedPoints, least: float
-) -> CdfTable:
+def of_mixture(solved: Integrated, quantity: Estimand, mixtures: Mixtures) -> CdfTable:
+    mixture, nodes, least = mixtures.pop(quantity), mixtures.nodes, mixtures.tolerance
     size, weights = quantity.node.size, _by_replicate(nodes.weights, nodes.replicate)
     rng, sizes = np.random.default_rng(0), np.abs(nodes.weights)
     values, chances = mixture.rows(
@@ -221,16 +222,12 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Estimand) -> C
         for lattice in (lattice for lattice in each if np.isfinite(lattice.log_masses).any()):
             axes = _steepest_axes(lattice, function)
             for axis in np.unique(axes):
-                for start, end, masses, error in _segments(
-                    lattice, axis, function, log_total, most
-                ):
+                for ends, first, masses, error in _segments(lattice, axis, log_total, most):
                     extra[axes == axis] += error
+                    values = function(ends)
                     for element in np.flatnonzero(axes == axis):
-                        ends = (
-                            np.nan_to_num(scale.coordinate(x[:, element], np.array(element)))
-                            for x in (start, end)
-                        )
-                        found[element][number].append((*ends, masses))
+                        v = np.nan_to_num(scale.coordinate(values[:, element], np.array(element)))
+                        found[element][number].append((v[first], v[first + 1], masses))
     least = np.maximum(4 * extra[:, 0], _TOLERANCE[0])
     curves, errors = zip(*map(_of_segments, found, least), strict=True)
     elements = np.repeat(np.arange(len(curves)), [len(each.v) for each in curves])
@@ -241,7 +238,7 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Estimand) -> C
 
 def _discrete_parts(solved: Integrated, quantity: Estimand) -> Iterator[tuple[Array, Array]]:
     nodes, program = solved.nodes, Program([quantity.node])
-    for batch in solved.density.batches(nodes.points, nodes.states, quantity.blocks, program.width):
+    for batch in batches_for(solved.density, nodes.points, nodes.states, quantity.blocks, program):
         weights = nodes.weights[batch.rows, None, None]
         if quantity.link is None:
             yield by_point(program(batch.outer)[0], batch.count)[..., None], weights
@@ -286,11 +283,11 @@ def _steepest_axes(lattice: Lattice, function: Function) -> Array:
 
 
 def _segments(
-    lattice: Lattice, axis: int, function: Function, log_total: float, most: float
+    lattice: Lattice, axis: int, log_total: float, most: float
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """The function at each segment's two ends, its mass, and two errors in the cdf.
+    """Points, the first of the two that end each segment, its mass, and two errors in the cdf.
 
-    The first is from straightness, and shrinks in the tails. The second is ``_unresolved``.
+    One error is from straightness, and shrinks in the tails. The other is ``_unresolved``.
     """
     masses = np.nan_to_num(np.exp(lattice.log_masses - log_total))
     index, masses = lattice.index[masses > _LEAST_NODE], masses[masses > _LEAST_NODE]
@@ -317,14 +314,18 @@ def _segments(
         fine = signal.resample(np.sqrt(table[mine]), count * table.shape[1], axis=1) ** 2
         fine *= np.repeat(table[mine] + np.roll(table[mine], -1, axis=1) > 0, count, axis=1)
         fine *= (totals[mine] / fine.sum(axis=1))[:, None]
-        rows, steps = np.nonzero(fine > _LEAST_SEGMENT)
-        ends = []
-        for side in (-0.5, 0.5):
-            at = starts[mine][rows]
-            at[:, axis] += (steps + side) / count
-            ends.append(function(lattice.grid.points(at)))
+        is_kept = np.pad(fine > _LEAST_SEGMENT, [(0, 0), (1, 1)])
+        rows, steps = np.nonzero(is_kept[:, 1:] | is_kept[:, :-1])
+        # The map works axis by axis, so a point is its line's start plus a move that all share.
+        way = np.repeat(starts[:1], fine.shape[1] + 1, axis=0)
+        way[:, axis] += (np.arange(len(way)) - 0.5) / count
+        along, across = (lattice.grid.standardised(x) for x in (way, starts[mine]))
+        across[:, axis], frame = 0, lattice.grid.frame
+        ends = (frame.centre + across @ frame.axes).take(rows, axis=0)
+        ends += np.outer(along[:, axis], frame.axes[axis]).take(steps, axis=0)
+        first, weights = np.flatnonzero(is_kept[rows, steps + 1]), fine[is_kept[:, 1:-1]]
         error = _STRAIGHTNESS * totals[mine].sum() * (lattice.grid.step[axis] / count) ** 2
-        yield ends[0], ends[1], fine[rows, steps], np.array([error, _unresolved(table[mine])])
+        yield ends, first, weights, np.array([error, _unresolved(table[mine])])
 
 
 def _unresolved(masses: Array) -> float:

@@ -11,14 +11,17 @@ from itertools import chain
 
 import numpy as np
 
+from ..._numerics.chunks import chunks
 from ...graph.node import Array, Program, Values, flat
 from ...graph.singularities import log_size
 from ..blocks.block import Block
 from ..blocks.laws import LogGamma
+from ..blocks.local import LocalBlock
 from ..collapsed import PointBatch
 from ..integration import Integrated
-from ..tails.convergence import FINE, Convergence, Ray
+from ..tails.convergence import DISTANCES, FINE, Convergence, Ray
 from ..tails.rays import Lines, Path
+from .passes import batches_for
 from .quantity import Estimand
 from .sampling import completed, with_predicted
 
@@ -98,9 +101,8 @@ class Deviation:
 def judge_tails(solved: Integrated, deviations: list[Deviation]) -> list[Convergence]:
     """For each deviation, a verdict with a row for each order of moment."""
     found = {m: Convergence(*np.zeros((2, 2, len(m.origin)), dtype=bool)) for m in deviations}
-    for path in solved.rays.paths if deviations else ():
-        for deviation, verdict in _along(solved, path, deviations):
-            found[deviation] = found[deviation].joined(verdict)
+    for deviation, verdict in _along_paths(solved, deviations):
+        found[deviation] = found[deviation].joined(verdict)
     for deviation, verdict in _within_blocks(solved, deviations):
         found[deviation] = found[deviation].joined(verdict)
     return list(found.values())
@@ -112,17 +114,29 @@ def _quantiles(blocks: list[Block], points: int, draws: int) -> Array:
     return np.broadcast_to(uniforms, (points, draws, size))
 
 
-def _along(
-    solved: Integrated, path: Path, deviations: list[Deviation]
+def _along_paths(
+    solved: Integrated, deviations: list[Deviation]
 ) -> Iterator[tuple[Deviation, Convergence]]:
-    density, steps = solved.density, path.ray.telling_steps()
+    """Several paths share a pass over the blocks, as many as the memory allows."""
+    paths, size = solved.rays.paths, sum(len(m.origin) for m in deviations)
+    for at in chunks(len(paths), len(DISTANCES) * size) if deviations else ():
+        yield from _along(solved, paths[at], deviations)
+
+
+def _along(
+    solved: Integrated, paths: list[Path], deviations: list[Deviation]
+) -> Iterator[tuple[Deviation, Convergence]]:
+    density, steps = solved.density, [path.ray.telling_steps() for path in paths]
+    points = np.vstack([path.points[at] for path, at in zip(paths, steps, strict=True)])
+    states = np.vstack([path.states[at] for path, at in zip(paths, steps, strict=True)])
     linked = [m.quantity.link.block for m in deviations if m.quantity.link]
     drawn = [b for m in deviations if m.quantity.needs_draws for b in m.quantity.blocks]
     blocks = [b for b in density.blocks if b in linked + drawn]
     blocks += [b for b in density.predicted if b in linked]
     width = _DRAWS * max(m.quantity.width for m in deviations)
     logs: dict[Deviation, list[Array]] = {m: [] for m in deviations}
-    for batch in density.batches(path.points[steps], path.states[steps], blocks, width):
+    plain = Program(m.quantity.node for m in deviations if not m.quantity.link)
+    for batch in batches_for(density, points, states, blocks, plain, width):
         for deviation, parts in logs.items():
             if deviation.quantity.link:
                 part, has_none = deviation.of_link(batch)
@@ -130,8 +144,11 @@ def _along(
             else:
                 part = _of_draws(solved, deviation, batch)
             parts.append(part)
+    ends = np.cumsum([len(at) for at in steps])[:-1]
     for deviation, parts in logs.items():
-        yield deviation, deviation.judge(path.ray.only(steps), np.concatenate(parts, axis=1))
+        by_path = np.split(np.concatenate(parts, axis=1), ends, axis=1)
+        for path, at, each in zip(paths, steps, by_path, strict=True):
+            yield deviation, deviation.judge(path.ray.only(at), each)
 
 
 def _of_draws(solved: Integrated, deviation: Deviation, batch: PointBatch) -> Array:
@@ -211,7 +228,7 @@ def _on_lines(
             moved = {u: x[0, steps, None] if x.shape[1] > 1 else x for u, x in values.items()}
             moved, is_lost = _with_children(solved, moved, children, (len(steps), 1))
             for deviation in deviations:
-                logs = deviation.of_values(moved, (len(steps), 1))
+                logs = deviation.of_values(_by_class(deviation.quantity, moved), (len(steps), 1))
                 verdict = deviation.judge(ray.only(steps), np.where(is_lost[:, None], np.nan, logs))
                 orders[deviation] |= verdict.diverges.any(axis=1, keepdims=True)
                 has_moved[deviation] |= (logs[0] != logs[0, 0]).any(axis=0) & (not ray.is_tilted)
@@ -221,6 +238,19 @@ def _on_lines(
     for deviation in deviations if block.size > _FURTHER * count else ():
         unvisited = orders[deviation] & ~has_moved[deviation]
         yield deviation, Convergence(np.zeros_like(unvisited), unvisited)
+
+
+def _by_class(quantity: Estimand, moved: Values) -> Values:
+    """An element that stands for its whole class must move whichever member a ray follows."""
+    link = quantity.link
+    if quantity.copies is None or link is None or not isinstance(link.block, LocalBlock):
+        return moved
+    (unknown,), classes = link.block.unknowns, link.block.classes
+    x = flat(moved[unknown])
+    followed, movers = np.full(link.base.size, -1), np.flatnonzero((x != x[0]).any(axis=(0, 1)))
+    followed[classes[movers]] = movers
+    source = np.where(followed[classes] < 0, np.arange(len(classes)), followed[classes])
+    return moved | {unknown: x[..., source].reshape(moved[unknown].shape)}
 
 
 def _has_formula(solved: Integrated, quantity: Estimand) -> bool:

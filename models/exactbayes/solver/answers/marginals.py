@@ -84,7 +84,8 @@ class SolvedMarginal(Univariate):
         rows = np.empty((int(np.prod(self.shape)), 6))
         with np.errstate(all="ignore"):
             for quantity in self._quantities:
-                rows[quantity.elements] = self._rows(quantity, prob)
+                there, own = quantity.places
+                rows[there] = self._rows(quantity, prob)[own]
         return rows
 
     def _rows(self, quantity: Estimand, prob: float) -> Array:
@@ -95,8 +96,10 @@ class SolvedMarginal(Univariate):
             return function(quantity, q, np.tile(np.arange(size), 2)).reshape(2, size)
 
         # Where there is no sd, a quarter of the 95% interval stands for it.
-        unit = np.ptp(at_ends(self._quantile, 0.95), axis=0) / 4
-        unit = np.where(np.isfinite(moments.sd), moments.sd, unit)
+        unit = moments.sd
+        if not np.isfinite(unit).all():
+            width = np.ptp(at_ends(self._quantile, 0.95), axis=0)
+            unit = np.where(np.isfinite(unit), unit, width / 4)
         worst = at_ends(self._quantile_error, prob).max(axis=0)
         error = np.nan_to_num(np.where(worst == 0, 0, worst / unit), nan=np.inf, posinf=np.inf)
         ends = at_ends(self._quantile, prob)
@@ -109,7 +112,8 @@ class SolvedMarginal(Univariate):
         result = np.empty(self.shape).ravel()
         with np.errstate(all="ignore"):
             for quantity in self._quantities:
-                result[quantity.elements] = each(quantity)
+                there, own = quantity.places
+                result[there] = np.broadcast_to(each(quantity), quantity.node.size)[own]
         return result.reshape(self.shape)[()]
 
     def _elementwise(self, function: _ByElement, x: Any) -> Any:
@@ -119,8 +123,8 @@ class SolvedMarginal(Univariate):
         )
         result = np.full(x.shape, np.nan)
         for quantity in self._quantities:
-            own = np.full(size, -1)
-            own[quantity.elements] = np.arange(len(quantity.elements))
+            own, (there, here) = np.full(size, -1), quantity.places
+            own[there] = here
             mine = (own[elements] >= 0) & ~np.isnan(x)
             with np.errstate(all="ignore"):
                 result[mine] = function(quantity, x[mine], own[elements[mine]])

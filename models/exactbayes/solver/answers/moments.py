@@ -4,6 +4,7 @@ A moment that is shown not to exist is infinite, or NaN if it has no sign. One t
 or that lies out of reach, is NaN with an infinite error.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,8 @@ from ..integrators.integral import Method
 from ..tails.convergence import Convergence
 from ..tails.poles import find_poles
 from .existence import Deviation, judge_tails
-from .quantity import Estimand
+from .passes import Mixtures, batches_for, keep
+from .quantity import Estimand, Linked
 from .sampling import WeightedSample
 
 #: A moment that leans this much on the far end of a tail is out of reach.
@@ -142,34 +144,43 @@ def _in_doubt(found: MeanAndSd, in_doubt: Array) -> MeanAndSd:
 
 
 def _given(
-    quantity: Estimand, program: Program, batch: PointBatch
+    linked: Linked | None, program: Program, batch: PointBatch
 ) -> tuple[Array, Array, Array | None]:
     """At each point: the mean, the variance and the shortcomings of any rule that gave them."""
-    if quantity.link:
-        return quantity.link.at(batch).by_any_route()
+    if linked:
+        return linked.by_any_route()
     values = by_point(program(batch.outer)[0], batch.count).astype(float)
     return values, np.zeros((batch.count, 1)), None
 
 
-def by_nodes(solved: Integrated, quantities: list[Estimand]) -> dict[Estimand, MeanAndSd]:
-    """For quantities that are known at each node, or whose distribution there is."""
+def by_nodes(
+    solved: Integrated, quantities: list[Estimand], mixtures: Sequence[Mixtures] = ()
+) -> dict[Estimand, MeanAndSd]:
+    """For quantities that are known at each node, or whose distribution there is.
+
+    The ``mixtures`` are given those distributions along the way.
+    """
     density, nodes = solved.density, solved.nodes
     programs = {quantity: Program([quantity.node]) for quantity in quantities}
     blocks = density.blocks_for(frozenset().union(*(q.node.unknowns for q in quantities)))
     width = max([1, *(quantity.width for quantity in quantities)])
     top = [np.argmax(nodes.weights)]
     (batch,) = density.batches(nodes.points[top], nodes.states[top], blocks)
-    origins = {q: _given(q, programs[q], batch)[0][0] for q in quantities}
+    linked = {q: q.link.at(batch) for q in quantities if q.link}
+    origins = {q: _given(linked.get(q), programs[q], batch)[0][0] for q in quantities}
     method, replicates = solved.integral.method, solved.integral.replicates
     sums = {q: _MomentSums(q, origin, method, replicates) for q, origin in origins.items()}
     distances = np.zeros(len(nodes.weights))
     if nodes.is_edge.any():
         distances[nodes.is_edge] = solved.integral.monitor.distances(nodes.points[nodes.is_edge])
-    for batch in density.batches(nodes.points, nodes.states, blocks, width):
+    together = Program(quantity.node for quantity in quantities if not quantity.link)
+    for batch in batches_for(density, nodes.points, nodes.states, blocks, together, width):
+        linked = {q: q.link.at(batch) for q in quantities if q.link}
+        keep(mixtures, batch.rows, linked)
         weights, is_edge = nodes.weights[batch.rows], nodes.is_edge[batch.rows]
         is_far = is_edge & (distances[batch.rows] > _FAR)
         for quantity, each in sums.items():
-            mean, variance, faults = _given(quantity, programs[quantity], batch)
+            mean, variance, faults = _given(linked.get(quantity), programs[quantity], batch)
             each.add(weights, nodes.replicate[batch.rows], mean, variance)
             first, root = each.deviation.sizes(mean, variance)
             each.typical += weights @ first

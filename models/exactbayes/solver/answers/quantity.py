@@ -1,15 +1,19 @@
 """How a variable or a Deterministic depends on the blocks, which decides how it is summarised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from ...graph.duplicates import Labels, first_of_each
 from ...graph.node import Array, Node, Program, by_point, constant, positions
 from ...graph.operations import arrays
-from ...graph.operations.elementwise import ELEMENTWISE, FEW_PARTS, div, is_elementwise, neg, weigh
+from ...graph.operations.elementwise import ELEMENTWISE, FEW_PARTS, div, is_elementwise, neg
+from ...graph.operations.functions import weigh
 from ..blocks.block import Block
 from ..blocks.laws import Finite, Law, Normal
+from ..blocks.local import LocalBlock
 from ..collapsed import Collapsed, PointBatch
 
 #: A function that rises, or "add" or "mul" with an operand for each element.
@@ -28,10 +32,18 @@ class Link:
     index: Array
     steps: list[LinkStep]
 
+    @cached_property
+    def _operands(self) -> Program:
+        return Program(operand for _, operand in self.steps if operand)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return np.array_equal(self.index, np.arange(self.base.size))
+
     def at(self, batch: PointBatch) -> "Linked":
-        program = Program(operand for _, operand in self.steps if operand)
-        operands = [by_point(value, batch.count) for value in program(batch.outer)]
-        law = batch.conditionals[self.block].law(self.base).select(self.index)
+        operands = [by_point(value, batch.count) for value in self._operands(batch.outer)]
+        law = batch.conditionals[self.block].law(self.base)
+        law = law if self._is_whole else law.select(self.index)
         return Linked(law, tuple(kind for kind, _ in self.steps), operands)
 
 
@@ -42,6 +54,12 @@ class Linked:
     law: Law
     kinds: tuple[str, ...]
     operands: list[Array]
+
+    @property
+    def width(self) -> int:
+        """The numbers that it holds at each point."""
+        held = [getattr(self.law, field.name) for field in fields(self.law)] + self.operands
+        return sum(x[0].size for x in held if isinstance(x, np.ndarray))
 
     def followed_by(self, others: list[Self]) -> "Linked":
         operands = zip(self.operands, *(other.operands for other in others), strict=True)
@@ -131,6 +149,15 @@ class Estimand:
     elements: Array
     blocks: list[Block]
     link: Link | None
+    #: Two rows: further elements of the variable, and which of its own has each one's distribution.
+    copies: Array | None = None
+
+    @property
+    def places(self) -> tuple[Array, Array]:
+        """All the variable's elements that it stands for, and its own element for each."""
+        own = np.array([self.elements, np.arange(len(self.elements))])
+        there, here = own if self.copies is None else np.hstack([own, self.copies])
+        return there, here
 
     @property
     def is_bounded(self) -> bool:
@@ -169,6 +196,16 @@ def quantities(name: str, node: Node, density: Collapsed) -> list[Estimand]:
     return found
 
 
+def alike(quantity: Estimand) -> tuple[Array, Array]:
+    """Labels that are equal where elements have one distribution, and the first with each label."""
+    link, known = quantity.link, {}
+    # Each element then rests on one of the block's, and it does not matter which of a class.
+    if link and isinstance(link.block, LocalBlock):
+        known = {u: link.block.classes.reshape(u.shape) for u in link.block.unknowns}
+    found = Labels(known)(quantity.node)
+    return found, first_of_each(found)
+
+
 def _link(node: Node, block: Block) -> Link | None:
     index = np.arange(node.size)
     steps: list[LinkStep] = []
@@ -184,6 +221,8 @@ def _link(node: Node, block: Block) -> Link | None:
         else:
             return None
         node = varying[0]
+    if isinstance(block, LocalBlock):
+        return Link(block, block.distinct, block.classes[index], steps)
     return Link(block, node, index, steps)
 
 

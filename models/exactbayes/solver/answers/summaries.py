@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from ..integrators.integral import WORST_ERROR, Method, power_of_two
 from ..integrators.quadrature import Lattices
 from . import distributions, moments
 from .moments import MeanAndSd
-from .quantity import Estimand, quantities
+from .passes import Mixtures, outer_batches
+from .quantity import Estimand, alike, quantities
 from .sampling import WeightedSample, draws_at_nodes, weighted_draws
 from .steep.formula import sudden_operations
 from .steep.line_sampling import by_lines
@@ -64,15 +65,25 @@ class _Kept[T]:
 
 
 def _pieces(name: str, node: Node, density: Collapsed) -> Iterator[Estimand]:
-    """The variable's quantities, cut up so that memory does not grow with their size."""
+    """The variable's quantities, cut up so that memory does not grow with their size.
+
+    Of elements that have the same distribution, only the first is worked on.
+    """
     for whole in quantities(name, node, density):
-        step = _LINKED_AT_ONCE if whole.link else _DRAWN_AT_ONCE
-        if whole.node.size <= step:
+        step, (labels, firsts) = _LINKED_AT_ONCE if whole.link else _DRAWN_AT_ONCE, alike(whole)
+        if len(firsts) == whole.node.size <= step:
             yield whole
             continue
-        for at in np.array_split(np.arange(whole.node.size), -(-whole.node.size // step)):
+        others = np.setdiff1d(np.arange(len(labels)), firsts, assume_unique=True)
+        for at in np.array_split(firsts, -(-len(firsts) // step)):
             for piece in quantities(name, selected(whole.node, at), density):
-                yield replace(piece, elements=whole.elements[at][piece.elements])
+                own, mine = np.full(len(firsts), -1), at[piece.elements]
+                own[labels[mine]] = np.arange(len(mine))
+                copies = np.array([whole.elements[others], own[labels[others]]])
+                copies = copies[:, copies[1] >= 0]
+                yield replace(
+                    piece, elements=whole.elements[mine], copies=copies if copies.size else None
+                )
 
 
 class Summaries:
@@ -87,7 +98,12 @@ class Summaries:
         self.quantities = {
             name: list(_pieces(name, node, solved.density)) for name, node in nodes.items()
         }
-        self._large = {name for name, node in nodes.items() if node.size > _LINKED_AT_ONCE}
+        self._large = {
+            name
+            for name, pieces in self.quantities.items()
+            if sum(piece.node.size for piece in pieces) > _LINKED_AT_ONCE
+        }
+        self._mixtures: dict[Estimand, Mixtures] = {}
         self.moments, self.steps = cache(self._find_moments), cache(self._find_steps)
         self._by_nodes, self._hidden = cache(self._find_by_nodes), cache(self._find_hidden)
         self.table = _Kept(self._find_table, lambda table: table.curves.v.size, _KEPT_KNOTS)
@@ -100,7 +116,13 @@ class Summaries:
 
     def _find_by_nodes(self, large: str | None) -> dict[Estimand, MeanAndSd]:
         known = [q for q in self._group(large) if q.node.unknowns and not q.needs_draws]
-        return moments.by_nodes(self._solved, known)
+        # Their tables need the same distributions at some of the nodes, so those are kept.
+        smooth = [q for q in known if q.link and q.link.base.is_float]
+        shared = [q for q in smooth if q.name in self._free and not large]
+        groups = [group for group in [shared, *([q] for q in smooth if q not in shared)] if group]
+        mixtures = [distributions.mixtures_of(self._solved, group) for group in groups]
+        self._mixtures |= {q: each for each in mixtures for q in each.quantities}
+        return moments.by_nodes(self._solved, known, mixtures)
 
     def _find_draws(self, quantity: Estimand) -> WeightedSample:
         """The same draws each time."""
@@ -113,7 +135,7 @@ class Summaries:
         density, nodes, program = self._solved.density, self._solved.nodes, Program([quantity.node])
         place = np.arange(len(nodes.weights)) - np.searchsorted(nodes.replicate, nodes.replicate)
         rows = place < power_of_two(_VALUES_A_REPLICATE / quantity.node.size, *_POINTS_A_REPLICATE)
-        batches = density.batches(nodes.points[rows], nodes.states[rows], [], program.width)
+        batches = outer_batches(density, nodes.points[rows], nodes.states[rows], program)
         values = np.vstack([by_point(program(batch.outer)[0], batch.count) for batch in batches])
         weights = nodes.weights[rows] / nodes.weights[rows].sum()
         return WeightedSample(values.astype(float), weights, nodes.replicate[rows])
@@ -192,26 +214,18 @@ class Summaries:
         scaled = Summaries(self._solved, {"": mul(quantity.node, constant(1 / unit))}, self._seed)
         table = np.empty((3, len(unit)))
         for piece in scaled.quantities[""]:
-            table[:, piece.elements] = astuple(scaled.moments(piece))
+            there, own = piece.places
+            table[:, there] = np.array(astuple(scaled.moments(piece)))[:, own]
         return MeanAndSd(table[0] * unit, table[1] * unit, table[2])
-
-    @cached_property
-    def _free_mixtures(self) -> dict[Estimand, CdfTable]:
-        """The small free variables share one pass over the blocks."""
-        chosen = [
-            q for q in self._group(None) if q.name in self._free and q.link and q.node.is_float
-        ]
-        return dict(zip(chosen, distributions.of_links(self._solved, chosen), strict=True))
 
     def _find_table(self, quantity: Estimand) -> CdfTable:
         solved, table = self._solved, None
         lattices = solved.integral.proposal
         is_continuous = all(unknown.is_float for unknown in quantity.node.unknowns)
+        varies = self.moments(quantity).sd != 0
         if quantity.link and quantity.link.base.is_float:
-            if quantity.name in self._free - self._large:
-                table = self._free_mixtures[quantity]
-            else:
-                table = distributions.of_links(solved, [quantity])[0]
+            mixtures = self._mixtures.get(quantity) or distributions.mixtures_of(solved, [quantity])
+            table = distributions.of_mixture(solved, quantity, mixtures)
         elif self._is_on_sobol_points(quantity):
             return distributions.of_sample(quantity, self._draws(quantity))
         elif solved.integral.method is Method.LATTICE and is_continuous and not quantity.blocks:
@@ -220,7 +234,6 @@ class Summaries:
             is_smooth = np.isnan(self._hidden(quantity)).all()
             if is_smooth and (work < _MOST_ON_LINES or quantity.name in self._free):
                 table = distributions.of_lattices(solved, lattices, quantity)
-        varies = self.moments(quantity).sd != 0
         if table and table.error.max(where=varies, initial=0) < max(_POOR, 2 * solved.error):
             return table
         drawn = distributions.of_sample(quantity, self._draws(quantity))

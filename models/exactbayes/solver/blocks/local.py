@@ -1,4 +1,8 @@
-"""A variable whose elements are independent given the rest: a quadrature or a sum for each."""
+"""A variable whose elements are independent given the rest: a quadrature or a sum for each.
+
+Elements with the same terms, such as groups with equal data, have the same distribution. One of
+each class is integrated, and stands for the rest.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +14,12 @@ from ..._numerics.chunks import chunks
 from ...graph.bounds import SQUARABLE, TINY
 from ...graph.concavity import is_concave
 from ...graph.dependence import owners
-from ...graph.node import Array, Node, Program, Values, by_point, flat, split
-from ...graph.operations.functions import weigh
+from ...graph.duplicates import first_of_each
+from ...graph.node import Array, Node, Program, Values, by_point, split
 from ...graph.reading.model import ModelGraph, Variable
 from ...graph.terms import WeightedTerms, as_log_density
 from .block import MOST_LEVERAGE, Block, BlockDraws, Conditional, Part
+from .elements import ElementDensities, classes_of, members_of, of_each_class
 from .laws import Finite, Gridded, Law, SinhRule
 
 #: Ever finer and wider rules. The first gives a Normal 1e-6. The last only tests the others.
@@ -87,8 +92,13 @@ class LocalBlock(Block):
         super().__init__(part)
         self._graph, self._is_normalised = graph, is_normalised
         self._unknown = part.variables[0].unknown
-        self._program = Program([*part.terms, *part.terms.values()])
-        self._groups = [_ByOwner(owner) for owner in part.owners]
+        #: For each element, its class of elements that have the same density.
+        self.classes = classes_of(part.terms, part.owners, self._unknown)
+        self._firsts, self.counts = first_of_each(self.classes), np.bincount(self.classes)
+        self._densities = of_each_class(part.terms, part.owners, self._unknown, self.classes)
+        #: An unknown with one element for each class. A conditional has its law too.
+        self.distinct = self._densities.unknown
+        self._program, self._size = self._densities.program, self.distinct.size
         lower, upper = self._unknown.bounds
         #: The number of values of a discrete variable, where all are summed.
         self._values = (
@@ -99,31 +109,32 @@ class LocalBlock(Block):
         # A density that adds up to one, as it must, has no mass elsewhere.
         self.is_proved = bool(self._values) or self._is_unimodal or is_normalised
         #: Where the climb to the centre of each element's rule starts, and its first step.
-        self._start = self._unknown.value.ravel().astype(float), np.ones(self.size)
+        self._start = self.distinct.value.ravel().astype(float), np.ones(self._size)
         #: For a count, the share of the values summed that lie below the end of that climb.
-        self._share_below = np.full(self.size, 0.5)
-        self._is_placed = self._is_unimodal
+        self._share_below = np.full(self._size, 0.5)
+        self._is_placed = False
         self._set_level(0)
 
     def _set_level(self, level: int) -> None:
         self._level, count = level, self._values or _RULES[level].count
         evaluations = count if self._values else count + _CLIMBING
-        cost, width = self._program.part(self.unknowns)
-        self.cost = evaluations * (cost + 3 * width + _ELEMENT_COST * self.size)
-        self.width = count * width
+        cost, width = self._program.part(frozenset([self.distinct]))
+        self.cost = evaluations * (cost + 3 * width + _ELEMENT_COST * self._size) + self.size
+        self.width = max(count * width, self.size)
 
     def has_law(self, node: Node) -> bool:
         return node is self._unknown
 
-    def log_density(self, outer: Values, u: Array) -> Array:
-        """Each element's own log density, for ``u`` of shape (points, inner, elements)."""
-        results = self._program(outer | split(u, [self._unknown]))
-        total = np.zeros(u.shape)
-        for groups, term, weight in zip(
-            self._groups, results, results[len(self._groups) :], strict=False
-        ):
-            groups.add(total, flat(term * weight if weight.all() else weigh(weight, term)))
-        return np.where(np.isnan(total), -np.inf, total)
+    @cached_property
+    def densities(self) -> ElementDensities:
+        """Of every element, as draws need them."""
+        if self.distinct is self._unknown:
+            return self._densities
+        return ElementDensities(self.part.terms, self._unknown)
+
+    @cached_property
+    def members(self) -> list[tuple[Array, Array]]:
+        return members_of(self.classes)
 
     def given(self, outer: Values, points: int) -> "_LocalConditional":
         return self._given(outer, points, _RULES[self._level])
@@ -134,13 +145,13 @@ class LocalBlock(Block):
             nodes = centre[:, None] + scale[:, None] * rule.offsets[:, None]
             log_widths = np.log(scale[:, None] * rule.widths[:, None])
         else:
-            first = np.full((points, self.size), self._unknown.bounds.lower)
+            first = np.full((points, self._size), self._unknown.bounds.lower)
             if not self._values:
                 first = self._first(self._locate(outer, points)[0], rule)
             first = np.clip(first, -_LARGEST_COUNT, _LARGEST_COUNT).astype(int)
             nodes = first[:, None] + np.arange(self._values or rule.count)[:, None]
             log_widths = np.zeros(())
-        logs = self.log_density(outer, nodes)
+        logs = self._densities(outer, nodes)
         best = logs.argmax(axis=1, keepdims=True)
         peak = np.take_along_axis(logs, best, axis=1)
         masses = np.exp(np.where(peak > -np.inf, logs - peak, 0) + log_widths)
@@ -173,7 +184,7 @@ class LocalBlock(Block):
         """
         whole = not self._unknown.is_float
         centre, step = (
-            np.array(np.broadcast_to(x, (points, self.size))) for x in start or self._start
+            np.array(np.broadcast_to(x, (points, self._size))) for x in start or self._start
         )
         found = np.zeros(centre.shape, dtype=bool)
         best, logp = centre.copy(), np.full(centre.shape, -np.inf)
@@ -188,10 +199,10 @@ class LocalBlock(Block):
                     triple, *np.clip(self._unknown.bounds, -_LARGEST_COUNT, _LARGEST_COUNT)
                 )
                 logs = np.where(
-                    inside == triple, self.log_density(given, inside.astype(int)), -np.inf
+                    inside == triple, self._densities(given, inside.astype(int)), -np.inf
                 )
             else:
-                logs = self.log_density(given, triple)
+                logs = self._densities(given, triple)
             below, middle, above = logs.transpose(1, 0, 2)
             fall = 2 * middle - below - above
             is_worse = middle < logp[rows] - _SLIGHT
@@ -228,7 +239,8 @@ class LocalBlock(Block):
         each = [_rows(outer, slice(i, i + 1)) for i in range(min(count, len(weights)))]
         peaks = [] if self._is_unimodal else [self._peaks(given) for given in each]
         if not self._is_placed:
-            self._place(*peaks[0])
+            # A climb from a typical mode is several times shorter.
+            self._place(*(peaks[0] if peaks else (*self._locate(each[0], 1), np.ones((1, 1)))))
         while True:
             error = self._gap(outer, weights)
             error += max([0, *(self._unresolved(x, *p) for x, p in zip(each, peaks, strict=False))])
@@ -254,7 +266,7 @@ class LocalBlock(Block):
         squares = sds**2 + (means - weights @ means / weights.sum()) ** 2 + _LEAST_SD**2
         leverage = np.sqrt(squares / (weights @ squares)) if not self._unknown.is_float else 1
         moments = np.abs(gaps[1:]).max(axis=0) / np.fmax(sds, _LEAST_SD) * np.fmax(leverage, 1) ** 2
-        return 2 * float((weights @ moments).max() + weights @ np.abs(gaps[0].sum(axis=1)))
+        return 2 * float((weights @ moments).max() + weights @ np.abs(gaps[0] @ self.counts))
 
     @cached_property
     def _prior(self) -> Node | None:
@@ -274,6 +286,7 @@ class LocalBlock(Block):
             starts = {v.unknown: v.unknown.example for v in self._graph.variables}
             chance = {self._graph.chance: np.zeros((_PRIOR_DRAWS, 1))}
             draws = by_point(Program([self._prior])(starts | outer | chance)[0], _PRIOR_DRAWS)
+            draws = draws[:, self._firsts]
             rows.append(np.where(np.isfinite(draws), draws, centre))
         x = np.sort(np.vstack(rows), axis=0)
         if whole:
@@ -292,14 +305,14 @@ class LocalBlock(Block):
         return peaks, widths, np.nan_to_num(np.exp(log_masses - log_masses.max(axis=0)))
 
     def _logps(self, outer: Values, x: Array) -> Array:
-        return self.log_density(
+        return self._densities(
             outer, (x if self._unknown.is_float else x.round().astype(int))[None]
         )[0]
 
     def _place(self, peaks: Array, widths: Array, masses: Array) -> None:
         """A rule is finest at its centre, so that goes to the narrowest peak that has any mass."""
         self._is_placed = True
-        is_weighty = masses > _WEIGHTLESS
+        is_weighty = (masses > _WEIGHTLESS) & ~np.isnan(peaks)
         narrowest = np.where(is_weighty, widths, np.inf).argmin(axis=0)[None]
         start, step = (np.take_along_axis(x, narrowest, axis=0)[0] for x in (peaks, widths))
         is_found = is_weighty.any(axis=0)
@@ -344,23 +357,9 @@ def _next_unlike(x: Array, logs: Array) -> Array:
     return np.take_along_axis(np.vstack([logs, np.full(x.shape[1], -np.inf)]), following, axis=0)
 
 
-class _ByOwner:
-    """Adds the elements of a term to the totals of the elements that own them."""
-
-    def __init__(self, owner: Array) -> None:
-        order = np.argsort(owner, kind="stable")[np.count_nonzero(owner < 0) :]
-        self._owners, self._starts = np.unique(owner[order], return_index=True)
-        self._order = None if np.array_equal(order, np.arange(len(owner))) else order
-
-    def add(self, totals: Array, term: Array) -> None:
-        if self._order is not None:
-            term = np.take(term, self._order, axis=2)
-        if len(self._starts) < term.shape[2]:
-            term = np.add.reduceat(term, self._starts, axis=2)
-        totals[..., slice(None) if len(self._owners) == totals.shape[2] else self._owners] += term
-
-
 class _LocalConditional(Conditional):
+    """Its arrays have an element for each class."""
+
     def __init__(
         self,
         block: LocalBlock,
@@ -372,23 +371,33 @@ class _LocalConditional(Conditional):
     ) -> None:
         self._block, self._outer, self._law = block, outer, law
         self._peak, self._log_integrals = peak, log_integrals
-        self.centre = split(centre, block.unknowns)
-        self.log_normaliser = log_integrals.sum(axis=1)
+        self.centre = split(centre[..., block.classes], block.unknowns)
+        self.log_normaliser = log_integrals @ block.counts
 
     def draw(self, uniforms: Array) -> BlockDraws:
-        u = self._law.ppf(uniforms)
-        change = self._block.log_density(self._outer, u) - self._peak
-        return BlockDraws(split(u, self._block.unknowns), change.sum(axis=2))
+        block = self._block
+        u = self._law.ppf(uniforms) if block.distinct in block.unknowns else self._ppf(uniforms)
+        change = block.densities(self._outer, u) - self._peak[..., block.classes]
+        return BlockDraws(split(u, block.unknowns), change.sum(axis=2))
+
+    def _ppf(self, q: Array) -> Array:
+        """The members of a class become further inner values, so that its law is not copied."""
+        u = np.empty(q.shape, self._block.distinct.example.dtype)
+        for classes, members in self._block.members:
+            found = self._law.select(classes).ppf(q[..., members].reshape(len(q), -1, len(classes)))
+            u[..., members] = found.reshape(*q.shape[:2], *members.shape)
+        return u
 
     def law(self, node: Node) -> Law:
-        return self._law
+        return self._law if node is self._block.distinct else self._law.select(self._block.classes)
 
     def rule_errors(self) -> Array:
         law = self._law
         assert isinstance(law, Gridded)
         # Nodes merge when their spacing nears the rounding of their centre.
         blur = np.finfo(float).eps * np.abs(law.centre) / law.scale
-        return blur + law.ripple**2 + law.chances[..., [0, -1]].sum(axis=-1)
+        errors = blur + law.ripple**2 + law.chances[..., [0, -1]].sum(axis=-1)
+        return errors[:, self._block.classes]
 
     def summary(self) -> Array:
         """Each element's log integral, and a mean and sd that always exist, at each point."""
