@@ -80,14 +80,15 @@ def test_equal_groups_are_summarised_once_and_drawn_independently():
 
 def test_a_moment_is_infinite_for_a_whole_class_whichever_member_is_followed(monkeypatch):
     def write():
-        x = pm.StudentT("x", nu=5, shape=30)
+        x = pm.StudentT("x", nu=5, shape=60)
         pm.Deterministic("grown", pm.math.exp(x))
-        pm.Bernoulli("y", logit_p=x, observed=np.ones(30))
+        pm.Bernoulli("y", logit_p=x, observed=np.ones(60))
 
     solution = solved(write)
     # The rays then follow the last elements, and it is the first that stands for all.
+    monkeypatch.setattr(Lines, "diagonals", lambda *_: ())
     monkeypatch.setattr(Lines, "affordable", lambda *_: 1)
     monkeypatch.setattr(
-        Lines, "widths", lambda _, b: {u: np.linspace(1, 2, 30) for u in b.unknowns}
+        Lines, "widths", lambda _, b: {u: np.linspace(1, 2, 60) for u in b.unknowns}
     )
     assert np.isposinf(solution.marginals()["grown"].mean()).all()
