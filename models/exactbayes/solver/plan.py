@@ -9,12 +9,15 @@ from ..graph.reading.model import ModelGraph, Variable
 from ..graph.terms import WeightedTerms, weighted_terms
 from .blocks import KINDS
 from .blocks.block import Part
+from .blocks.chain import ChainPart
 from .blocks.local import LocalPart
 
 #: Quadrature over this many unknowns is cheap, and copes with any shape.
 _FEW = 3
 #: A count with no bound is taken to be summed over so many values.
 _USUAL_VALUES = 1e3
+#: With more joint values of the discrete outer unknowns, each point costs a good part of a second.
+MOST_STATES = 200_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,16 @@ def make_plan(graph: ModelGraph, *, predict: bool = True) -> BlockPlan:
     return min(plans, key=lambda plan: plan.difficulty)
 
 
+def _in_chains(plan: BlockPlan) -> list[Variable]:
+    return [v for part in plan.parts if isinstance(part, ChainPart) for v in part.variables]
+
+
+def _can_list(plan: BlockPlan, chained: list[Variable]) -> bool:
+    """Whether the chains that a plan leaves outer have few enough paths to sum one by one."""
+    listed = [v.unknown for v in plan.outer if v in chained]
+    return sum(u.size * np.log(np.ptp(u.bounds) + 1) for u in listed) <= np.log(MOST_STATES)
+
+
 class _Planner:
     def __init__(self, graph: ModelGraph, predicted: list[LocalPart]) -> None:
         self._graph, self._predicted = graph, predicted
@@ -85,7 +98,14 @@ class _Planner:
         can_join = {v: any(self.recognise(kind, [v]) for kind in joining) for v in variables}
         by_size = sorted(variables, key=lambda v: (-v.unknown.size, not can_join[v]))
         joined_first = sorted(by_size, key=lambda v: not can_join[v])
-        best = min(map(self.greedy, (by_size, joined_first)), key=lambda plan: plan.difficulty)
+        plans = [self.greedy(order, KINDS) for order in (by_size, joined_first)]
+        if chained := [v for plan in plans for v in _in_chains(plan)]:
+            # A short chain's paths can be listed, which leaves its parameters free to be blocks.
+            others = [kind for kind in KINDS if kind is not ChainPart]
+            unchained = sorted(joined_first, key=lambda v: v in chained)
+            plans += [self.greedy(order, others) for order in (by_size, unchained)]
+            plans = [plan for plan in plans if _can_list(plan, chained)] or plans
+        best = min(plans, key=lambda plan: plan.difficulty)
         # A scalar's own quadrature saves a dimension at the price of one, so it takes a few to pay.
         scalars = sum(part.size == 1 for part in best.quadratures)
         if scalars < 3 or best.dimension + scalars <= _FEW + 1:
@@ -107,12 +127,12 @@ class _Planner:
             return None
         return LocalPart.recognise([variable], self.terms([variable]))
 
-    def greedy(self, order: list[Variable]) -> BlockPlan:
+    def greedy(self, order: list[Variable], kinds: list[type[Part]]) -> BlockPlan:
         """Each variable in turn goes to the first kind of block that can take it."""
         parts: list[Part] = []
         outer = []
         for variable in order:
-            for kind in KINDS:
+            for kind in kinds:
                 old = [part for part in parts if type(part) is kind and kind.can_join]
                 others = [part for part in parts if not (type(part) is kind and kind.can_join)]
                 part = self.recognise(kind, [*(v for p in old for v in p.variables), variable])

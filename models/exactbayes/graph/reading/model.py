@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ from ..operations.elementwise import elementwise
 from . import priors
 from .priors import log_mass, singles_out_a_point
 from .reference import Source
+from .scans import Purpose
 from .transforms import chosen_transform, stand_in, transformed
 from .translate import Translator, lowered
 
@@ -58,6 +59,9 @@ class ModelGraph:
     def __init__(self, model: Any, *, constrained: bool = False) -> None:
         self._model, self._translate, self._as_reported = model, Translator(), constrained
         known = self._translate.known
+        #: For starting values, which have no structure to keep.
+        self._evaluate = Translator()
+        self._evaluate.purpose = Purpose.VALUES
         self.variables: list[Variable] = []
         self._to_unconstrained: dict[Node, Any] = {}
         self._draws: dict[str, Any] = {}
@@ -68,23 +72,28 @@ class ModelGraph:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for rv in model.observed_RVs:
                 with reading(rv.name):
-                    known[rv] = self._translate(model.rvs_to_values[rv])
+                    known[rv] = self._evaluate.known[rv] = self._translate(model.rvs_to_values[rv])
                 self.source.definitions[rv] = model.rvs_to_values[rv]
             self.deterministics: dict[str, Node] = {}
             for rv in model.free_RVs:
                 with reading(rv.name):
                     free = self._read_variable(rv)
-                known[rv] = free.value
+                known[rv] = self._evaluate.known[rv] = free.value
                 if free.unknown.size or constrained:
                     self.variables.append(free)
                 else:  # There is nothing to integrate, as in a Dirichlet of length one.
                     self.deterministics[rv.name] = free.value
+            variables_alone = dict(known)
             #: Each variable's and Potential's log density, at the constrained values.
             self.factors = self._read_factors()
             self.identities = list(self._translate.identities)
             for variable in self.variables if not constrained else ():
                 with reading(variable.name):
                     self._require_density(variable)
+            # A Deterministic's error depends on where it bends sharply, which a loop would hide.
+            self._translate.purpose = Purpose.REPORT
+            if self._translate.has_bent and not constrained:
+                self._translate.known = variables_alone
             for variable in model.deterministics:
                 with reading(variable.name):
                     self.deterministics[variable.name] = self._translate.exactly(variable)
@@ -253,13 +262,13 @@ class ModelGraph:
     def _start(self, rv: Any) -> Any:
         """The model's own starting value, found without compiling anything."""
         try:
-            usual = self._translate(support_point(rv)).value
+            usual = self._evaluate(support_point(rv)).value
         except NotImplementedError:
-            usual = np.zeros(self._translate(_anew(rv)).shape)
+            usual = np.zeros(self._evaluate(_anew(rv)).shape)
         given = self._model.rvs_to_initial_values.get(rv)
         if given is None or isinstance(given, str):
             return usual
-        return np.broadcast_to(self._translate(pt.as_tensor(given)).value, usual.shape)
+        return np.broadcast_to(self._evaluate(pt.as_tensor(given)).value, usual.shape)
 
     def _support(self, draw: Any) -> Bounds:
         """Bounds on a discrete variable, whatever the other unknowns are."""
@@ -272,6 +281,10 @@ class ModelGraph:
         if name == "Truncated":
             lower, upper = (self._translate(end).bounds for end in step.inputs[-2:])
             return Bounds(max(np.floor(lower.lower), -HUGE), min(upper.upper, HUGE))
+        if not name and priors.is_drawn_as_stated(draw, self._parents):
+            with suppress(NotImplementedError):
+                lower, upper = self._translate(draw).bounds
+                return Bounds(max(lower, -HUGE), min(upper, HUGE))
         if name not in ("Categorical", "DiscreteUniform", *_UP_TO_FIRST_PARAMETER):
             return Bounds(-HUGE, HUGE)
         first, *others = (self._translate(parameter) for parameter in step.op.dist_params(step))

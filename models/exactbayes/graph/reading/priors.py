@@ -73,9 +73,21 @@ def family(op: Any) -> str:
 def is_normalised(draw: Any, parents: Container[Any]) -> bool:
     """Whether the total mass is known to be one, given valid parameters."""
     return all(
-        family(op) in _CONTINUOUS | _WITH_POINT_MASSES or _is_from_a_factory(op)
+        family(op) in _CONTINUOUS | _WITH_POINT_MASSES
+        or _is_from_a_factory(op)
+        or _is_markov_chain(op)
         for op in _distributions(draw, parents)
     )
+
+
+def is_drawn_as_stated(draw: Any, parents: Container[Any]) -> bool:
+    """Whether the density is zero wherever the draw's own graph cannot reach."""
+    return all(family(op) or _is_markov_chain(op) for op in _distributions(draw, parents))
+
+
+def _is_markov_chain(op: Any) -> bool:
+    """That of pymc-extras, whose density reads a negative state as an index from the end."""
+    return type(op).__name__ == "DiscreteMarkovChainRV"
 
 
 def is_stated_by_user(draw: Any, parents: Container[Any]) -> bool:

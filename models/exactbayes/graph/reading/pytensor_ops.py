@@ -14,10 +14,8 @@ from scipy import sparse
 from ..node import Node, constant, positions
 from ..operations import arrays, matrices
 from ..operations.arrays import move
+from ..operations.choices import Candidates, choose
 from ..operations.elementwise import add, elementwise, exp, log, mul, switch
-
-#: Operations in a written-out loop, beyond which reading it alone takes many seconds.
-_MOST_OPERATIONS = 150_000
 
 
 def _index(op: Any, values: Sequence[Any]) -> tuple[Any, ...]:
@@ -27,7 +25,7 @@ def _index(op: Any, values: Sequence[Any]) -> tuple[Any, ...]:
 def _subtensor(op: Any, x: Node, *indices: Node) -> Node:
     if all(index.is_constant for index in indices):
         return arrays.move(x, lambda at: at[_index(op, [i.value[()] for i in indices])])
-    return arrays.pick(x, _varying_positions(op, x, indices))
+    return choose(x, *_varying_positions(op, x, indices))
 
 
 def in_range(op: Any, x: Node, *indices: Node) -> list[Node]:
@@ -45,7 +43,7 @@ def _varying(op: Any, indices: Sequence[Node]) -> dict[int, Node]:
     return {axis: x for axis, x in entries if isinstance(x, Node) and not x.is_constant}
 
 
-def _varying_positions(op: Any, x: Node, indices: Sequence[Node]) -> Node:
+def _varying_positions(op: Any, x: Node, indices: Sequence[Node]) -> tuple[Node, Candidates]:
     varying = _varying(op, indices)
     if len(varying) < sum(not index.is_constant for index in indices) or any(
         index.example.dtype == bool for index in indices
@@ -54,14 +52,20 @@ def _varying_positions(op: Any, x: Node, indices: Sequence[Node]) -> Node:
     # Index a stand-in, to learn which element of each index decides each element of the result.
     shape = [varying[axis].size if axis in varying else n for axis, n in enumerate(x.shape)]
     stand_in = [i.value[()] if i.is_constant else positions(i.shape) for i in indices]
-    position = constant(0)
+    position, first, offsets = constant(0), np.zeros((), int), np.zeros(1, int)
     for axis, grid in enumerate(np.indices(shape, sparse=True)):
         chosen = np.broadcast_to(grid, shape)[_index(op, stand_in)]
-        along = constant(chosen)
+        along, length = constant(chosen), x.shape[axis]
+        first, offsets = first * length, offsets * length
         if axis in varying:
-            along = elementwise("mod", arrays.take(varying[axis], chosen), constant(x.shape[axis]))
-        position = add(mul(position, constant(x.shape[axis])), along)
-    return position
+            along = arrays.take(varying[axis], chosen)
+            if not 0 <= along.bounds.lower <= along.bounds.upper < length:
+                along = elementwise("mod", along, constant(length))
+            offsets = np.add.outer(offsets, np.arange(length)).ravel()
+        else:
+            first = first + chosen
+        position = add(mul(position, constant(length)), along)
+    return position, Candidates(first, offsets)
 
 
 def _updated_subtensor(op: Any, x: Node, y: Node, *indices: Node) -> Node:
@@ -287,35 +291,3 @@ REWRITTEN: dict[str, Callable[..., Node]] = {
     "identity": lambda x: x,
     "cast": lambda x: x,
 }
-
-
-def unroll(op: Any, inputs: list[Any], run: Callable[[Any, Sequence[Any]], list[Any]]) -> list[Any]:
-    """The loop's outputs. ``run(op, inputs)`` translates one step."""
-    info, length = op.info, inputs[0]
-    if info.as_while or info.n_mit_mot or not length.is_constant:
-        raise NotImplementedError("a scan whose length is not fixed")
-    steps = int(length.value)
-    if steps * len(op.fgraph.apply_nodes) > _MOST_OPERATIONS:
-        raise NotImplementedError(f"a scan of more than {_MOST_OPERATIONS:,} operations in all")
-    sequences = [_rows(x, steps) for x in op.outer_seqs(inputs)]
-    taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
-    buffers = [*op.outer_mitsot(inputs), *op.outer_sitsot(inputs)]
-    histories = [_rows(x, -min(lags)) for x, lags in zip(buffers, taps, strict=True)]
-    histories += [[] for _ in range(info.n_nit_sot)]
-    carried = list(op.outer_untraced_sit_sot(inputs))
-    for t in range(steps):
-        past = [
-            history[lag] for history, lags in zip(histories, taps, strict=False) for lag in lags
-        ]
-        now = [sequence[t] for sequence in sequences]
-        results = run(op, [*now, *past, *carried, *op.outer_non_seqs(inputs)])
-        for history, result in zip(histories, results, strict=False):
-            history.append(result)
-        carried = results[len(histories) :]
-    kept = [x.shape[0] for x in buffers] + [int(n.value) for n in op.outer_nitsot(inputs)]
-    stacks = [arrays.assemble(h[-n:], np.stack) for h, n in zip(histories, kept, strict=True)]
-    return stacks + carried
-
-
-def _rows(x: Node, count: int) -> list[Node]:
-    return [arrays.take(x, row) for row in positions(x.shape)[:count]]

@@ -6,7 +6,7 @@ on its rounding error: running error analysis (Higham 2002, section 3.3), with e
 sensitivity measured by moving its inputs as far as their own errors allow.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
@@ -16,6 +16,7 @@ import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
@@ -131,12 +132,20 @@ class PlainEvaluator:
         buffers = [*op.outer_mitsot(inputs), *op.outer_sitsot(inputs)]
         rows = [[_at(x, t) for t in range(-min(k))] for x, k in zip(buffers, lags, strict=True)]
         rows += [[] for _ in range(info.n_nit_sot)]
-        carried = list(op.outer_untraced_sit_sot(inputs))
+        carried, shared = list(op.outer_untraced_sit_sot(inputs)), op.outer_non_seqs(inputs)
+        # What no step changes is worked out once. So is a step that recurs, as in a discrete chain.
+        varying = op.inner_inputs[: len(op.inner_inputs) - len(shared)]
+        steady = dict(zip(op.inner_inputs[len(varying) :], shared, strict=True))
+        self._run(_steady_part(op.inner_outputs, varying), steady)
+        seen: dict[Hashable, list[Result]] = {}
         for t in range(int(inputs[0].value)):
             now = [_at(x, t) for x in sequences]
             now += [row[k] for row, each in zip(rows, lags, strict=False) for k in each]
-            now += [*carried, *op.outer_non_seqs(inputs)]
-            results = self._inner(op.inner_inputs, op.inner_outputs, now)
+            now += carried
+            if (key := tuple(map(_contents, now))) not in seen:
+                known = steady | dict(zip(varying, now, strict=True))
+                seen[key] = self._run(op.inner_outputs, known)
+            results = seen[key]
             for row, result in zip(rows, results, strict=False):
                 row.append(result)
             carried = results[len(rows) :]
@@ -207,6 +216,24 @@ class PlainEvaluator:
             for i, sign in zip(inexact, signs, strict=True):
                 moved[i] = _shifted(inputs[i], sign)
             yield moved
+
+
+def _steady_part(outputs: Any, varying: Any) -> list[Any]:
+    """The variables in a loop's body that depend on none of the inputs that vary."""
+    changing, steady = set(varying), []
+    for step in toposort(outputs):
+        if changing.isdisjoint(step.inputs):
+            steady += step.outputs
+        else:
+            changing.update(step.outputs)
+    return steady
+
+
+def _contents(x: Result) -> Hashable:
+    """Equal for equal arrays with equal errors. Anything else equals nothing."""
+    if not _is_numeric(x.value):
+        return object()
+    return x.value.shape, x.value.tobytes(), x.error is None or _errors(x).tobytes()
 
 
 def _leaf(x: Any) -> Result:

@@ -17,11 +17,13 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
-from ..bounds import Bounds
+from ..bounds import ANYTHING, TRUTH, Bounds
 from ..node import Array, Node, Operation, apply, constant, positions, unknown
 from ..operations import arrays
 from ..operations.elementwise import ELEMENTWISE, Elementwise, add, elementwise, restricted, switch
-from .pytensor_ops import MATRIX_OPERATIONS, OPERATIONS, REWRITTEN, in_range, unroll
+from .priors import family
+from .pytensor_ops import MATRIX_OPERATIONS, OPERATIONS, REWRITTEN, in_range
+from .scans import Purpose, ScanReader, StepGraph
 
 #: What a call to one of PyTensor's own Python routines costs, in operations on one number.
 _PYTHON_CALL = 20_000
@@ -55,6 +57,9 @@ class Translator:
         #: Stands for the randomness in a variable that is not one of the model's.
         self.chance = unknown("a random variable that the model does not name", 0.0)
         self.rng = np.random.default_rng(0)
+        self.purpose = Purpose.DENSITY
+        #: Whether it has made a loop that is not linear.
+        self.has_bent = False
 
     def __call__(self, variable: Any) -> Any:
         return self._translate([variable], self.known)[0]
@@ -102,7 +107,7 @@ class Translator:
         if isinstance(op, CheckAndRaise):
             return self._checked(step, *inputs)
         if isinstance(op, Scan):
-            return unroll(op, inputs, self.inner)
+            return self._scan(op, inputs)
         if isinstance(op, RandomVariable):
             return [None, self._random(step, inputs)]
         if op is not step.op and name not in MATRIX_OPERATIONS and step.op.batch_ndim(step):
@@ -117,6 +122,24 @@ class Translator:
         if isinstance(op, OpFromGraph):
             return self.inner(op, inputs)
         return _opaque(step, inputs)
+
+    def _scan(self, op: Any, inputs: list[Any]) -> list[Any]:
+        def read(stand_ins: list[Any], chance: Node) -> StepGraph:
+            """The step's tests are on stand-ins, so they are kept apart until they are stacked."""
+            outside = self.identities, self.checks, self.chance
+            self.identities, self.checks, self.chance = [], set(), chance
+            try:
+                return StepGraph(self.inner(op, stand_ins), self.identities, list(self.checks))
+            finally:
+                self.identities, self.checks, self.chance = outside
+
+        reader = ScanReader(op, inputs, self.chance, self.purpose)
+        if (whole := reader.stacked(read)) is None:
+            return reader.unrolled(self.inner)
+        self.identities.extend(whole.identities)
+        self.checks.update(check for check in whole.checks if not check.equals(0))
+        self.has_bent |= reader.is_bent
+        return whole.outputs
 
     def _labelled(self, step: Any, inputs: list[Any]) -> list[Any]:
         """An operation on labelled dimensions, as the plain ones that PyTensor makes of it."""
@@ -178,7 +201,20 @@ class Translator:
                 return np.full(size, np.nan)
 
         # The key is new each time, since one step in a loop makes a new draw at each turn.
-        return apply(_RANDOM, _pointwise(draw), [self.chance, *arrays_given], key=draw)
+        limits = _range_of_draws(step.op, arrays_given)
+        return apply(_RANDOM, _pointwise(draw), [self.chance, *arrays_given], limits, key=draw)
+
+
+def _range_of_draws(op: Any, parameters: list[Node]) -> Bounds:
+    """Known for the distributions that the states of a chain are drawn from."""
+    match family(op):
+        case "Bernoulli":
+            return TRUTH
+        case "Categorical":
+            return Bounds(0, parameters[0].shape[-1] - 1)
+        case "DiscreteUniform":
+            return Bounds(parameters[0].bounds.lower, parameters[1].bounds.upper)
+    return ANYTHING
 
 
 def is_labelled(op: Any) -> bool:

@@ -93,7 +93,7 @@ class Block(ABC):
     cost: float
     width: int
     #: What one element's cdf or quantile costs, beside a Normal's.
-    element_cost = 8
+    element_cost: float = 8
     #: Whether its integral is known to leave out no mass.
     is_proved = True
     #: Whether its draws come from an approximation, and so carry weights.
