@@ -32,6 +32,8 @@ _FARTHEST = 1500
 #: In v, to each side: some 0.4 sds apart in the bulk, and then ever farther. The last lies beyond
 #: every value, since a scale may have been fitted to a point mass alone.
 _FIRST_KNOTS = np.r_[0.3, 0.7, 1.1, 1.5, 1.9, 2.3, 2.7, 3.1, 3.6, 4.5, 6, 9, 14, 30, 200, _FARTHEST]
+#: The one of those knots by which a tail like a Normal's has ended.
+_USUAL_END = 3.1
 #: A cell is halved if it holds more than this mass, and never if it holds less than this. So many
 #: rounds take it down to the offset of a point mass.
 _MOST_MASS, _LEAST_MASS, _MOST_ROUNDS = 0.15, 10 * _TAIL, 48
@@ -223,17 +225,17 @@ def tabulate(
     """
     errors = np.zeros((count, len(SCORES)))
 
-    def measured(v: Array, elements: Array) -> Array:
+    def measured(v: Array, elements: Array) -> tuple[Array, Array]:
         each = cdf(v, elements)
         below = np.clip(np.nan_to_num(each.mean(axis=0)), _TAIL, 1 - _TAIL)
         nearest = np.rint(special.ndtri(below) - SCORES[0]).astype(int)
         error = method.error(each) * (_CROSSING if method is Method.LATTICE else 1)
         np.fmax.at(errors, (elements, nearest), error / binomial_sd(below))
-        return below
+        return below, error
 
     knots = np.r_[-_FIRST_KNOTS[::-1], 0, _FIRST_KNOTS]
     elements, v = np.repeat(np.arange(count), len(knots)), np.tile(knots, count)
-    below, is_open = measured(v, elements), np.ones(len(v), dtype=bool)
+    below, is_open = _at_first_knots(measured, knots, count).ravel(), np.ones(len(v), dtype=bool)
     tolerance = np.maximum(least, errors[:, np.abs(SCORES) <= 2].max(axis=1) / 2)
     curves = _through(elements, v, below)
     for _ in range(_MOST_ROUNDS):
@@ -243,7 +245,7 @@ def tabulate(
         if not len(cells):
             break
         middle, owner = (v[cells] + v[cells + 1]) / 2, elements[cells]
-        found, before = measured(middle, owner), curves.within(cells, _CHECKS)
+        found, before = measured(middle, owner)[0], curves.within(cells, _CHECKS)
         elements, v, below = (
             np.insert(old, cells + 1, new)
             for old, new in [(elements, owner), (v, middle), (below, found)]
@@ -260,6 +262,26 @@ def tabulate(
     kept = np.r_[moves, False] | np.r_[False, moves] | (np.abs(curves.z) < _INSIDE)
     kept |= np.abs(v) <= _FIRST_KNOTS[0]
     return ScoreCurves(elements[kept], v[kept], curves.z[kept]), errors + np.outer(tolerance, _LEFT)
+
+
+def _at_first_knots(
+    measured: Callable[[Array, Array], tuple[Array, Array]], knots: Array, count: int
+) -> Array:
+    """A cdf that has reached its end stays there, so far knots are only for tails that go on."""
+    below, errors = np.zeros((2, count, len(knots)))
+    is_near = np.abs(knots) <= _USUAL_END
+
+    def measure(is_wanted: Array) -> None:
+        elements, k = np.nonzero(is_wanted)
+        if len(k):
+            below[elements, k], errors[elements, k] = measured(knots[k], elements)
+
+    measure(np.broadcast_to(is_near, below.shape))
+    nearest = np.searchsorted(knots, knots.clip(-_USUAL_END, _USUAL_END))
+    below[:] = below[:, nearest]
+    has_ended = np.where(knots < 0, below <= _TAIL, below >= 1 - _TAIL)
+    measure(~is_near & ~(has_ended & (errors[:, nearest] < _TAIL)))
+    return below
 
 
 def _through(elements: Array, v: Array, below: Array) -> ScoreCurves:

@@ -1,6 +1,7 @@
 """The log densities of a variable's independent elements, and which of them are the same."""
 
 import numpy as np
+from scipy import sparse
 
 from ...graph.dependence import owners
 from ...graph.duplicates import Labels, first_of_each, group_labels, joint_labels, merged
@@ -19,14 +20,17 @@ class ElementDensities:
         found = owners(list(terms), unknown, most_entries=np.inf)
         assert found is not None
         self.program = Program([*terms, *terms.values()])
-        self._groups = [_ByOwner(owner) for owner in found]
+        self._groups = [
+            _ByOwner(owner, weight, unknown.size)
+            for owner, weight in zip(found, terms.values(), strict=True)
+        ]
 
     def __call__(self, outer: Values, u: Array) -> Array:
         """Each element's own log density, for ``u`` of shape (points, inner, elements)."""
         results = self.program(outer | split(u, [self.unknown]))
         total, count = np.zeros(u.shape), len(self._groups)
         for groups, term, weight in zip(self._groups, results, results[count:], strict=False):
-            groups.add(total, flat(term * weight if weight.all() else weigh(weight, term)))
+            groups.add(total, flat(term), flat(weight))
         # What could not be computed counts as impossible.
         return np.fmax(total, -np.inf, out=total)
 
@@ -77,16 +81,23 @@ def of_each_class(
 
 
 class _ByOwner:
-    """Adds the elements of a term to the totals of the elements that own them."""
+    """Adds the weighted elements of a term to the totals of the elements that own them."""
 
-    def __init__(self, owner: Array) -> None:
-        order = np.argsort(owner, kind="stable")[np.count_nonzero(owner < 0) :]
-        self._owners, self._starts = np.unique(owner[order], return_index=True)
-        self._order = None if np.array_equal(order, np.arange(len(owner))) else order
+    def __init__(self, owner: Array, weight: Node, size: int) -> None:
+        self._matrix, self._has_weights = None, False
+        if not np.array_equal(owner, np.arange(size)):
+            self._has_weights = weight.is_constant
+            entries = weight.value.ravel() if self._has_weights else np.ones(len(owner))
+            used = np.flatnonzero((owner >= 0) & (entries != 0))
+            self._matrix = sparse.csr_array(
+                (entries[used], (owner[used], used)), (size, len(owner))
+            )
 
-    def add(self, totals: Array, term: Array) -> None:
-        if self._order is not None:
-            term = np.take(term, self._order, axis=2)
-        if len(self._starts) < term.shape[2]:
-            term = np.add.reduceat(term, self._starts, axis=2)
-        totals[..., slice(None) if len(self._owners) == totals.shape[2] else self._owners] += term
+    def add(self, totals: Array, term: Array, weight: Array) -> None:
+        if not self._has_weights:
+            term = term * weight if weight.all() else weigh(weight, term)
+        if self._matrix is not None:
+            # Over short groups, this is several times quicker than NumPy's ``reduceat``.
+            sums = self._matrix @ term.reshape(-1, term.shape[2]).T
+            term = sums.T.reshape(*term.shape[:2], -1)
+        totals += term

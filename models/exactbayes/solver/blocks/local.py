@@ -56,6 +56,8 @@ _MOST_TURNS, _IMPATIENT = 150, 60
 _GROWTH, _MOST_CHANGE = 2.5, 100
 #: A step is about one sd long if the second difference of the log density lies between these.
 _LEAST_FALL, _MOST_FALL = 0.3, 3
+#: A climb looks at its centre, and a step to each side.
+_SIDES = np.array([[-1.0], [0.0], [1.0]])
 #: A rule whose two last nodes hold more than this share of the mass has not reached the tails.
 _MOST_AT_ENDS = 0.02
 #: A peak slips between nodes that are so many of its widths apart: near the centre, and farther.
@@ -143,23 +145,27 @@ class LocalBlock(Block):
         if self._unknown.is_float:
             centre, scale = self._locate(outer, points)
             nodes = centre[:, None] + scale[:, None] * rule.offsets[:, None]
-            log_widths = np.log(scale[:, None] * rule.widths[:, None])
+            widths = rule.widths
         else:
             first = np.full((points, self._size), self._unknown.bounds.lower)
             if not self._values:
                 first = self._first(self._locate(outer, points)[0], rule)
             first = np.clip(first, -_LARGEST_COUNT, _LARGEST_COUNT).astype(int)
             nodes = first[:, None] + np.arange(self._values or rule.count)[:, None]
-            log_widths = np.zeros(())
+            widths = np.ones(nodes.shape[1])
         logs = self._densities(outer, nodes)
         best = logs.argmax(axis=1, keepdims=True)
         peak = np.take_along_axis(logs, best, axis=1)
-        masses = np.exp(np.where(peak > -np.inf, logs - peak, 0) + log_widths)
-        integrals = masses.sum(axis=1)
-        chances = np.ascontiguousarray((masses / integrals[:, None]).mT)
+        masses = np.subtract(logs.mT, peak.mT, order="C")
+        masses[np.isneginf(peak[:, 0])] = 0
+        np.exp(masses, out=masses)
+        masses *= widths
+        integrals = masses.sum(axis=-1)
+        chances = np.divide(masses, integrals[..., None], out=masses)
         law: Finite | Gridded
         if self._unknown.is_float:
             law = Gridded(centre, scale, chances, rule)
+            integrals *= scale
             integrals[chances[..., [0, -1]].sum(axis=-1) > _MOST_AT_ENDS] = np.nan
         else:
             law = Finite(first, chances)
@@ -182,54 +188,27 @@ class LocalBlock(Block):
         close in on the top of their parabola. A move downhill, as from a parabola through a cliff,
         is taken back. An element whose density rises for ever gets NaN.
         """
-        whole = not self._unknown.is_float
         centre, step = (
-            np.array(np.broadcast_to(x, (points, self._size))) for x in start or self._start
+            np.array(np.broadcast_to(x, (points, self._size)), float, order="C")
+            for x in start or self._start
         )
-        found = np.zeros(centre.shape, dtype=bool)
-        best, logp = centre.copy(), np.full(centre.shape, -np.inf)
-        rows = np.arange(points)
+        climbs = _Climbs(centre, step, is_whole=not self._unknown.is_float)
         for turn in range(_MOST_TURNS):
-            c, s = centre[rows], step[rows]
-            triple = c[:, None] + s[:, None] * np.array([[-1.0], [0.0], [1.0]])
-            given = {node: value[rows] for node, value in outer.items()}
-            if whole:
-                triple = triple.round()
-                inside = np.clip(
-                    triple, *np.clip(self._unknown.bounds, -_LARGEST_COUNT, _LARGEST_COUNT)
-                )
-                logs = np.where(
-                    inside == triple, self._densities(given, inside.astype(int)), -np.inf
-                )
-            else:
-                logs = self._densities(given, triple)
-            below, middle, above = logs.transpose(1, 0, 2)
-            fall = 2 * middle - below - above
-            is_worse = middle < logp[rows] - _SLIGHT
-            best[rows] = np.where(middle > logp[rows], c, best[rows])
-            logp[rows] = np.maximum(middle, logp[rows])
-            top = (middle >= np.maximum(below, above)) & (fall > 0) & ~is_worse
-            is_shortest = whole & (s <= 1)
-            settled = top & (
-                ((fall > _LEAST_FALL) & ((fall < _MOST_FALL) | is_shortest)) | (turn > _IMPATIENT)
-            )
-            uphill = np.nan_to_num(np.sign(above - below))
-            shift = np.where(
-                top, np.nan_to_num((above - below) / (2 * fall), posinf=0, neginf=0), uphill
-            )
-            limit = 1 + _MOST_CHANGE / (1 + turn)
-            factor = np.where(top, np.clip(fall**-0.5, 1 / limit, limit), _GROWTH)
-            moving = ~found[rows]
-            centre[rows] = np.where(moving, np.where(is_worse, best[rows], c + s * shift), c)
-            step[rows] = np.where(moving & ~is_worse, np.maximum(s * factor, whole), s)
-            # A peak that is narrower than the rounding of its place cannot be integrated.
-            is_lost = (moving & top & (s < _NARROWEST * np.abs(c))) | np.isnan(c)
-            centre[rows] = np.where(is_lost, np.nan, centre[rows])
-            found[rows] |= settled | is_lost
-            rows = rows[~found[rows].all(axis=1)]
-            if not len(rows):
+            if not len(rows := climbs.rows):
                 break
-        return np.where(found, centre, np.nan), step
+            triple = centre[rows, None] + step[rows, None] * _SIDES
+            given = {node: value[rows] for node, value in outer.items()}
+            if self._unknown.is_float:
+                logs = self._densities(given, triple)
+            else:
+                triple = triple.round()
+                limits = np.clip(self._unknown.bounds, -_LARGEST_COUNT, _LARGEST_COUNT)
+                inside = np.clip(triple, *limits)
+                logs = self._densities(given, inside.astype(int))
+                logs[inside != triple] = -np.inf
+            climbs.advance(logs, turn)
+        centre.flat[climbs.moving] = np.nan
+        return centre, step
 
     def refine(self, outer: Values, weights: Array) -> float:
         """Compare the rule with one that is two levels finer. The points are in random order."""
@@ -345,6 +324,52 @@ class LocalBlock(Block):
         )
 
 
+class _Climbs:
+    """The climbs of ``_locate``. It moves ``centre`` and ``step`` in place."""
+
+    def __init__(self, centre: Array, step: Array, *, is_whole: bool) -> None:
+        self._centre, self._step = centre.reshape(-1), step.reshape(-1)
+        self._size, self._is_whole = centre.shape[1], is_whole
+        #: The flat places of the climbs that go on, and the points that have any.
+        self.moving, self.rows = np.arange(centre.size), np.arange(len(centre))
+        #: For each of those climbs: its place among the rows' log densities, and its best so far.
+        self._places = self.moving + self.moving // self._size * 2 * self._size
+        self._best, self._logp = centre.flatten(), np.full(centre.size, -np.inf)
+
+    def advance(self, logs: Array, turn: int) -> None:
+        """From the log densities at the ``rows``, of shape (rows, 3, elements)."""
+        c, s = self._centre[self.moving], self._step[self.moving]
+        below, middle, above = (logs.ravel()[k * self._size :][self._places] for k in range(3))
+        fall, rise = 2 * middle - below - above, above - below
+        is_worse = middle < self._logp - _SLIGHT
+        np.copyto(self._best, c, where=middle > self._logp)
+        np.maximum(middle, self._logp, out=self._logp)
+        top = (middle >= np.maximum(below, above)) & (fall > 0) & ~is_worse
+        is_shortest = self._is_whole & (s <= 1)
+        is_about_an_sd = (fall > _LEAST_FALL) & ((fall < _MOST_FALL) | is_shortest)
+        shift = np.where(top, rise / (2 * fall), np.sign(rise))
+        shift[~np.isfinite(shift)] = 0
+        limit = 1 + _MOST_CHANGE / (1 + turn)
+        factor = np.where(top, (1 / np.sqrt(fall)).clip(1 / limit, limit), _GROWTH)
+        # A peak that is narrower than the rounding of its place cannot be integrated.
+        is_lost = (top & (s < _NARROWEST * np.abs(c))) | np.isnan(c)
+        moved = np.where(is_worse, self._best, c + s * shift)
+        moved[is_lost] = np.nan
+        self._centre[self.moving] = moved
+        self._step[self.moving] = np.where(is_worse, s, np.maximum(s * factor, self._is_whole))
+        has_ended = is_lost | (top if turn > _IMPATIENT else top & is_about_an_sd)
+        if has_ended.any():
+            self._keep(np.flatnonzero(~has_ended))
+
+    def _keep(self, at: Array) -> None:
+        self.moving, self._best, self._logp = self.moving[at], self._best[at], self._logp[at]
+        row = self.moving // self._size
+        is_first = np.ones(len(row), dtype=bool)
+        is_first[1:] = row[1:] > row[:-1]
+        self.rows = row[is_first]
+        self._places = self.moving + (3 * (is_first.cumsum() - 1) - row) * self._size
+
+
 def _rows(values: Values, rows: slice) -> Values:
     return {node: value[rows] for node, value in values.items()}
 
@@ -382,6 +407,8 @@ class _LocalConditional(Conditional):
 
     def _ppf(self, q: Array) -> Array:
         """The members of a class become further inner values, so that its law is not copied."""
+        if (q == q[..., :1]).all():
+            return self._law.ppf(q[..., : self._block.distinct.size])[..., self._block.classes]
         u = np.empty(q.shape, self._block.distinct.example.dtype)
         for classes, members in self._block.members:
             found = self._law.select(classes).ppf(q[..., members].reshape(len(q), -1, len(classes)))
