@@ -15,13 +15,14 @@ import pytensor
 
 import exactbayes as eb
 
-from . import grammar, hierarchies, linear
+from . import chains, grammar, hierarchies, linear
 from .case import Case
 from .truth import Exists, Key, Marginal, Moment, Truth, UnsettledError
 
 #: How many of every hundred seeds each family gets.
 FAMILIES: dict[Callable[[Case], None], int] = {
-    grammar.one_unknown: 22,
+    grammar.one_unknown: 18,
+    chains.hidden_chain: 4,
     grammar.two_unknowns: 11,
     grammar.modes: 10,
     grammar.periodic: 4,

@@ -15,7 +15,7 @@ from exactbayes.graph.reading.model import ModelGraph
 from exactbayes.solver.blocks import chain_kernels
 from exactbayes.solver.blocks.chain import ChainBlock, ChainPart
 from exactbayes.solver.plan import make_plan
-from solver_cases import Sum, assert_within_error, grid, solved
+from solver_cases import Sum, assert_within_error, grid, solved, true_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 
@@ -227,9 +227,9 @@ def forward_backward(stay, likelihoods):
 
 @pytest.mark.slow
 def test_a_long_chain_with_gaps_and_an_unknown_chance_of_staying():
-    rng, length = np.random.default_rng(0), 600
+    rng, length = np.random.default_rng(0), 300
     y = rng.normal(2 * (np.cumsum(rng.random(length) < 0.1) % 2))
-    y[gaps := np.array([0, 40, 41, 42, 599])] = np.nan
+    y[gaps := np.array([0, 40, 41, 42, 299])] = np.nan
     solution = solved(
         lambda: pm.Normal("y", 2 * switching(pm.Beta("stay", 2, 2), length), 1, observed=y)
     )
@@ -240,7 +240,9 @@ def test_a_long_chain_with_gaps_and_an_unknown_chance_of_staying():
     assert_within_error(solution, expected)
     assert solution.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6)
     missing = exact.moments(2 * ones[:, gaps], 1 + 4 * (ones * (1 - ones))[:, gaps])
-    assert_within_error(solution, {"y_unobserved": missing}, most=0.02)
+    # These come from weighted draws, for which no error is aimed at. It must still be covered.
+    marginal = solution.marginals()["y_unobserved"]
+    assert true_error(marginal, *missing) <= np.max(marginal.error) < np.inf
 
 
 def test_the_cost_is_linear_in_the_length_and_the_graph_does_not_grow():

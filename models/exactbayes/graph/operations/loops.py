@@ -40,6 +40,8 @@ from .stacking import Stacker
 
 #: The name of every stand-in, which a refusal may show.
 STEP = "a step of a scan"
+#: A loop of up to so many steps is not worth loading compiled code for.
+_FEW_STEPS = 16
 #: The points that the compiled loop takes at once.
 _LANES = 8
 #: Uncompiled, each operation of a step is a call to NumPy. It is taken to serve so many points.
@@ -90,8 +92,7 @@ class Recurrence:
         self._divisors = divisors(self._row)
         self._is_periodic = any(node.op.is_periodic for node in self._body)
         self._instructions: Instructions | None = None
-        self._is_made = False
-        if self.unknowns and start.is_float and row.is_float:
+        if self._steps > _FEW_STEPS and self.unknowns and start.is_float and row.is_float:
             with suppress(NotImplementedError):
                 inputs = [*(tap.node for tap in taps), *self._stand_ins]
                 self._instructions = Instructions(self._row, inputs)
@@ -131,15 +132,13 @@ class Recurrence:
             is_periodic=self._is_periodic,
             pole=self._pole,
         )
-        # The example is a single point, for which nothing is worth compiling.
         node = apply(op, self._evaluated, self._inputs, self._row.bounds, key=self)
-        self._is_made = True
         calls = 0 if self.is_compiled else CALL_COST * len(self._body) / _USUAL_BATCH
         node.cost = self._steps * (self._program.cost + calls)
         return node
 
     def _evaluated(self, *values: Array) -> Array:
-        if self._instructions and self._is_made:
+        if self._instructions:
             return self._by_kernel(self._instructions, *values)
         return self._by_numpy(*values)
 

@@ -25,8 +25,6 @@ from ..operations.stacking import Stacker
 
 #: Operations in a written-out loop, beyond which reading it alone takes many seconds.
 _MOST_OPERATIONS = 150_000
-#: A loop of up to so many steps costs little written out, and then needs nothing compiled.
-_FEW_STEPS = 16
 #: The bounds of a state that keeps growing move out to the next of these, or of their negatives.
 _WIDER = np.array([-TINY, 0, 1, HUGE, np.inf])
 
@@ -219,7 +217,7 @@ class ScanReader:
         loop = Recurrence(start, taps, row, stack)
         if self._may_write_out(loop.unknowns):
             is_clear = loop.is_smooth and (self._purpose is Purpose.DENSITY or loop.is_linear)
-            if self._steps <= _FEW_STEPS or not (loop.is_compiled and is_clear):
+            if not (loop.is_compiled and is_clear):
                 raise _WriteOut
         self.is_bent |= not loop.is_linear
         rows = loop.node()

@@ -13,6 +13,9 @@ from ..operations import arrays
 from ..operations.elementwise import add, elementwise, exp, log, mul, neg, restricted, sub
 from .translate import Translator
 
+#: The log ratio below which two ordered values count as close. It decides only the efficiency.
+_CLOSE_RATIO = 0.25
+
 
 def chosen_transform(given: Any, rv: Any, shape: tuple[int, ...]) -> Any:
     """The transform to integrate through: the model's, unless another has the same range."""
@@ -25,7 +28,18 @@ def chosen_transform(given: Any, rv: Any, shape: tuple[int, ...]) -> Any:
         return IntervalTransform(-np.pi, np.pi)
     if name == "CircularTransform":
         return transforms.Interval(-np.pi, np.pi)
+    if ordering := _ordering_of_positives(transform):
+        return OrderedRatios(ascending=ordering.ascending)
     return ScalesAndAngles(shape[-1]) if name == "CholeskyCovPacked" else transform
+
+
+def _ordering_of_positives(transform: Any) -> Any:
+    """The ordering, if the transform is one onto positive numbers, alone or after a logarithm."""
+    *before, last = getattr(transform, "transform_list", [transform])
+    if type(last) is not transforms.Ordered:
+        return None
+    needed = [] if last.positive else [basic_transforms.LogTransform]
+    return last if list(map(type, before)) == needed else None
 
 
 def stand_in(rv: Any, shape: tuple[int, ...]) -> Any:
@@ -67,6 +81,34 @@ def interval(u: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
         add(lower, mul(width, share)), Bounds(lower.bounds.lower, upper.bounds.upper)
     )
     return value, add(log(width), add(log(share), log(sub(1, share))))
+
+
+class OrderedRatios:
+    """Ordered positive numbers, from the log of the least and the log ratio of each to the last.
+
+    Rates and scales are near Normal in their logarithms. PyMC takes the logarithm of each gap,
+    which draws the side towards the neighbour out into a long tail. A softplus does so only where
+    two values are close.
+    """
+
+    def __init__(self, *, ascending: bool) -> None:
+        self._order = slice(None, None, 1 if ascending else -1)
+
+    def forward(self, value: Any, *_: Any) -> Any:
+        logs = pt.log(value[..., self._order])
+        steps = (logs[..., 1:] - logs[..., :-1]) / _CLOSE_RATIO
+        return pt.concatenate([logs[..., :1], steps + pt.log1mexp(-steps)], axis=-1)
+
+    def _logs(self, u: Any) -> Any:
+        steps = _CLOSE_RATIO * pt.softplus(u[..., 1:])
+        return pt.concatenate([u[..., :1], steps], axis=-1).cumsum(axis=-1)
+
+    def backward(self, u: Any, *_: Any) -> Any:
+        return pt.exp(self._logs(u))[..., self._order]
+
+    def log_jac_det(self, u: Any, *_: Any) -> Any:
+        log_slopes = np.log(_CLOSE_RATIO) - pt.softplus(-u[..., 1:])
+        return self._logs(u).sum(axis=-1) + log_slopes.sum(axis=-1)
 
 
 class ScalesAndAngles:

@@ -173,7 +173,7 @@ class ChainBlock(Block):
         from .chain_kernels import sum_out  # It loads Numba, which most models never need.
 
         own, pair = (
-            np.require(np.broadcast_to(x[:, 0], (points, *x.shape[2:])), float, "CW")
+            np.require(np.broadcast_to(x[:, 0], (points, *x.shape[2:])), float, ["C", "W"])
             for x in self._tables(outer)
         )
         chances = np.empty((points, self.size, self._states, self._states))
@@ -229,7 +229,9 @@ class _ChainConditional(Conditional):
 
         paths, logs = np.empty(uniforms.shape, np.int64), np.empty(uniforms.shape[:2])
         order, parents, _ = self._block.forest
-        draw_paths(self._chances, order, parents, np.require(uniforms, float, "CW"), paths, logs)
+        draw_paths(
+            self._chances, order, parents, np.require(uniforms, float, ["C", "W"]), paths, logs
+        )
         return BlockDraws(self._as_values(paths), logs + self.log_normaliser[:, None])
 
     def law(self, node: Node) -> Law:

@@ -119,6 +119,8 @@ _STENCIL, _HALVINGS = 6, 24
 _CUBIC_ERROR = 0.1
 #: In log density. A larger error says no more, and its exponential might overflow.
 _USELESS = 10
+#: NumPy is slow along a last axis up to this long, unless it lies outermost in memory.
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -227,7 +229,16 @@ class Finite(Law):
     chances: Array
 
     def rule(self) -> tuple[Array, Array]:
-        return self.first[..., None] + np.arange(self.chances.shape[-1]), self.chances
+        steps = np.arange(self.chances.shape[-1])
+        if len(steps) > _FEW_VALUES:
+            return self.first[..., None] + steps, self.chances
+        values = np.add(steps[:, None, None], self.first, order="C")
+        chances = np.ascontiguousarray(np.moveaxis(self.chances, -1, 0))
+        return np.moveaxis(values, 0, -1), np.moveaxis(chances, 0, -1)
+
+    def select(self, elements: Array) -> Self:
+        is_whole = np.array_equal(elements, np.arange(self.first.shape[1]))
+        return self if is_whole else super().select(elements)
 
     def ppf(self, q: Array) -> Array:
         """For ``q`` of shape (points, inner, elements)."""
