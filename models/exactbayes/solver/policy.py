@@ -5,13 +5,16 @@ Up to three methods are tried in turn, until one is accurate enough:
 1. Lattices around the modes. They cope with any shape, but grow geometrically with the dimension.
 2. Importance sampling from the lattices' interpolant, which gains where a kink or a wall holds
    quadrature back.
-3. Importance sampling from a mixture of t distributions, which needs a posterior near Normal.
+3. Importance sampling from a mixture of t distributions, which needs a posterior near Normal. If
+   its weights are too uneven, the mixture is extended along the tails.
 
 The choice decides only the time and the error. Each method measures its own error. Whatever effort
 is optional is cut to fit the time limit.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +22,7 @@ import numpy as np
 from .._core.refusals import listed, refusal
 from . import costs
 from .collapsed import Collapsed
-from .integrators import importance, quadrature
+from .integrators import importance, long_tails, quadrature
 from .integrators.integral import WORST_ERROR, CrossCheck, Integral, Proposal
 from .modes.search import Mode
 
@@ -37,6 +40,8 @@ MOST_DIMENSIONS = 40
 _USUAL_POINTS = 15_000
 #: A lattice with an error below this is the answer. Sampling from one aims lower than this.
 _LATTICE_SUFFICES, _RESAMPLED_TARGET = 5e-4, 3e-4
+#: At best, the error of sampling is this over its number of points. It must beat the lattice's.
+_BEST_SAMPLING = 10
 #: Lattices that are started get at least this many times the cost of the first.
 _LEAST_REFINING = 5
 
@@ -95,10 +100,13 @@ def best_integral(
     found = [lattice] if lattice else []
     if lattice and lattice.proposal and route.resamples and _may_sample(density, found):
         aim = min(lattice.error / 3, _RESAMPLED_TARGET)
-        found.append(_sampled(density, lattice.proposal, aim, budget / 2, rng))
+        points = min(budget / 2, _spare(density)) / importance.point_cost(density)
+        if lattice.error > min(_BEST_SAMPLING / points, WORST_ERROR / 2):
+            found.append(_sampled(density, lattice.proposal, aim, budget / 2, rng))
     if not any(each.error < route.enough for each in found) and _may_sample(density, found):
         proposal = importance.fit_proposal(density, modes, min(budget, _spare(density)), rng)
-        found.append(_sampled(density, proposal, importance.TARGET, budget, rng))
+        second = partial(_extended, density, proposal, rng)
+        found.append(_sampled(density, proposal, importance.TARGET, budget, rng, second))
     judged = [replace(each, error=max(each.error, cross_check(each))) for each in found]
     best = min(judged, key=lambda integral: integral.error)
     if best.error > WORST_ERROR:
@@ -124,10 +132,27 @@ def _may_sample(density: Collapsed, found: list[Integral]) -> bool:
 
 
 def _sampled(
-    density: Collapsed, proposal: Proposal, target: float, budget: float, rng: np.random.Generator
+    density: Collapsed,
+    proposal: Proposal,
+    target: float,
+    budget: float,
+    rng: np.random.Generator,
+    second: Callable[[], Proposal | None] | None = None,
 ) -> Integral:
     spare, limit = _spare(density), min(_STRETCH * _budget(density), _room(density))
-    return importance.integrate(density, proposal, target, min(budget, spare), limit, rng, spare)
+    budget = min(budget, spare)
+    return importance.integrate(density, proposal, target, budget, limit, rng, spare, second)
+
+
+def _extended(
+    density: Collapsed, mixture: importance.StudentTMixture, rng: np.random.Generator
+) -> Proposal | None:
+    """None if there is no time to make it and to try it."""
+    budget = min(_budget(density), _spare(density))
+    trial = importance.FEWEST_POINTS * importance.point_cost(density)
+    if long_tails.cost(density, budget) + trial > _spare(density):
+        return None
+    return long_tails.extended(density, mixture, budget, rng)
 
 
 def estimated_cost(density: Collapsed) -> float:

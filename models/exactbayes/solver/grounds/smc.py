@@ -15,8 +15,10 @@ from ..collapsed import Collapsed
 from ..modes.prior import PriorCover
 from .coverage import Particles
 
-#: Operations to spend, and the evaluations of each particle that a run usually takes.
+#: Operations to spend, and the evaluations of each particle that they allow for.
 _EFFORT, _EVALUATIONS = 3e8, 75
+#: The share of those evaluations that a run takes, as measured on the benchmark's models.
+_USUAL_SHARE = 0.4
 #: The most particles and stages, and the moves in a stage. Arbitrary.
 _MOST_PARTICLES, _MOST_STAGES, _MOVES_A_STAGE = 1024, 150, 3
 #: Whatever the cost, there are so many particles for each unknown and one more, up to this many.
@@ -39,7 +41,7 @@ _KEPT = 0.4
 def cost(density: Collapsed) -> float:
     """Operations for a usual run."""
     count, each = _particles(density)
-    return count * each
+    return count * each * _USUAL_SHARE
 
 
 def _particles(density: Collapsed) -> tuple[int, float]:

@@ -4,6 +4,7 @@ Unless a proposal is given, it is a mixture of t distributions, which is fitted 
 draws by the EM algorithm (Cappé et al. 2008).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -31,6 +32,10 @@ from .integral import (
 
 #: Below the 3e-3 that the manual gives, to which each quantity adds the share of its largest terms.
 TARGET = 2e-3
+#: An error above this earns more than the budget.
+_POOR = WORST_ERROR / 2
+#: A weight of so many times the mean shows a tail that the proposal lacks.
+_UNEVEN = 20
 #: Above this Pareto shape, the weights' own variance is too uncertain for an error to be stated.
 _HEAVIEST = 0.6
 #: The shape matters only if one weight holds more than this share of the mass.
@@ -64,7 +69,7 @@ _TOO_FEW, _A_COMPONENT = 10, 30
 #: The most components, and the steps of EM with one and with several.
 _MOST_COMPONENTS, _EM_STEPS = 16, (3, 8)
 #: Measured operations of a step of EM, for each component and each coordinate of a draw.
-_EM_COST = 20
+EM_COST = 20
 #: In sds: how far the halves of a component move, and how far out a draw still has a say in it.
 _SPLIT, _FARTHEST = 0.6, 5
 #: Keeps the scatter of a component with no draws invertible.
@@ -172,7 +177,7 @@ def fit_proposal(
         refitted = in_threads(partial(_refitted, points, weights, drawn_from), options)
         mixture = min(refitted, key=lambda pair: pair[1])[0]
         steps = len(options) * _EM_STEPS[len(mixture.frames) > 1] * len(mixture.frames)
-        density.report(steps * points.size * _EM_COST)
+        density.report(steps * points.size * EM_COST)
     return best
 
 
@@ -193,35 +198,69 @@ def integrate(
     limit: float,
     rng: np.random.Generator,
     spare: float = np.inf,
+    second: Callable[[], Proposal | None] | None = None,
 ) -> Integral:
     """Double the points while ``budget`` operations last, or ``limit`` if that can still help.
 
-    Once the error is one that is allowed, no more than ``spare`` is spent.
+    Once the error is one that is allowed, no more than ``spare`` is spent. If the budget is seen
+    to be too small for the proposal, a ``second`` one is made, and the better is kept.
     """
-    engines = [sobol(proposal.size, rng) for _ in range(REPLICATES)]
-    cost, d = density.cost + _POINT_COST + _UNIFORM_COST * proposal.size, density.dimension
-    count = power_of_two(_FIRST_SHARE * budget / cost / REPLICATES, *_FIRST_POINTS)
-    points, logs = np.zeros((REPLICATES, 0, d)), np.zeros((REPLICATES, 0))
+    sample = _Replicates(density, proposal, budget, rng)
     while True:
-        more = [_log_weights(density, proposal, sobol_points(engine, count)) for engine in engines]
-        points = np.concatenate([points, [each for each, _ in more]], axis=1)
-        logs = np.concatenate([logs, [each for _, each in more]], axis=1)
-        count = logs.shape[1]
-        error = _error(density, points, logs)
-        work = 2 * cost * logs.size
-        hopeful = error * np.sqrt(work / limit) < WORST_ERROR or count < _TELLING
-        allowed = limit if error > WORST_ERROR / 2 and hopeful else budget if hopeful else 0
+        if second and sample.error_after(budget) > (target if sample.is_uneven else _POOR):
+            other, second = second(), None
+            rival = _Replicates(density, other, budget, rng) if other else sample
+            sample = min(rival, sample, key=lambda each: each.error_after(budget))
+        error, size = sample.error, sample.logs.size
+        hopeful = sample.error_after(limit / 2) < WORST_ERROR or size < REPLICATES * _TELLING
+        allowed = limit if error > _POOR and hopeful else budget if hopeful else 0
         allowed = min(allowed, spare) if error <= WORST_ERROR else allowed
-        if error < target or work > allowed or 2 * logs.size * (d + _BOOKKEEPING) > _MOST_NUMBERS:
-            break
-    kept = np.isfinite(logs)
-    replicate = np.nonzero(kept)[0]
-    words = f"{Method.SOBOL.value} on {logs.size:,} Sobol points"
-    no_edge = np.zeros(len(replicate), dtype=bool)
-    # A region that holds ``error`` of the mass gets a point or more, unless its weights pass this.
-    largest = logs.size * max(error, special.softmax(np.r_[logs[kept], -HUGE]).max())
-    nodes = points[kept], logs[kept] - np.log(count), replicate, no_edge
-    return Integral(Method.SOBOL, density, *nodes, proposal, words, error, largest)
+        is_too_large = 2 * size * (density.dimension + _BOOKKEEPING) > _MOST_NUMBERS
+        if error < target or 2 * sample.work > allowed or is_too_large:
+            return sample.integral()
+        sample.add(size // REPLICATES)
+
+
+class _Replicates:
+    """The weighted points so far, of each independent scramble."""
+
+    def __init__(
+        self, density: Collapsed, proposal: Proposal, budget: float, rng: np.random.Generator
+    ) -> None:
+        self._density, self._proposal = density, proposal
+        self._engines = [sobol(proposal.size, rng) for _ in range(REPLICATES)]
+        self._points = np.zeros((REPLICATES, 0, density.dimension))
+        self.logs = np.zeros((REPLICATES, 0))
+        wanted = _FIRST_SHARE * budget / point_cost(density) / REPLICATES
+        self.add(power_of_two(wanted, *_FIRST_POINTS))
+
+    def add(self, count: int) -> None:
+        density, proposal = self._density, self._proposal
+        more = [_log_weights(density, proposal, sobol_points(x, count)) for x in self._engines]
+        self._points = np.concatenate([self._points, [each for each, _ in more]], axis=1)
+        self.logs = np.concatenate([self.logs, [each for _, each in more]], axis=1)
+        self.error = _error(density, self._points, self.logs)
+        self.work = self.logs.size * point_cost(density)
+
+    @property
+    def is_uneven(self) -> bool:
+        return bool(special.softmax(as_log_density(self.logs)).max() * self.logs.size > _UNEVEN)
+
+    def error_after(self, operations: float) -> float:
+        """What so much work in all would leave, if the error falls as for random points."""
+        return float(self.error * np.sqrt(self.work / max(operations, self.work)))
+
+    def integral(self) -> Integral:
+        logs, kept = self.logs, np.isfinite(self.logs)
+        replicate = np.nonzero(kept)[0]
+        words = f"{Method.SOBOL.value} on {logs.size:,} Sobol points"
+        no_edge = np.zeros(len(replicate), dtype=bool)
+        # A region with ``error`` of the mass gets a point or more, unless its weights pass this.
+        largest = logs.size * max(self.error, special.softmax(np.r_[logs[kept], -HUGE]).max())
+        nodes = self._points[kept], logs[kept] - np.log(logs.shape[1]), replicate, no_edge
+        return Integral(
+            Method.SOBOL, self._density, *nodes, self._proposal, words, self.error, largest
+        )
 
 
 def _error(density: Collapsed, points: Array, logs: Array) -> float:
