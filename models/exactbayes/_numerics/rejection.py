@@ -25,10 +25,14 @@ def rejection_draws(
         parts.append((*propose(wanted), rng.random(wanted)))
         *columns, logs, uniforms = map(np.concatenate, zip(*parts, strict=True))
         weights = np.exp(logs - logs.max())
-        ranked = np.sort(weights)[::-1]
-        excess = ranked.cumsum() - ranked * np.arange(1, len(ranked) + 1)
-        bound = ranked[excess <= left_out * ranked.sum()][-1]
-        kept = np.flatnonzero(uniforms * bound < weights)[:count]
+        kept = np.flatnonzero(uniforms * rejection_bound(weights, left_out) < weights)[:count]
         if len(kept) == count:
             return [column[kept] for column in columns]
         wanted = min(int(len(logs) * (_MARGIN * count / len(kept) - 1)) + 1, _MOST_PROPOSED)
+
+
+def rejection_bound(weights: Any, left_out: float) -> float:
+    """The least of some weights above which no more than a share of their total lies."""
+    ranked = np.sort(weights)[::-1]
+    excess = ranked.cumsum() - ranked * np.arange(1, len(ranked) + 1)
+    return float(ranked[excess <= left_out * ranked.sum()][-1])

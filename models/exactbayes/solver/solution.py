@@ -25,8 +25,9 @@ from ..graph.node import Array
 from ..graph.reading.model import Variable
 from . import costs
 from .answers.marginals import marginal
-from .answers.sampling import independent_draws
 from .answers.summaries import LEAST_ERROR, Summaries
+from .field.route import FieldIntegrated
+from .field.summaries import FieldSummaries
 from .integration import Integrated
 from .integrators.integral import WORST_ERROR
 from .progress import Progress
@@ -136,7 +137,11 @@ class Solution(ExactPosterior):
         self._nodes = {
             name: n for name, n in nodes.items() if n.size and graph.chance not in n.unknowns
         }
-        self._summaries = Summaries(solved, self._nodes, seed)
+        self._summaries = (
+            FieldSummaries(solved, seed)
+            if isinstance(solved, FieldIntegrated)
+            else Summaries(solved, self._nodes, seed)
+        )
         self._marginals = {
             name: marginal(name, n, self._summaries) for name, n in self._nodes.items()
         }
@@ -254,6 +259,8 @@ class Solution(ExactPosterior):
 
     @cached_property
     def _deferred(self) -> list[str]:
+        if isinstance(self._solved, FieldIntegrated):
+            return self._solved.deferred
         return costs.deferred(self._solved.density)
 
     def _accuracy(self, names: Iterable[str]) -> str:
@@ -306,7 +313,7 @@ def joint_draws(
     """Independent draws of some variables, along the first axis."""
     nodes = [solution._nodes[name] for name in names]
     with solution._progress:
-        values = independent_draws(solution._solved, nodes, count, rng)
+        values = solution._summaries.independent_draws(nodes, count, rng)
     return {
         name: value.reshape(count, *node.shape)
         for name, node, value in zip(names, nodes, values, strict=True)

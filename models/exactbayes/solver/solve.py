@@ -6,16 +6,12 @@ import numpy as np
 import pymc as pm
 
 from .._core.arguments import positive
-from .._core.refusals import ImproperError, NotSolvableError
+from .._core.refusals import NotSolvableError
 from .._core.types import Seed
 from ..graph.reading.model import ModelGraph
-from .answers.sampling import probe
 from .audit import audit
-from .collapsed import Collapsed
-from .integration import Integrated, integrate
-from .plan import BlockPlan, make_plan
-from .policy import MOST_DIMENSIONS
-from .progress import Progress, TimeLimitError
+from .progress import Progress
+from .routes import by_best_route
 from .solution import Solution, summarise
 
 #: In seconds.
@@ -32,8 +28,10 @@ def solve(
     """The posterior of a PyMC model, without MCMC and without compiling.
 
     Gaussian, conjugate and independent unknowns are found in the model's graph and integrated out.
-    Discrete ones are summed over. The rest are integrated by quadrature or, if there are up to 40
-    and their posterior is near Normal, by importance sampling.
+    Discrete ones are summed over, and so are hidden Markov chains. The effects of a mixed model,
+    and any other latent Gaussian field, get a Gaussian approximation that importance weights
+    correct. The rest are integrated by quadrature or, if there are up to 40 and their posterior is
+    near Normal, by importance sampling.
 
     Parameters
     ----------
@@ -109,32 +107,10 @@ def _solved(
         graph = ModelGraph(model)
         if not graph.variables:
             raise NotSolvableError("The model has no free variables, so there is nothing to solve.")
-        plan = make_plan(graph)
-        try:
-            solved = _follow(plan, graph, progress, rng)
-        except NotSolvableError as first:
-            if isinstance(first, ImproperError | TimeLimitError):
-                raise
-            # Elements that their own small rules cannot handle may yield to integration together.
-            together = make_plan(graph, predict=False).with_outer(MOST_DIMENSIONS)
-            if together.outer == plan.outer:
-                raise
-            try:
-                solved = _follow(together, graph, progress, rng)
-            except NotSolvableError as second:
-                # More time might help the second plan, where it would not help the first.
-                raise (second if isinstance(second, TimeLimitError) else first) from None
+        solved = by_best_route(graph, progress, rng)
         summary_seed = int(rng.integers(2**63))
         audit(solved, rng)
         solution = Solution(model, solved, progress, summary_seed, (time_limit, seed))
         if is_summarised:
             summarise(solution)
         return solution
-
-
-def _follow(
-    plan: BlockPlan, graph: ModelGraph, progress: Progress, rng: np.random.Generator
-) -> Integrated:
-    solved = integrate(Collapsed(graph, plan, progress), rng)
-    probe(solved, rng)
-    return solved

@@ -18,7 +18,7 @@ from . import distributions, moments
 from .moments import MeanAndSd
 from .passes import Mixtures, outer_batches
 from .quantity import Estimand, alike, quantities
-from .sampling import WeightedSample, draws_at_nodes, weighted_draws
+from .sampling import WeightedSample, draws_at_nodes, independent_draws, weighted_draws
 from .steep.formula import sudden_operations
 from .steep.line_sampling import by_lines
 from .steep.refined import refined
@@ -108,6 +108,11 @@ class Summaries:
         self._by_nodes, self._hidden = cache(self._find_by_nodes), cache(self._find_hidden)
         self.table = _Kept(self._find_table, lambda table: table.curves.v.size, _KEPT_KNOTS)
         self._draws = _Kept(self._find_draws, lambda sample: sample.values.size, _KEPT_VALUES)
+
+    def independent_draws(
+        self, nodes: list[Node], count: int, rng: np.random.Generator
+    ) -> list[Array]:
+        return independent_draws(self._solved, nodes, count, rng)
 
     def _group(self, large: str | None) -> list[Estimand]:
         """Small variables share one pass over the nodes. A large one waits until it is asked."""

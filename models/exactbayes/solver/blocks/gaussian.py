@@ -1,7 +1,8 @@
 """The Gaussian block: with log p = c + gᵀx − ½ xᵀQx, x is Normal(Q⁻¹g, Q⁻¹)."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, special
@@ -48,6 +49,8 @@ _MOST_ROUNDING = 0.03
 _MOST_PAIRS = 1e8
 #: Takahashi's recursion beats solving while a row has fewer pairs than this share of the slots.
 _SPARSE_SHARE = 1 / 8
+#: The nodes whose pairs of entries are kept from one batch of points to the next. Arbitrary.
+_KEPT_PAIRS = 16
 #: A preconditioner is dense, so only a block up to this size gets one.
 _MOST_PRECONDITIONED = 150
 #: Condition numbers of the precision: one that is good, one that costs half the digits, the most
@@ -143,6 +146,7 @@ class GaussianBlock(Block):
         if len(self.order.rest) > MOST_COUPLED:
             raise too_large
         self._jacobians: dict[Node, Jacobian] = {}
+        self.pairs = lru_cache(_KEPT_PAIRS)(self._find_pairs)
         self._hessians = [
             HessianTerm(weight, self.jacobian(left), self.jacobian(right), self.order)
             if right
@@ -166,6 +170,20 @@ class GaussianBlock(Block):
         if node not in self._jacobians:
             self._jacobians[node] = Jacobian(node, self.nodes, self.dependence)
         return self._jacobians[node]
+
+    def _find_pairs(self, node: Node) -> tuple[Array, Array, Array, Any] | None:
+        """The pairs of entries in each row of its Jacobian, their slots, and their sum by row.
+
+        None if its variances are not to be had cheaply from the covariances in the slots.
+        """
+        jacobian = self.jacobian(node)
+        most = node.size * (self.order.slot_count * _SPARSE_SHARE + 2)
+        if jacobian.is_dense or jacobian.pair_count >= most:
+            return None
+        first, second = pairs_by_row(jacobian.pattern, jacobian.pattern)
+        slots = self.order.slots(jacobian.columns[first], jacobian.columns[second])
+        by_row = summing(jacobian.rows[first], node.size)
+        return (first, second, slots, by_row) if (slots >= 0).all() else None
 
     def has_law(self, node: Node) -> bool:
         if not is_affine(node, self.unknowns):
@@ -273,22 +291,16 @@ class GaussianConditional(Conditional):
         return np.add(self.mean, self.factor.backward(z.T).T, order="C")
 
     def law(self, node: Node) -> Law:
-        jacobian, order, points = self._block.jacobian(node), self._block.order, len(self.mean)
+        jacobian, points = self._block.jacobian(node), len(self.mean)
         mean = by_point(Program([node])(self._outer | self.centre)[0], points)
         entries = self.jacobians[node] if node in self.jacobians else jacobian.entries(self._outer)
-        if (
-            jacobian.pair_count < node.size * (order.slot_count * _SPARSE_SHARE + 2)
-            and not jacobian.is_dense
-        ):
-            first, second = pairs_by_row(jacobian.pattern, jacobian.pattern)
-            slots = order.slots(jacobian.columns[first], jacobian.columns[second])
-            if (slots >= 0).all():
-                terms = entries[first] * entries[second] * self.factor.covariances[slots]
-                by_row = summing(jacobian.rows[first], node.size)
-                variance = by_row @ terms
-                # That of a difference between nearly equal unknowns is lost in this sum.
-                if not (variance < _CANCELLED * (by_row @ np.abs(terms))).any():
-                    return Normal(mean, np.sqrt(variance).T)
+        if pairs := self._block.pairs(node):
+            first, second, slots, by_row = pairs
+            terms = entries[first] * entries[second] * self.factor.covariances[slots]
+            variance = by_row @ terms
+            # That of a difference between nearly equal unknowns is lost in this sum.
+            if not (variance < _CANCELLED * (by_row @ np.abs(terms))).any():
+                return Normal(mean, np.sqrt(variance).T)
         return Normal(mean, np.sqrt(self._variance_by_solving(jacobian, entries)).T)
 
     def _variance_by_solving(self, jacobian: Jacobian, entries: Array) -> Array:

@@ -94,7 +94,10 @@ class Elimination:
         owner, neighbour = np.repeat(np.arange(len(pivots)), np.diff(edges.indptr)), edges.indices
         first, second = pairs_by_row(edges, edges)
         pair_slots = self.slots(neighbour[first], neighbour[second])
-        diagonal_slots, edge_slots = self.slots(pivots, pivots), self.slots(pivots[owner], neighbour)
+        diagonal_slots, edge_slots = (
+            self.slots(pivots, pivots),
+            self.slots(pivots[owner], neighbour),
+        )
         once, each = first >= second, np.arange(len(owner))
         return _Round(
             pivots,

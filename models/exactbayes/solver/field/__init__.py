@@ -1,0 +1,1 @@
+"""Latent Gaussian fields: a Gaussian approximation, corrected by importance weights."""

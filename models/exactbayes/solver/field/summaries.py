@@ -1,0 +1,95 @@
+"""A field's moments and distributions, all from its weighted draws.
+
+The rules that other models fall back on would integrate the Gaussian approximation, so none is
+used here. It serves only to show which moments exist.
+"""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from ...graph.node import Array, Node
+from ..answers import distributions, moments
+from ..answers.moments import MeanAndSd
+from ..answers.quantity import Estimand
+from ..answers.sampling import WeightedSample
+from ..answers.steep.formula import sudden_operations
+from ..answers.summaries import LEAST_ERROR, Summaries, _with_rare
+from ..answers.tables import CdfTable
+from ..integrators.integral import REPLICATES, Method
+from .route import FieldIntegrated
+from .tally import is_smooth
+
+#: Operations to spend on each piece of a Deterministic that was not counted during the run.
+_LATER = 1e9
+#: Independent draws may leave out this share of the solution's own error.
+_SHARE_OF_ERROR = 0.1
+
+
+class FieldSummaries(Summaries):
+    def __init__(self, solved: FieldIntegrated, seed: int) -> None:
+        super().__init__(solved, {}, seed)
+        self._field, self._run, self.quantities = solved, solved.run, solved.quantities
+        self.shared_error = solved.shared_error
+        self._later = cache(self._tallied_later)
+
+    def _is_of_outer(self, quantity: Estimand) -> bool:
+        return bool(quantity.node.unknowns) and not quantity.blocks and is_smooth(quantity.node)
+
+    @cached_property
+    def _tallied(self) -> dict[Estimand, tuple[MeanAndSd, CdfTable]]:
+        pieces = [q for each in self.quantities.values() for q in each]
+        early = [q for q in pieces if q.name not in self._field.deferred and self._is_of_outer(q)]
+        return self._answers([*self._field.tallies.values(), *map(self._run.tally_of_outer, early)])
+
+    def _tallied_later(self, quantity: Estimand) -> tuple[MeanAndSd, CdfTable]:
+        run = self._run
+        if self._is_of_outer(quantity):
+            return self._answers([run.tally_of_outer(quantity)])[quantity]
+        tallies = [run.tally(quantity)]
+        run.add_to(tallies, slice(run.rounds_within(_LATER / run.cost_of(tallies))))
+        return self._answers(tallies)[quantity]
+
+    def _answers(self, tallies: list) -> dict[Estimand, tuple[MeanAndSd, CdfTable]]:
+        sums = {}
+        for tally in tallies:
+            each = moments._MomentSums(tally.quantity, tally.origin, Method.SOBOL, REPLICATES)
+            each._sums = tally.sums() * tally.unit ** np.arange(3)[:, None, None]
+            each.typical = tally.unit
+            sums[tally.quantity] = each
+        found = moments._finished(self._solved, sums)
+        return {t.quantity: (found[t.quantity], t.table(0)) for t in tallies}
+
+    def _answer(self, quantity: Estimand) -> tuple[MeanAndSd, CdfTable] | None:
+        if quantity in self._tallied:
+            return self._tallied[quantity]
+        is_tallied = self._is_of_outer(quantity) or self._run.has_tally(quantity)
+        return self._later(quantity) if is_tallied else None
+
+    def _find_draws(self, quantity: Estimand) -> WeightedSample:
+        return self._run.sample(quantity.node)
+
+    def _find_moments(self, quantity: Estimand) -> MeanAndSd:
+        if quantity.node.is_constant:
+            return super()._find_moments(quantity)
+        if answer := self._answer(quantity):
+            found = answer[0]
+        else:
+            sample, rng = self._draws(quantity), np.random.default_rng(self._seed)
+            hidden = sudden_operations(self._solved, quantity.node, rng, is_drawn=True)[1]
+            found = _with_rare(moments.by_sample(self._solved, quantity, sample), sample, hidden)
+            found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
+        unknown = np.where(np.isfinite(found.sd), np.inf, 0)
+        error = np.where(np.isnan(found.error), unknown, found.error)
+        return MeanAndSd(
+            found.mean, found.sd, error + (self.shared_error + LEAST_ERROR) * (found.sd != 0)
+        )
+
+    def _find_table(self, quantity: Estimand) -> CdfTable:
+        answer = self._answer(quantity)
+        return answer[1] if answer else distributions.of_sample(quantity, self._draws(quantity))
+
+    def independent_draws(
+        self, nodes: list[Node], count: int, rng: np.random.Generator
+    ) -> list[Array]:
+        return self._run.independent_draws(nodes, count, _SHARE_OF_ERROR * self._solved.error, rng)
