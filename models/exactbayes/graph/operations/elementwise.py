@@ -33,7 +33,7 @@ from ..node import (
 from . import arrays, functions
 from .functions import softplus as softplus
 from .functions import weigh as weigh
-from .intervals import Intervals
+from .intervals import GradeChances
 
 #: The cost of a special function, beside an addition. Like the other costs here, it was measured.
 _SPECIAL = 20
@@ -263,13 +263,13 @@ def _log(x: Node) -> Node | None:
             return elementwise("log1p", b if a.equals(1) else a)
         case "sub", [a, b] if a.equals(1):
             return elementwise("log1p", neg(b))
-        case "sub", _ if intervals := Intervals.recognise(elementwise, x):
+        case "sub", _ if intervals := GradeChances.recognise(elementwise, x):
             return intervals.logs()
     return None
 
 
 def _le(a: Node, b: Node) -> Node | None:
-    intervals = Intervals.recognise(elementwise, b) if a.equals(0) else None
+    intervals = GradeChances.recognise(elementwise, b) if a.equals(0) else None
     return intervals.are_not_negative() if intervals else None
 
 

@@ -22,7 +22,7 @@ _OPEN = -1
 
 
 @dataclass(frozen=True)
-class Intervals:
+class GradeChances:
     """σ(ends[upper]) − σ(ends[lower]). ``make`` gives an elementwise node, by its name."""
 
     make: Callable[..., Node]
