@@ -187,9 +187,8 @@ def test_what_is_asked_later_has_no_limit(clock):
     assert solution.summary(prob=0.5).shape == (2, 4)
 
 
-@pytest.mark.parametrize("seed", [3, np.random.default_rng(3)])
-def test_a_pickle_loads_to_the_same_answer_however_slow_the_machine(seed, clock):
-    solution = eb.solve(modelled(logistic), time_limit=0.3, random_seed=seed, progressbar=False)
+def test_a_pickle_loads_to_the_same_answer_however_slow_the_machine(rng, clock):
+    solution = eb.solve(modelled(logistic), time_limit=0.3, random_seed=rng, progressbar=False)
     pickled = pickle.dumps(solution)
     hasten(clock)
     again = pickle.loads(pickled)

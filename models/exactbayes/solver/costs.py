@@ -19,8 +19,9 @@ from .progress import OPERATIONS_A_SECOND
 ALWAYS_ON_LATTICES = 3
 #: A search for modes costs so many usual climbs: with one peak, in a funnel, and otherwise.
 _UNIMODAL_CLIMBS, _FUNNEL_CLIMBS, _CLIMBS = 1, 15, 3
-#: Operations that a search spends beside those, however cheap a point is.
-_SEARCH_COST = 2e8
+#: Operations that a search spends beside those, however cheap a point is: as a rule, and where
+#: a block has its own quadrature, whose climbs are long in the tails.
+_SEARCH_COST, _NESTED_SEARCH_COST = 3e8, 2e9
 #: Points on the rays, for each unknown and one more.
 _RAY_POINTS = 150
 #: Points at which blocks and sums are tested, and the answer is audited.
@@ -39,7 +40,8 @@ def of_search(density: Collapsed) -> float:
     climb = evaluations(density.dimension) * density.cost
     if density.is_log_concave:
         return _UNIMODAL_CLIMBS * climb
-    return _SEARCH_COST + (_FUNNEL_CLIMBS if has_funnel(density) else _CLIMBS) * climb
+    fixed = _NESTED_SEARCH_COST if density.plan.quadratures else _SEARCH_COST
+    return fixed + (_FUNNEL_CLIMBS if has_funnel(density) else _CLIMBS) * climb
 
 
 def of_integral(density: Collapsed) -> float:

@@ -37,7 +37,9 @@ _STRETCH = 8
 #: Past this, importance weights are too uneven for all but the most Normal posteriors.
 MOST_DIMENSIONS = 40
 #: For each unknown, the points with which importance sampling usually reaches its target.
-_USUAL_POINTS = 15_000
+_USUAL_POINTS = 25_000
+#: Where a block's scale makes a funnel, lattices and the sampling after them cost so many firsts.
+_NESTED_LATTICES = 4
 #: A lattice with an error below this is the answer. Sampling from one aims lower than this.
 _LATTICE_SUFFICES, _RESAMPLED_TARGET = 5e-4, 3e-4
 #: At best, the error of sampling is this over its number of points. It must beat the lattice's.
@@ -169,7 +171,8 @@ def estimated_cost(density: Collapsed) -> float:
     if d > costs.ALWAYS_ON_LATTICES:
         first = _first_lattices(density)
         if _tries_lattices(density, route_for(d, True), first):
-            usual = first
+            is_nested = density.plan.quadratures and not density.is_log_concave
+            usual = first * (_NESTED_LATTICES if is_nested else 1)
         else:
             usual = min(_USUAL_POINTS * d * importance.point_cost(density), _budget(density))
     return search + _with_sequel(density, max(least, min(usual, _spare(density, search))))
