@@ -36,12 +36,13 @@ class BlockPlan:
 
     @property
     def difficulty(self) -> float:
-        """The dimension, with a sum over ten values counted as one more."""
+        """The dimension, with a sum over ten values, or pairs of states, counted as one more."""
         counts = [
             v.unknown.size * np.log10(min(np.ptp(v.unknown.bounds) + 1, _USUAL_VALUES))
             for v in self.outer
             if v.is_discrete
         ]
+        counts += [np.log10(part.states**2) for part in self.parts if isinstance(part, ChainPart)]
         return self.dimension + sum(counts)
 
     @property

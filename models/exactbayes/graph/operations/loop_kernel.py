@@ -9,6 +9,10 @@ from ..._numerics.lanes import WIDTH
 from .instructions import ADD, DIV, EXP, LOG, LOG1P, LOGADDEXP, MUL, SQRT, SUB, SWITCH, TANH
 
 
+def workspace(registers: int) -> Floats:
+    return lanes.aligned_zeros(registers, WIDTH)
+
+
 @compiled_lean
 def run_steps(
     code: Ints,
@@ -16,32 +20,38 @@ def run_steps(
     results: Ints,
     series: Floats,
     fixed: Floats,
-    history: Floats,
+    start: Floats,
+    rows: Floats,
     registers: Floats,
 ) -> None:
-    """Fill ``history``, of shape (points, depth + steps, states), from its first rows.
+    """Fill ``rows``, of shape (points, steps, states), which follow those of ``start``.
 
-    The registers hold the taps, a row of ``series``, a row of ``fixed``, and then the result of
-    each instruction. ``series`` has a first axis of one if it is the same at every point.
+    The registers hold the taps, a row of ``series``, a row of ``fixed``, the result of each
+    instruction, and last a ring of the latest rows. ``series`` has a first axis of one if it is the
+    same at every point.
     """
-    points, steps = history.shape[0], series.shape[1]
-    depth = history.shape[1] - steps
-    first_series = taps.shape[0]
+    points, steps, width = rows.shape
+    depth, first_series = start.shape[1], taps.shape[0]
     first_fixed = first_series + series.shape[2]
     first_result = first_fixed + fixed.shape[1]
-    varies = series.shape[0] > 1
-    for start in range(0, points, WIDTH):
-        used = WIDTH if start + WIDTH <= points else points - start
-        for k in range(fixed.shape[1]):
-            for lane in range(used):
-                registers[first_fixed + k, lane] = fixed[start + lane, k]
+    ring, varies = first_result + code.shape[0], series.shape[0] > 1
+    for first in range(0, points, WIDTH):
+        used = WIDTH if first + WIDTH <= points else points - first
+        for lane in range(used):
+            for k in range(fixed.shape[1]):
+                registers[first_fixed + k, lane] = fixed[first + lane, k]
+            for t in range(depth):
+                for k in range(width):
+                    registers[ring + t * width + k, lane] = start[first + lane, t, k]
+        oldest = 0
         for t in range(steps):
-            for lane in range(used):
-                point = start + lane
-                for k in range(first_series):
-                    registers[k, lane] = history[point, depth + t - taps[k, 0], taps[k, 1]]
-                for k in range(series.shape[2]):
-                    registers[first_series + k, lane] = series[point * varies, t, k]
+            for k in range(series.shape[2]):
+                for lane in range(used):
+                    registers[first_series + k, lane] = series[(first + lane) * varies, t, k]
+            for k in range(first_series):
+                slot = oldest - taps[k, 0]
+                slot += depth * (slot < 0)
+                lanes.store(registers, k, lanes.load(registers, ring + slot * width + taps[k, 1]))
             for i in range(code.shape[0]):
                 kind, target = code[i, 0], first_result + i
                 a, b = lanes.load(registers, code[i, 1]), lanes.load(registers, code[i, 2])
@@ -79,6 +89,8 @@ def run_steps(
                         registers[target, lane] = x
                     continue
                 lanes.store(registers, target, value)
-            for lane in range(used):
-                for k in range(results.shape[0]):
-                    history[start + lane, depth + t, k] = registers[results[k], lane]
+            for k in range(width):
+                lanes.store(registers, ring + oldest * width + k, lanes.load(registers, results[k]))
+                for lane in range(used):
+                    rows[first + lane, t, k] = registers[results[k], lane]
+            oldest = oldest + 1 if oldest + 1 < depth else 0

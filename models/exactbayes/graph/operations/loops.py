@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..._numerics.chunks import chunks
 from ..affine import Arithmetic, Enclosure, enclose
-from ..bounds import Bounds
+from ..bounds import ANYTHING, TRUTH, Bounds
 from ..dependence import MOST_ENTRIES, Dependence, Pattern, TooDenseError
 from ..node import (
     CALL_COST,
@@ -42,8 +42,6 @@ from .stacking import Stacker
 STEP = "a step of a scan"
 #: A loop of up to so many steps is not worth loading compiled code for.
 _FEW_STEPS = 16
-#: The points that the compiled loop takes at once.
-_LANES = 8
 #: Uncompiled, each operation of a step is a call to NumPy. It is taken to serve so many points.
 _USUAL_BATCH = 100
 #: Bytes for the table of which element depends on which, at a bit for each pair.
@@ -154,23 +152,23 @@ class Recurrence:
         return np.stack([np.broadcast_to(row, shape) for row in rows[self._depth :]], axis=2)
 
     def _by_kernel(self, instructions: Instructions, start: Array, *values: Array) -> Array:
-        from .loop_kernel import run_steps  # It loads Numba, which most models never need.
+        from .loop_kernel import run_steps, workspace  # It loads Numba, which few models need.
 
         batch = np.broadcast_shapes(*(x.shape[:2] for x in (start, *values)))
         series, shared = values[: self._series], values[self._series :]
         is_data = all(x.shape[:2] == (1, 1) for x in series)
-        history = np.empty((*batch, self._depth + self._steps, self._row.size))
-        history[:, :, : self._depth] = start
+        rows = np.empty((*batch, self._steps, self._row.size))
         run_steps(
             instructions.code,
             self._tap_table,
             instructions.results,
             _side_by_side(series, (*((1, 1) if is_data else batch), self._steps)),
             _side_by_side([*shared, instructions.constants[None, None]], batch),
-            history.reshape(-1, *history.shape[2:]),
-            np.zeros((instructions.registers, _LANES)),
+            _side_by_side([start], (*batch, self._depth)),
+            rows.reshape(-1, *rows.shape[2:]),
+            workspace(instructions.registers + self._depth * self._row.size),
         )
-        return history[:, :, self._depth :]
+        return rows
 
     @cached_property
     def _tap_table(self) -> Array:
@@ -227,7 +225,7 @@ class Recurrence:
             return None
         free = [x for k, x in enumerate(self._stand_ins, 1) if k not in self._fixed]
         active = frozenset([*free, *(tap.node for tap in self._taps)])
-        seed = unknown(STEP, np.zeros(self._row.shape))
+        seed = unknown(STEP, np.zeros(self._row.shape), ANYTHING)
         terms = all_terms([elementwise("weigh", seed, self._row)], active)
         parts = {term: weight for term, weight in terms.items() if not term.is_constant}
         return (seed, parts) if active.issuperset(parts) else None
@@ -243,9 +241,9 @@ class Recurrence:
         for tap in (tap for tap in self._taps if tap.node in parts):
             # The step that reads each row through this tap. Where there is none, a mask is false.
             reader = np.arange(count)[::-1] + tap.lag - self._depth
-            is_read = unknown(STEP, True, Bounds(0, 1))
+            is_read = unknown(STEP, True, TRUTH)
             known[is_read] = constant((reader >= 0) & (reader < self._steps))
-            taps.append(Tap(unknown(STEP, np.zeros(width)), tap.lag, np.arange(width)))
+            taps.append(Tap(stand_in(seed), tap.lag, np.arange(width)))
             changes = shared | {seed: taps[-1].node}
             for x, series in zip(self._stand_ins[: self._series], node.inputs[1:], strict=False):
                 changes[x] = stand_in(x)
@@ -307,9 +305,8 @@ def _side_by_side(values: Sequence[Array], leading: tuple[int, ...]) -> Array:
     """One packed array of floats, with the batch axes merged, and the values' own axes too."""
     parts = [x.reshape(*x.shape[: len(leading)], -1) for x in values]
     parts = [np.broadcast_to(x, (*leading, x.shape[-1])) for x in parts]
-    joined = np.empty((*leading, sum(x.shape[-1] for x in parts)))
-    if parts:
-        np.concatenate(parts, axis=-1, out=joined)
+    joined = parts[0] if len(parts) == 1 else np.concatenate([np.empty((*leading, 0)), *parts], -1)
+    joined = np.require(joined, float, ["C", "W"])
     return joined.reshape(leading[0] * leading[1], *joined.shape[2:])
 
 

@@ -282,9 +282,9 @@ class ModelGraph:
             lower, upper = (self._translate(end).bounds for end in step.inputs[-2:])
             return Bounds(max(np.floor(lower.lower), -HUGE), min(upper.upper, HUGE))
         if not name and priors.is_drawn_as_stated(draw, self._parents):
-            with suppress(NotImplementedError):
+            with suppress(NotImplementedError, NotSolvableError):
                 lower, upper = self._translate(draw).bounds
-                return Bounds(max(lower, -HUGE), min(upper, HUGE))
+                return Bounds(max(np.floor(lower), -HUGE), min(np.ceil(upper), HUGE))
         if name not in ("Categorical", "DiscreteUniform", *_UP_TO_FIRST_PARAMETER):
             return Bounds(-HUGE, HUGE)
         first, *others = (self._translate(parameter) for parameter in step.op.dist_params(step))

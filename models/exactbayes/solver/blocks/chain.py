@@ -28,6 +28,8 @@ from .laws import Finite, Law
 
 #: Pairs of states in all the links together, which keeps a point's tables to about 100 megabytes.
 _MOST_PAIRS = 5e6
+#: The most numbers in one array, when a term is worked out for all its states at once.
+_WIDEST = 2e7
 #: Operations for one pair of states in one link, as measured.
 _PAIR_COST = 12
 
@@ -61,7 +63,8 @@ class ChainPart(Part):
         if any(u.is_float for u in unknowns):
             return None
         sizes, counts = [u.size for u in unknowns], np.array(list(map(_count, unknowns)))
-        if counts.max() > np.sqrt(_MOST_PAIRS / sum(sizes)):
+        # The paths of two elements are no more than their pairs of states.
+        if sum(sizes) <= 2 or counts.max() > np.sqrt(_MOST_PAIRS / sum(sizes)):
             return None
         dependence, ends = Dependence(unknowns, 2 * _MOST_PAIRS), []
         for term, weight in terms.items():
@@ -70,6 +73,9 @@ class ChainPart(Part):
             except TooDenseError:
                 return None
             if found is None:
+                return None
+            paths = counts.max() ** (1 + (found[0] != found[1]).any())
+            if paths * Program([term]).part(frozenset(unknowns))[1] > _WIDEST:
                 return None
             ends.append(found)
         links = np.hstack([np.zeros((2, 0), int), *ends])
@@ -83,6 +89,10 @@ class ChainPart(Part):
 
     def block(self, graph: ModelGraph) -> Block:
         return ChainBlock(self)
+
+    @property
+    def states(self) -> int:
+        return int(max(_count(variable.unknown) for variable in self.variables))
 
 
 def _count(unknown: Node) -> float:
@@ -125,7 +135,7 @@ class ChainBlock(Block):
         ranges = np.array([(u.bounds.lower, _count(u)) for u in self.nodes], int)
         #: Each element's least value, which is its state 0, and its number of states.
         self.first, self._counts = np.repeat(ranges, [u.size for u in self.nodes], axis=0).T
-        self._states = int(self._counts.max())
+        self._states = part.states
         is_child = self.forest.parents >= 0
         own, pair = self._own_table(part), arrays.compact(self._pair_table(part))
         pair = arrays.broadcast(pair, (self._states, self._states, pair.shape[2]))
