@@ -11,6 +11,7 @@ from pymc.logprob.abstract import _logprob
 from scipy import special, stats
 
 import exactbayes as eb
+from exactbayes.graph.node import Program
 from exactbayes.graph.reading.model import ModelGraph
 from exactbayes.solver.blocks import chain_kernels
 from exactbayes.solver.blocks.chain import ChainBlock, ChainPart
@@ -254,6 +255,16 @@ def test_the_cost_is_linear_in_the_length_and_the_graph_does_not_grow():
     assert isinstance(long, ChainBlock)
     assert long.cost <= 20.5 * short.cost
     assert len(long.part.terms) == len(short.part.terms)
+
+
+def test_the_chance_of_an_absorbing_state_is_not_rounded_above_one():
+    with pm.Model() as model:
+        stay = pm.Beta("stay", 2, 2)
+        by_scan(stay * np.eye(3) + (1 - stay) * np.eye(3)[[1, 2, 2]], (4,))
+    graph = ModelGraph(model)
+    given = {v.unknown: np.full_like(v.unknown.example, 2) for v in graph.variables}
+    given[graph.variables[0].unknown] = np.linspace(-3, 3, 1000)[:, None]
+    np.testing.assert_allclose(Program([graph.factors["later"]])(given)[0], 0, atol=1e-14)
 
 
 def test_a_short_chain_is_listed_where_that_leaves_a_formula_for_the_rest():

@@ -33,6 +33,8 @@ _MIXING = {"LogSumExp", "LogAddExp", "Exp", "Max", "Maximum", "Softmax", "LogSof
 _STORING = {"Dot", "MakeVector", "Join", "ARange"}
 #: Above any tolerance that ``isclose`` has by default, and below any that a model would mean.
 _CLOSE = 1e-4
+#: One, after a few roundings.
+_ROUNDED_ONE = 1 + 8 * float(np.finfo(float).eps)
 _RANDOM, _OPAQUE = Operation("random"), Operation("opaque", smoothness="jump")
 
 
@@ -175,7 +177,7 @@ class Translator:
                 waiting.extend(test.inputs)
             elif _is_approximate_equality(test):
                 self.identities.append(test)
-            elif not (check := arrays.reduce("sum", switch(test, 0, -np.inf))).equals(0):
+            elif not (check := arrays.reduce("sum", switch(_lenient(test), 0, -np.inf))).equals(0):
                 self.checks.add(check)
                 if step.outputs[0] in self._mixed:
                     value = switch(elementwise("lt", check, 0), -np.inf, value)
@@ -243,6 +245,18 @@ def without_labels(step: Any, found: dict[Any, Any]) -> Any:
 def lowered(outputs: Any) -> Any:
     """A copy of the graph without labelled dimensions, on the same inputs."""
     return rewrite_graph(clone_replace(outputs), include=("lower_xtensor",))
+
+
+def _lenient(test: Node) -> Node:
+    """A chance that is one in exact arithmetic, as w + (1 − w) is, must pass the test p ≤ 1.
+
+    The graph's forms round otherwise than PyMC's, and would leave holes in the density.
+    """
+    if test.kind == "take":
+        return arrays.take(_lenient(test.inputs[0]), test.detail)
+    if test.kind == "le" and test.inputs[0].is_float and test.inputs[1].equals(1):
+        return elementwise("le", test.inputs[0], _ROUNDED_ONE)
+    return test
 
 
 def _is_approximate_equality(test: Node) -> bool:
