@@ -5,6 +5,7 @@ inner one over several values at each point, such as the nodes of a block's quad
 along which a value does not change has length one, so work that is shared is done once.
 """
 
+import hashlib
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import count
@@ -200,7 +201,9 @@ def apply(
 
 def _identity(node: Node) -> Hashable:
     if node.is_constant:
-        return node.shape, node.example.dtype.kind, node.example.tobytes()
+        # A digest, since a key that held the bytes would keep a copy of each large constant.
+        digest = hashlib.sha256(np.ascontiguousarray(node.example)).digest()
+        return node.shape, node.example.dtype.kind, digest
     return node
 
 

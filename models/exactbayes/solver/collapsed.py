@@ -10,7 +10,6 @@ from scipy import special
 
 from .._core.refusals import listed, refusal
 from .._numerics.chunks import AT_ONCE, IN_CACHE, chunks
-from .._numerics.threads import in_threads
 from ..graph.bounds import SQUARABLE
 from ..graph.concavity import is_concave
 from ..graph.node import Array, Node, Program, Values, ancestors, by_point, split
@@ -19,11 +18,10 @@ from ..graph.singularities import branches
 from ..graph.terms import TermSum, has_digits, weighted_terms
 from .blocks.block import Block, Conditional
 from .blocks.local import LocalBlock
-from .plan import BlockPlan
+from .plan import MOST_STATES, BlockPlan
 from .progress import Progress
+from .threads import in_threads
 
-#: With more, each point costs a good part of a second.
-_MOST_STATES = 200_000
 #: A count with more possible values than can be summed starts with this many either side of a peak.
 _WINDOW = 32
 #: A run of values grows while the quarter of it beside an open end holds this share of the mass.
@@ -51,7 +49,7 @@ class _StateSpace:
         bounds = [v.unknown.bounds for v in variables for _ in range(v.unknown.size)]
         self.lower, self.upper = np.clip(np.reshape(bounds, (-1, 2)).T, -_LARGEST, _LARGEST)
         #: For each element, whether some of its possible values are left out.
-        self.is_open = self.upper - self.lower >= _MOST_STATES
+        self.is_open = self.upper - self.lower >= MOST_STATES
         self._values = [
             np.arange(0) if is_open else np.arange(lower, upper + 1).astype(int)
             for lower, upper, is_open in zip(self.lower, self.upper, self.is_open, strict=True)
@@ -95,10 +93,10 @@ class _StateSpace:
         return len(self._values[k]) > len(before)
 
     def _combine(self) -> None:
-        if np.sum(np.log([len(values) for values in self._values])) > np.log(_MOST_STATES):
+        if np.sum(np.log([len(values) for values in self._values])) > np.log(MOST_STATES):
             raise refusal(
                 f"its discrete unknowns ({self._names}) depend on each other or on the rest, and "
-                f"have more than {_MOST_STATES:,} joint values"
+                f"have more than {MOST_STATES:,} joint values"
             )
         grids = [grid.ravel() for grid in np.meshgrid(*self._values, indexing="ij")]
         self.states = np.stack(grids, axis=1) if grids else np.zeros((1, 0), dtype=int)

@@ -242,7 +242,7 @@ def _finished(
     nodes = _with_states(density, integral)
     typical = rng.choice(len(nodes.weights), _TYPICAL, p=nodes.weights)
     rounding = density.at(nodes.points[typical], nodes.states[typical])[1]
-    inner_error += _refine_predicted(density, nodes, rng)
+    inner_error += refine_predicted(density, nodes, rng)
     error = integral.error + inner_error + (len(nodes.weights) > 1) * float(rounding.mean())
     if not error <= WORST_ERROR:
         names = listed(variable.name for variable in density.graph.variables)
@@ -250,7 +250,7 @@ def _finished(
     return Integrated(density, integral, nodes, rays, error, with_blocks(density, grounds))
 
 
-def _refine_predicted(density: Collapsed, nodes: WeightedPoints, rng: np.random.Generator) -> float:
+def refine_predicted(density: Collapsed, nodes: WeightedPoints, rng: np.random.Generator) -> float:
     """At values of all the other unknowns that reach well into their tails."""
     if not density.predicted:
         return 0.0

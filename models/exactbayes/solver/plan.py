@@ -75,6 +75,12 @@ def make_plan(graph: ModelGraph, *, predict: bool = True) -> BlockPlan:
     return min(plans, key=lambda plan: plan.difficulty)
 
 
+def leaves_of(graph: ModelGraph) -> list[LocalPart]:
+    """The variables that nothing depends on."""
+    planner = _Planner(graph, [])
+    return [part for variable in graph.variables if (part := planner.leaf(variable))]
+
+
 def _in_chains(plan: BlockPlan) -> list[Variable]:
     return [v for part in plan.parts if isinstance(part, ChainPart) for v in part.variables]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._core.progress import progress_bar
 from .._core.refusals import NotSolvableError, refusal
-from .._numerics.threads import one_blas_thread
+from .threads import one_blas_thread
 
 #: Counted operations on one number that a core gets through, as measured on the benchmark's models.
 OPERATIONS_A_SECOND = 6e8

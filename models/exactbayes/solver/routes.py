@@ -5,6 +5,7 @@ far less as the unknowns and the rows grow.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -22,9 +23,11 @@ from .progress import OPERATIONS_A_SECOND, Progress, TimeLimitError
 #: The operations up to which blocks are used without a look for a field.
 QUICK = 4 * OPERATIONS_A_SECOND
 #: A field usually takes so many times its least cost.
-_USUAL = 2
+_USUAL = 3
+#: Past so many outer unknowns, blocks need a posterior near Normal, and a scale's is not.
+_ON_LATTICES = 6
 
-type _Method = Callable[[Collapsed, np.random.Generator], Integrated]
+type _Integrator = Callable[[Collapsed, np.random.Generator], Integrated]
 
 
 def by_best_route(graph: ModelGraph, progress: Progress, rng: np.random.Generator) -> Integrated:
@@ -54,22 +57,29 @@ class _Routes:
     def late(self) -> list[NotSolvableError]:
         return [each for each in self.refusals if isinstance(each, TimeLimitError)]
 
-    def _collapsed(self, plan: BlockPlan | None) -> Collapsed | None:
+    def _collapsed(self, plan: BlockPlan) -> Collapsed | None:
         try:
-            return plan and Collapsed(self._graph, plan, self._progress)
+            return Collapsed(self._graph, plan, self._progress)
         except NotSolvableError as refused:
             self.refusals.append(refused)
             return None
 
     @cached_property
     def _field(self) -> Collapsed | None:
-        return self._collapsed(field_plan(self._graph))
+        """One that cannot be set up is as none, so that the blocks' own refusal is given."""
+        with suppress(NotSolvableError):
+            if plan := field_plan(self._graph):
+                return Collapsed(self._graph, plan, self._progress)
+        return None
 
-    def __iter__(self) -> Iterator[tuple[_Method, Collapsed]]:
+    def __iter__(self) -> Iterator[tuple[_Integrator, Collapsed]]:
         blocks = self._collapsed(self._plan)
         cost = estimated_cost(blocks) if blocks else np.inf
-        field = self._field if cost > QUICK else None
-        is_first = field is not None and _USUAL * field_cost(field) < cost
+        field = self._field if cost > QUICK or self._plan.dimension > _ON_LATTICES else None
+        is_first = field is not None and (
+            (cost > QUICK and _USUAL * field_cost(field) < cost)
+            or 0 < field.dimension < self._plan.dimension - _ON_LATTICES
+        )
         if field and is_first:
             yield integrate_field, field
         if blocks and not self.late:

@@ -260,7 +260,7 @@ class Solution(ExactPosterior):
     @cached_property
     def _deferred(self) -> list[str]:
         if isinstance(self._solved, FieldIntegrated):
-            return self._solved.deferred
+            return self._solved.counted.deferred
         return costs.deferred(self._solved.density)
 
     def _accuracy(self, names: Iterable[str]) -> str:

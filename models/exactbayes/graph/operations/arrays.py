@@ -95,7 +95,7 @@ def broadcast(x: Node, shape: Dimensions) -> Node:
 
 
 def transpose(x: Node) -> Node:
-    return move(x, lambda at: at.mT)
+    return constant(x.value.mT) if x.is_constant else move(x, lambda at: at.mT)
 
 
 def takes_all(node: Node) -> bool:

@@ -31,8 +31,6 @@ from ..node import (
     rising,
 )
 from . import arrays, functions
-from .functions import softplus as softplus
-from .functions import weigh as weigh
 from .intervals import GradeChances
 
 #: The cost of a special function, beside an addition. Like the other costs here, it was measured.

@@ -55,7 +55,7 @@ _STRAIGHTNESS = 0.04
 type Function = Callable[[Array], Array]
 
 
-def _scale(quantity: Estimand, draws: Array, weights: Array) -> Scale:
+def scale_of(quantity: Estimand, draws: Array, weights: Array) -> Scale:
     """The graph's bounds are open, and say "finite" and "above zero" by the ends of a double."""
     closed = {-HUGE: -np.inf, HUGE: np.inf, -TINY: 0, TINY: 0, -BELOW_ONE: -1, BELOW_ONE: 1}
     lower, upper = (closed.get(end, end) for end in quantity.node.bounds)
@@ -142,7 +142,7 @@ def of_mixture(solved: Integrated, quantity: Estimand, mixtures: Mixtures) -> Cd
     ).rule()
     picks = (chances.cumsum(axis=-1)[..., None, :-1] < np.c_[DECILES]).sum(axis=-1)
     pilot = np.take_along_axis(values, picks, axis=-1).transpose(0, 2, 1).reshape(-1, size)
-    scale = _scale(quantity, pilot, np.ones(len(pilot)))
+    scale = scale_of(quantity, pilot, np.ones(len(pilot)))
 
     def each(v: Array, elements: Array) -> Array:
         x, pieces = scale.value(v, elements), chunks(len(v), len(sizes), IN_CACHE)
@@ -154,7 +154,7 @@ def of_mixture(solved: Integrated, quantity: Estimand, mixtures: Mixtures) -> Cd
 
 def of_sample(quantity: Estimand, sample: WeightedSample) -> CdfTable:
     some = slice(None, None, len(sample.weights) // _PILOT_DRAWS + 1)
-    scale, size = _scale(quantity, sample.values[some], sample.weights[some]), quantity.node.size
+    scale, size = scale_of(quantity, sample.values[some], sample.weights[some]), quantity.node.size
     replicates = []
     for number in np.unique(sample.replicate):
         mine = sample.replicate == number
@@ -213,7 +213,7 @@ def of_lattices(solved: Integrated, lattices: Lattices, quantity: Estimand) -> C
         return np.vstack([np.zeros((0, quantity.node.size)), *values])
 
     pilot = np.searchsorted(nodes.weights.cumsum(), np.arange(1, _PILOT_DRAWS, 2) / _PILOT_DRAWS)
-    scale = _scale(quantity, function(nodes.points[pilot]), np.ones(len(pilot)))
+    scale = scale_of(quantity, function(nodes.points[pilot]), np.ones(len(pilot)))
     log_total = solved.integral.log_evidence + np.log(2)
     most = min(_MOST_SEGMENTS, _MOST_VALUES / quantity.node.size) / (2 * len(lattices.modes))
     found: list[list[list[tuple[Array, ...]]]] = [[[], []] for _ in range(quantity.node.size)]

@@ -58,7 +58,7 @@ class _MomentSums:
         self._error = method.error
         self._quantity, self.origin = quantity, np.where(np.isfinite(origin), origin, 0.0)
         self._is_defined = ~np.isnan(origin)
-        self._sums = np.zeros((3, replicates, len(origin)))
+        self.sums = np.zeros((3, replicates, len(origin)))
         #: E|x − x₀|, roughly.
         self.typical = np.zeros(len(origin))
         #: The parts of E|x − x₀| and E(x − x₀)² at the ends of tails: near ones, and far ones.
@@ -77,16 +77,16 @@ class _MomentSums:
         squares = offsets**2 + variance
         for number in range(replicate[0], replicate[-1] + 1):
             rows = slice(*np.searchsorted(replicate, [number, number + 1]))
-            self._sums[0, number] += weights[rows].sum()
-            self._sums[1, number] += weights[rows] @ offsets[rows]
-            self._sums[2, number] += weights[rows] @ squares[rows]
+            self.sums[0, number] += weights[rows].sum()
+            self.sums[1, number] += weights[rows] @ offsets[rows]
+            self.sums[2, number] += weights[rows] @ squares[rows]
 
     def moments(self, tails: Convergence | None) -> MeanAndSd:
         """``tails`` is None if every moment is known to exist."""
-        quantity, totals = self._quantity, self._sums.sum(axis=1)
+        quantity, totals = self._quantity, self.sums.sum(axis=1)
         (mean, sd), (means, sds) = (
             (first / total, np.sqrt(np.maximum(second / total - (first / total) ** 2, 0)))
-            for total, first, second in (totals, self._sums)
+            for total, first, second in (totals, self.sums)
         )
         rounding = 4 * np.finfo(float).eps * np.abs(self.origin)
         is_fixed, typical = sd <= 2 * rounding, np.fmin(sd, self.typical)
@@ -199,6 +199,17 @@ def by_sample(solved: Integrated, quantity: Estimand, sample: WeightedSample) ->
     sums.add(weights, sample.replicate, values, 0.0)
     sums.typical = weights @ np.abs(values - sums.origin)
     return _finished(solved, {quantity: sums})[quantity]
+
+
+def by_sums(
+    solved: Integrated, sums: dict[Estimand, tuple[Array, Array, Array]]
+) -> dict[Estimand, MeanAndSd]:
+    """From an origin, a unit, and Σ w, Σ w u and Σ w u² by replicate, with u in those units."""
+    found = {}
+    for quantity, (origin, unit, powers) in sums.items():
+        each = found[quantity] = _MomentSums(quantity, origin, Method.SOBOL, powers.shape[1])
+        each.sums, each.typical = powers * unit ** np.arange(3)[:, None, None], unit
+    return _finished(solved, found)
 
 
 def _middle(values: Array) -> Array:

@@ -164,7 +164,7 @@ class Summaries:
             sample = self._draws(quantity)
             rng = np.random.default_rng(self._seed)
             hidden = sudden_operations(self._solved, quantity.node, rng, is_drawn=True)[1]
-            drawn, is_smooth = _with_rare(found, sample, hidden), np.isnan(hidden)
+            drawn, is_smooth = with_rare(found, sample, hidden), np.isnan(hidden)
             drawn = moments.without_heavy_tails(quantity, drawn, sample.values, sample.weights)
             shown = _either(is_drawn, drawn, found)
         # To draws, a rare jump looks like a heavy tail. A rule of its own can tell them apart.
@@ -266,7 +266,7 @@ def _either(is_first: Array | bool, first: MeanAndSd, second: MeanAndSd) -> Mean
     return MeanAndSd(*np.where(is_first, astuple(first), astuple(second)))
 
 
-def _with_rare(found: MeanAndSd, sample: WeightedSample, hidden: Array) -> MeanAndSd:
+def with_rare(found: MeanAndSd, sample: WeightedSample, hidden: Array) -> MeanAndSd:
     """Replicates cannot measure what rests on a few draws, or on a region that none has met."""
     squares = sample.weights[:, None] * (sample.values - found.mean) ** 2
     few = 3 * np.where(found.sd > 0, np.nan_to_num(squares.max(axis=0) / found.sd**2), 0)

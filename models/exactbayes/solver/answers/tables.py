@@ -83,11 +83,11 @@ class Scale:
         is_near = (centre - lower <= reach) | (upper - centre <= reach)
         used = np.where(is_near, lower, -np.inf), np.where(is_near, upper, np.inf)
         scale = cls(*used, centre, width, (lower, upper))
-        centre, width = middle(scale._unbounded(draws, np.arange(len(centre)))[0])
+        centre, width = middle(scale.unbounded(draws, np.arange(len(centre)))[0])
         least = np.maximum(np.abs(centre) * _LEAST_WIDTH, np.finfo(float).tiny)
         return replace(scale, centre=centre, width=np.where(width > 0, width, least))
 
-    def _unbounded(self, x: Array, elements: Array) -> tuple[Array, Array]:
+    def unbounded(self, x: Array, elements: Array) -> tuple[Array, Array]:
         lower, upper = self.lower[elements], self.upper[elements]
         above, below = (np.maximum(gap, _LEAST_GAP) for gap in (x - lower, upper - x))
         free = np.isinf(lower) & np.isinf(upper)
@@ -97,7 +97,7 @@ class Scale:
         return np.where(free, x, y), np.where(free, 1, 1 / above + 1 / below)
 
     def coordinate(self, x: Array, elements: Array) -> Array:
-        offset = self._unbounded(x, elements)[0] - self.centre[elements]
+        offset = self.unbounded(x, elements)[0] - self.centre[elements]
         width = self.width[elements]
         v = np.arcsinh(offset / width)
         if (overflows := np.isinf(v)).any():
@@ -106,7 +106,7 @@ class Scale:
         return v
 
     def slope(self, x: Array, elements: Array) -> Array:
-        y, slope = self._unbounded(x, elements)
+        y, slope = self.unbounded(x, elements)
         return slope / np.hypot(y - self.centre[elements], self.width[elements])
 
     def value(self, v: Array, elements: Array) -> Array:
@@ -237,7 +237,7 @@ def tabulate(
     elements, v = np.repeat(np.arange(count), len(knots)), np.tile(knots, count)
     below, is_open = _at_first_knots(measured, knots, count).ravel(), np.ones(len(v), dtype=bool)
     tolerance = np.maximum(least, errors[:, np.abs(SCORES) <= 2].max(axis=1) / 2)
-    curves = _through(elements, v, below)
+    curves = curves_through(elements, v, below)
     for _ in range(_MOST_ROUNDS):
         mass = np.diff(special.ndtr(curves.z))
         cells = np.flatnonzero(is_open[:-1] & (np.diff(elements) == 0) & (mass > _LEAST_MASS))
@@ -250,7 +250,7 @@ def tabulate(
             np.insert(old, cells + 1, new)
             for old, new in [(elements, owner), (v, middle), (below, found)]
         )
-        curves, first = _through(elements, v, below), cells + np.arange(len(cells))
+        curves, first = curves_through(elements, v, below), cells + np.arange(len(cells))
         after = curves.within(first + (_CHECKS >= 0.5), 2 * _CHECKS % 1)
         before, after = special.ndtr(before), special.ndtr(after)
         allowed = tolerance[owner] * np.maximum(binomial_sd(after), _LEAST_SHRINKING)
@@ -284,7 +284,7 @@ def _at_first_knots(
     return below
 
 
-def _through(elements: Array, v: Array, below: Array) -> ScoreCurves:
+def curves_through(elements: Array, v: Array, below: Array) -> ScoreCurves:
     z = special.ndtri(np.clip(np.nan_to_num(below), _TAIL, 1 - _TAIL))
     return ScoreCurves(elements, v, np.maximum.accumulate(_keys(elements, z)).imag)
 

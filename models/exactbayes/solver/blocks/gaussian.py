@@ -290,7 +290,7 @@ class GaussianConditional(Conditional):
         """The unknowns at standard scores of shape (points, inner, size)."""
         return np.add(self.mean, self.factor.backward(z.T).T, order="C")
 
-    def law(self, node: Node) -> Law:
+    def law(self, node: Node) -> Normal:
         jacobian, points = self._block.jacobian(node), len(self.mean)
         mean = by_point(Program([node])(self._outer | self.centre)[0], points)
         entries = self.jacobians[node] if node in self.jacobians else jacobian.entries(self._outer)

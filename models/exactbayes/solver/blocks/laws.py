@@ -9,7 +9,7 @@ import numpy as np
 from scipy import signal, special
 
 from ...graph.node import Array
-from ...graph.operations.elementwise import softplus
+from ...graph.operations.functions import softplus
 
 
 @dataclass(frozen=True)

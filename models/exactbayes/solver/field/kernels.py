@@ -46,13 +46,9 @@ class SparseMap:
 @compiled_lean
 def _multiply(result: Array, x: Array, starts: Array, columns: Array, entries: Array) -> None:
     # Four vectors at a time share each entry, and their sums do not wait for each other.
-    last = len(x) - 1
-    for a in range(0, len(x), 4):
-        b, c, d = (
-            np.uint64(min(a + 1, last)),
-            np.uint64(min(a + 2, last)),
-            np.uint64(min(a + 3, last)),
-        )
+    whole = len(x) // 4 * 4
+    for a in range(0, whole, 4):
+        b, c, d = a + 1, a + 2, a + 3
         for row in range(result.shape[1]):
             of_a, of_b, of_c, of_d = result[a, row], result[b, row], result[c, row], result[d, row]
             for t in range(starts[row], starts[row + 1]):
@@ -62,6 +58,12 @@ def _multiply(result: Array, x: Array, starts: Array, columns: Array, entries: A
                 of_c += entry * x[c, column]
                 of_d += entry * x[d, column]
             result[a, row], result[b, row], result[c, row], result[d, row] = of_a, of_b, of_c, of_d
+    for a in range(whole, len(x)):
+        for row in range(result.shape[1]):
+            total = result[a, row]
+            for t in range(starts[row], starts[row + 1]):
+                total += entries[t] * x[a, columns[t]]
+            result[a, row] = total
 
 
 @compiled_lean

@@ -14,11 +14,10 @@ from ..answers.moments import MeanAndSd
 from ..answers.quantity import Estimand
 from ..answers.sampling import WeightedSample
 from ..answers.steep.formula import sudden_operations
-from ..answers.summaries import LEAST_ERROR, Summaries, _with_rare
+from ..answers.summaries import LEAST_ERROR, Summaries, with_rare
 from ..answers.tables import CdfTable
-from ..integrators.integral import REPLICATES, Method
 from .route import FieldIntegrated
-from .tally import is_smooth
+from .sampling.tally import Tally, is_smooth
 
 #: Operations to spend on each piece of a Deterministic that was not counted during the run.
 _LATER = 1e9
@@ -29,7 +28,8 @@ _SHARE_OF_ERROR = 0.1
 class FieldSummaries(Summaries):
     def __init__(self, solved: FieldIntegrated, seed: int) -> None:
         super().__init__(solved, {}, seed)
-        self._field, self._run, self.quantities = solved, solved.run, solved.quantities
+        self._field, self._run = solved.counted, solved.run
+        self.quantities = solved.counted.quantities
         self.shared_error = solved.shared_error
         self._later = cache(self._tallied_later)
 
@@ -50,15 +50,10 @@ class FieldSummaries(Summaries):
         run.add_to(tallies, slice(run.rounds_within(_LATER / run.cost_of(tallies))))
         return self._answers(tallies)[quantity]
 
-    def _answers(self, tallies: list) -> dict[Estimand, tuple[MeanAndSd, CdfTable]]:
-        sums = {}
-        for tally in tallies:
-            each = moments._MomentSums(tally.quantity, tally.origin, Method.SOBOL, REPLICATES)
-            each._sums = tally.sums() * tally.unit ** np.arange(3)[:, None, None]
-            each.typical = tally.unit
-            sums[tally.quantity] = each
-        found = moments._finished(self._solved, sums)
-        return {t.quantity: (found[t.quantity], t.table(0)) for t in tallies}
+    def _answers(self, tallies: list[Tally]) -> dict[Estimand, tuple[MeanAndSd, CdfTable]]:
+        sums = {tally.quantity: (tally.origin, tally.unit, tally.sums()) for tally in tallies}
+        found = moments.by_sums(self._solved, sums)
+        return {tally.quantity: (found[tally.quantity], tally.table()) for tally in tallies}
 
     def _answer(self, quantity: Estimand) -> tuple[MeanAndSd, CdfTable] | None:
         if quantity in self._tallied:
@@ -77,7 +72,7 @@ class FieldSummaries(Summaries):
         else:
             sample, rng = self._draws(quantity), np.random.default_rng(self._seed)
             hidden = sudden_operations(self._solved, quantity.node, rng, is_drawn=True)[1]
-            found = _with_rare(moments.by_sample(self._solved, quantity, sample), sample, hidden)
+            found = with_rare(moments.by_sample(self._solved, quantity, sample), sample, hidden)
             found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
         unknown = np.where(np.isfinite(found.sd), np.inf, 0)
         error = np.where(np.isnan(found.error), unknown, found.error)

@@ -12,12 +12,12 @@ import numpy as np
 from scipy import special
 
 from ..._numerics.chunks import chunks
-from ..._numerics.threads import in_threads
 from ...graph.bounds import HUGE, TINY
 from ...graph.node import Array
 from ...graph.terms import as_log_density
 from ..collapsed import Collapsed
 from ..modes.search import Mode, triangular
+from ..threads import in_threads
 from .integral import (
     REPLICATES,
     WORST_ERROR,
@@ -39,7 +39,7 @@ _UNEVEN = 20
 #: Above this Pareto shape, the weights' own variance is too uncertain for an error to be stated.
 _HEAVIEST = 0.6
 #: The shape matters only if one weight holds more than this share of the mass.
-_DOMINANT = 5e-4
+DOMINANT = 5e-4
 #: Numbers that the points may hold, with so many more than its coordinates for each.
 _MOST_NUMBERS, _BOOKKEEPING = 5e7, 8
 #: Measured operations to propose a point, and for each of its uniforms.
@@ -275,7 +275,7 @@ def _error(density: Collapsed, points: Array, logs: Array) -> float:
     error = Monitor.largest(Method.SOBOL.error(moments), moments.mean(axis=0)) + float(
         np.isnan(logs).mean()
     )
-    dominated = weights.max() > _DOMINANT * weights.sum()
+    dominated = weights.max() > DOMINANT * weights.sum()
     return np.inf if dominated and pareto_shape(weights.ravel()) > _HEAVIEST else error
 
 

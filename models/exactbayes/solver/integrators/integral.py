@@ -14,7 +14,7 @@ from ..blocks.block import MOST_LEVERAGE
 from ..collapsed import Collapsed
 
 #: Twelve random replicates exceed so many standard errors once in 500.
-_STANDARD_ERRORS = 4
+STANDARD_ERRORS = 4
 #: In posterior sds. A model that cannot be solved to this is refused.
 WORST_ERROR = 0.02
 #: The 10% and 90% points of a Normal lie about so many sds apart.
@@ -46,7 +46,7 @@ class Method(Enum):
         each other.
         """
         if self is Method.SOBOL:
-            return _STANDARD_ERRORS * np.std(estimates, axis=0, ddof=1) / np.sqrt(len(estimates))
+            return STANDARD_ERRORS * np.std(estimates, axis=0, ddof=1) / np.sqrt(len(estimates))
         return np.ptp(estimates, axis=0)
 
 

@@ -55,7 +55,7 @@ class PriorCover:
             2 * uniforms * (1 - uniforms)
         )  # The quantiles of that t.
         columns = zip(scores.T, self.quantiles, strict=True)
-        return np.column_stack([_broken_line(t, _KNOTS, values)[0] for t, values in columns])
+        return np.column_stack([broken_line(t, _KNOTS, values)[0] for t, values in columns])
 
     def rvs(self, count: int, rng: np.random.Generator) -> Array:
         return self.ppf(rng.uniform(_LEAST_UNIFORM, 1, (count, len(self.start))))
@@ -64,7 +64,7 @@ class PriorCover:
         """Of each coordinate."""
         logs = np.empty(rows.shape)
         for column, values in enumerate(self.quantiles):
-            t, slope = _broken_line(rows[:, column], values, _KNOTS)
+            t, slope = broken_line(rows[:, column], values, _KNOTS)
             logs[:, column] = np.log(slope) - 3 / 2 * np.log(2 + t**2)
         return logs
 
@@ -87,7 +87,7 @@ def _prior_draws(
     return [by_point(draws.get(v.unknown, v.unknown.example * np.nan), _DRAWS) for v in variables]
 
 
-def _broken_line(at: Array, x: Array, y: Array) -> tuple[Array, Array]:
+def broken_line(at: Array, x: Array, y: Array) -> tuple[Array, Array]:
     """The values and slopes of the line through some knots, which goes on at its mean slope."""
     overall = np.ptp(y) / np.ptp(x)
     piece = np.searchsorted(x, at)

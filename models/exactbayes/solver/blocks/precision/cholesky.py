@@ -20,7 +20,7 @@ from ....graph.operations.arrays import BLAS_COST
 from .products import Products
 
 #: Up to this size, a stack of inverses is quicker than solving with one matrix at a time.
-_SMALL = 48
+_SMALL = 128
 #: The rounds end with so few unknowns left, or once one takes less than this share of them.
 _FEW, _LEAST_SHARE = 16, 0.01
 #: A pivot with more neighbours than this fills in so much that the dense factor is quicker.

@@ -98,7 +98,9 @@ class HessianTerm:
 
     def __init__(self, weight: Node, left: Jacobian, right: Jacobian, order: Elimination) -> None:
         self._left, self._right = left, right
-        self._is_dense = left.is_dense or right.is_dense
+        pairs = np.diff(left.pattern.indptr).astype(float) @ np.diff(right.pattern.indptr)
+        dense_pairs = left.node.size * len(left.used) * len(right.used) / _DENSE_SPEED
+        self._is_dense = (left.is_dense or right.is_dense) and pairs > dense_pairs
         if self._is_dense:
             i, j = (grid.ravel() for grid in np.meshgrid(left.used, right.used, indexing="ij"))
         else:

@@ -42,8 +42,8 @@ class Products:
         """
         if self._is_compiled:
             b = np.broadcast_to(b, (len(b), *result.shape[1:])) if b is not result else b
-            flat = [np.require(x, float, "CW").reshape(len(x), -1) for x in (a, b)]
-            _accumulate(result.reshape(len(result), -1), *flat, self._scale, *self._lists)
+            a, b = (np.require(x, float, ["C", "W"]).reshape(len(x), -1) for x in (a, b))
+            _accumulate(result.reshape(len(result), -1), a, b, self._scale, *self._lists)
         elif len(self._scale):
             _, first, second = self._lists
             terms = (a[:, None] if b.ndim > a.ndim else a)[first] * b[second]

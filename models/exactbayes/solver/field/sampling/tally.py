@@ -13,23 +13,23 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..._numerics.chunks import IN_CACHE, chunks
-from ...graph.dependence import Dependence, TooDenseError
-from ...graph.node import Array, Node, Program, Values, ancestors, flat, substituted
-from ...graph.terms import is_affine
-from ..answers.distributions import _scale as scale_of
-from ..answers.quantity import Estimand
-from ..answers.tables import _TAIL, SCORES, CdfTable, _through, binomial_sd
-from ..integrators.integral import REPLICATES, Method
-from . import kernels
-from .approximation import Approximation, at_points
+from ...._numerics.chunks import IN_CACHE, chunks
+from ....graph.dependence import Dependence, TooDenseError
+from ....graph.node import Array, Node, Program, Values, ancestors, flat, substituted
+from ....graph.terms import is_affine
+from ...answers.distributions import scale_of
+from ...answers.quantity import Estimand
+from ...answers.tables import SCORES, CdfTable, binomial_sd, curves_through
+from ...integrators.integral import REPLICATES, Method
+from .. import kernels
+from ..fit.approximation import Approximation, at_points
+from ..structure import predictors, stand_ins
 from .groups import MIXED, GroupRule, group_of
 from .sampler import FieldDraws, FieldSampler
-from .structure import predictors, stand_ins
 
 #: The edges of the bins, in a table's coordinate.
 _KNOTS = np.arcsinh(kernels.EDGES)
-#: The Gaussian's quadrature is a trapezoid rule in t, at z = bend × sinh(t / bend). It ends at this z.
+#: The Gaussian's quadrature is a trapezoid rule in t, at z = bend × sinh(t / bend), out to this z.
 _BEND, _REACH = 3.0, 8.0
 #: The range of its nodes, which cost about this share of what their point does.
 _NODES, _NODES_SHARE = (20, 200), 0.08
@@ -112,18 +112,21 @@ class Tally:
             found = flat(self._program(at_points(values, at))[0])
             found = np.broadcast_to(found, (*weights[at].shape[:2], len(column)))
             given = found, self._places(found), weights[at], controls[at]
-            rows = (np.require(x, float, "CW").reshape(-1, x.shape[2]) for x in given)
-            kernels.count(self._bins[replicate], self._sums[replicate], *rows, column, self._frame)
+            found, places, own, less = (
+                np.require(x, float, ["C", "W"]).reshape(-1, x.shape[2]) for x in given
+            )
+            bins, sums = self._bins[replicate], self._sums[replicate]
+            kernels.count(bins, sums, found, places, own, less, column, self._frame)
 
     def _places(self, values: Array) -> Array:
         scale = self._scale
         if np.isinf(scale.lower).all() and np.isinf(scale.upper).all():
             return values
-        return scale._unbounded(values, np.arange(len(self.origin)))[0]
+        return scale.unbounded(values, np.arange(len(self.origin)))[0]
 
-    def add(self, replicate: int, drawn: FieldDraws, weighed: "Weighed") -> None:
-        self.count(replicate, drawn.values, weighed.weights, weighed.controls)
-        z, masses = weighed.scores, weighed.masses
+    def add(self, replicate: int, drawn: FieldDraws, counted: "NodeWeights") -> None:
+        self.count(replicate, drawn.values, counted.weights, counted.controls)
+        z, masses = counted.scores, counted.masses
         given = dict(drawn.outer)
         for node in self._control.predictors:
             law = drawn.law(node)
@@ -141,13 +144,13 @@ class Tally:
         sds = np.sqrt(np.maximum(second / total - (first / total) ** 2, 0))
         return np.maximum(*map(Method.SOBOL.error, (first / total, sds))) / sds.mean(axis=0)
 
-    def table(self, floor: float) -> CdfTable:
+    def table(self) -> CdfTable:
         below = self._bins.cumsum(axis=2)
         each, pooled = below[..., :-1] / below[..., -1:], below.sum(axis=0)
-        cdf, size = (pooled[:, :-1] / pooled[:, -1:]).clip(_TAIL, 1 - _TAIL), len(pooled)
+        cdf, size = (pooled[:, :-1] / pooled[:, -1:]), len(pooled)
         elements, v = np.broadcast_arrays(np.arange(size)[:, None], _KNOTS)
-        curves = _through(elements.ravel(), v.ravel(), cdf.ravel())
-        coarse = _through(*(x[:, ::2].ravel() for x in (elements, v, cdf)))
+        curves = curves_through(elements.ravel(), v.ravel(), cdf.ravel())
+        coarse = curves_through(*(x[:, ::2].ravel() for x in (elements, v, cdf)))
         z = curves.z.reshape(size, -1)
         gaps = np.abs(
             special.ndtr(coarse.at(v.ravel(), elements.ravel())[0]).reshape(size, -1)
@@ -156,7 +159,7 @@ class Tally:
         error = (Method.SOBOL.error(each) + gaps / _COARSENING) / binomial_sd(special.ndtr(z))
         errors = np.zeros((size, len(SCORES)))
         np.fmax.at(errors, (elements, np.rint(z - SCORES[0]).astype(int)), error)
-        return CdfTable(self._scale, curves, errors, floor)
+        return CdfTable(self._scale, curves, errors, 0)
 
 
 def quadrature_nodes(sampler: FieldSampler) -> int:
@@ -195,7 +198,7 @@ class DrawWeights:
 
 
 @dataclass(frozen=True)
-class Weighed:
+class NodeWeights:
     """The weights of some draws' nodes and their controls: (points, draws × nodes, groups)."""
 
     weights: Array
@@ -207,14 +210,14 @@ class Weighed:
     @classmethod
     def of(
         cls, drawn: FieldDraws, weights: "DrawWeights", nodes: int, rng: np.random.Generator
-    ) -> "Weighed":
+    ) -> "NodeWeights":
         points = len(drawn.x)
         controls = weights.baselines * drawn.shares
-        parts = (
+        own, less = (
             (x[..., None, None] * chances).reshape(points, -1, chances.shape[-1])
             for x, chances in ((weights.weights, drawn.chances), (controls, drawn.proposed))
         )
         scores, chances = _quadrature(points, nodes, rng)
         return cls(
-            *parts, scores, (weights.baselines.sum(axis=1, keepdims=True) * chances)[..., None]
+            own, less, scores, (weights.baselines.sum(axis=1, keepdims=True) * chances)[..., None]
         )

@@ -7,15 +7,15 @@ group's effect is scanned far out, and Newton's method climbs from far away.
 import numpy as np
 from scipy import special
 
-from ..._core.refusals import listed, refusal
-from ..._numerics.chunks import IN_CACHE, chunks
-from ...graph.node import Array
-from ..blocks.laws import SinhRule
-from ..integrators.integral import leverage
-from .approximation import at_points
+from ...._core.refusals import listed, refusal
+from ...._numerics.chunks import IN_CACHE, chunks
+from ....graph.node import Array
+from ...blocks.laws import SinhRule
+from ...integrators.integral import leverage
+from ..fit.approximation import at_points
+from ..fit.site_model import outer_values
 from .groups import IndependentGroups
 from .sampler import FieldSampler
-from .site_model import outer_values
 
 #: The scores of a scan.
 _SCAN = SinhRule(61, 100, 4)
@@ -24,6 +24,8 @@ _REACH = 4.0
 #: Climbs start at so many draws, spread so many times as wide, and at the mirror image of the mean.
 _SPREADS = np.array([3, 3, 10, 10, 30, 30, 100])
 _STEPS = 100
+#: A log density so far above the centre's is as telling as any, and does not overflow.
+_HUGE = 300
 #: Another peak matters if it is this far off, in sds, and moves a mean or an sd by this much.
 _APART, _TOLERATED = 4, 1e-3
 
@@ -38,17 +40,16 @@ def beyond_reach(sampler: FieldSampler, groups: IndependentGroups) -> list[float
     mean, covariance = approximation.marginals(outer, gaussian)
     reaches = [max(rule.reach, _REACH) for rule in groups.rules]
     errors = np.zeros(len(reaches))
+    level = approximation.likelihood(outer, mean[:, None]) - sites(mean[:, None])
     for a in range(mean.shape[1]):
         # Each row moves along one of its predictors, and the others follow as they covary.
         way = np.nan_to_num(
             covariance[:, a] / np.sqrt(covariance[:, a, a, None]), posinf=0, neginf=0
         )
-        sums = 0
+        sums = np.zeros(())
         for at in chunks(len(z), approximation.likelihood.width, IN_CACHE):
             eta = mean[:, None] + z[at, None, None] * way[:, None]
             residuals = approximation.likelihood(outer, eta) - sites(eta)
-            if at.start == 0:
-                level = approximation.likelihood(outer, mean[:, None]) - sites(mean[:, None])
             sums = sums + _sums((residuals - level)[0], at, reaches)
         errors = np.maximum(errors, _errors(sums))
     if len(groups.rules) > 1:
@@ -68,7 +69,7 @@ def _sums(residuals: Array, at: slice, reaches: list[float]) -> Array:
     What the Gaussian has there is left out, since the control variates count that.
     """
     z, widths = _SCAN.offsets[at], _SCAN.widths[at]
-    tilted = np.exp(np.fmin(np.nan_to_num(residuals, nan=-np.inf) - z[:, None] ** 2 / 2, 300))
+    tilted = np.exp(np.fmin(np.nan_to_num(residuals, nan=-np.inf) - z[:, None] ** 2 / 2, _HUGE))
     far = [np.where(np.abs(z) > reach, leverage(z) / 2, 0) * widths for reach in reaches]
     excess = np.maximum(tilted - np.exp(z[:, None] ** 2 / -2), 0)
     return np.vstack([widths @ tilted, np.array(far) @ excess])

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ...graph.node import Array
-from .approximation import Approximation
-from .kernels import SparseMap
+from ....graph.node import Array
+from ..fit.approximation import Approximation
+from ..kernels import SparseMap
 
 #: The most effects in a group, such as an intercept and three slopes.
 _LARGEST = 4
@@ -32,7 +32,7 @@ MIXED = -1
 class IndependentGroups:
     """They are the unknowns that the sparse factor eliminates first, so each has its own scores.
 
-    Groups count from one. Zero stands for the shared unknowns, and for rows that depend on no other.
+    Groups count from one. Zero stands for the shared unknowns, and for the rows of those alone.
     """
 
     def __init__(self, approximation: Approximation) -> None:

@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ..._core.refusals import listed, refusal
-from ..._numerics.threads import in_threads
-from ...graph.node import Array
-from ..collapsed import Collapsed
-from ..integrators import importance
-from ..integrators.integral import WORST_ERROR, Proposal, power_of_two, sobol, sobol_points
-from ..modes.search import Mode
-from .block import FieldBlock
+from ...._core.refusals import listed, refusal
+from ....graph.node import Array
+from ...collapsed import Collapsed
+from ...integrators import importance
+from ...integrators.integral import WORST_ERROR, Proposal, power_of_two, sobol, sobol_points
+from ...modes.search import Mode
+from ...threads import in_threads
+from ..fit.block import FieldBlock
+from ..fit.proposal import Copula
+from ..fit.site_model import SiteModel
 from .groups import IndependentGroups
-from .proposal import Copula
 from .reach import beyond_reach
 from .sampler import FieldSampler
-from .site_model import SiteModel
 
 #: The operations for one trial.
 _EFFORT = 2e8
@@ -42,7 +42,7 @@ _GOOD, _GAIN = 0.6, 1.15
 #: The range of the draws at each point. A control variate needs two.
 FEWEST_DRAWS, _MOST_DRAWS = 2, 256
 #: About the variance that Sobol points leave of each outer point, over the unknowns squared.
-_BETWEEN = 0.004
+_BETWEEN = 0.001
 #: The most numbers that are kept of the last trial.
 _KEPT = 4e6
 
@@ -108,7 +108,7 @@ def _best_rule(
     samplers = [FieldSampler(density, block, sites, rule, FEWEST_DRAWS) for rule in groups.rules]
     left_out = beyond_reach(samplers[0], groups)
     found, least = None, np.inf
-    small = _SMALL_VARIANCE + FEWEST_DRAWS * _BETWEEN * density.dimension**2
+    small = _SMALL_VARIANCE + _DEFENDED * _BETWEEN * density.dimension**2
     for sampler, beyond in zip(samplers, left_out, strict=True):
         if beyond > max(_BEYOND, 2 * min(left_out)) or beyond > WORST_ERROR:
             continue

@@ -10,10 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from ..._numerics.chunks import AT_ONCE, chunks
-from ..._numerics.threads import in_threads
-from ...graph.node import Array, Values
-from ..collapsed import Collapsed
+from ...._numerics.chunks import AT_ONCE, chunks
+from ....graph.node import Array, Values
+from ...collapsed import Collapsed
+from ...threads import in_threads
 from .approximation import Approximation, Sites
 from .block import FieldBlock
 from .proposal import Copula
@@ -24,6 +24,8 @@ _LAST, _FAR = 4.4, 6.5
 _SCORE_STEP, _UNIT_STEP = 2.2, 1.3
 #: The most knots to each side, and the most sweeps of expectation propagation at one.
 _MOST_KNOTS, SWEEPS = 7, 20
+#: The sweeps that it takes as a rule.
+USUAL_SWEEPS = 4
 #: The fewest pieces that the knots are fitted in, so that two cores share them.
 _PIECES = 2
 
@@ -116,5 +118,7 @@ def own_sites(
 def _fit(density: Collapsed, block: FieldBlock, sweeps: int, points: Array) -> tuple[Sites, Array]:
     approximation = block.approximation
     outer = outer_values(density, approximation, points)
-    density.report(len(points) * (block.cost + approximation.sweep_cost * min(sweeps, 6)))
+    density.report(
+        len(points) * (block.cost + approximation.sweep_cost * min(sweeps, USUAL_SWEEPS))
+    )
     return approximation.propagated(outer, block.sites_at(outer, len(points)), sweeps)

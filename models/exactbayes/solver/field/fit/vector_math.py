@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._core.types import Floats
-from . import lanes, lanes_math
-from .compile import compiled_lean
+from ...._core.types import Floats
+from ...._numerics import lanes, lanes_math
+from ...._numerics.compile import compiled_lean
 
 #: By name, the range in which each is right to a few roundings.
 RANGES = {
@@ -29,7 +29,7 @@ def vectorised(name: str, plain: Callable[[Floats], Floats]) -> Callable[[Floats
     def function(x: Floats) -> Floats:
         if x.size < lanes.WIDTH or x.dtype != float:
             return plain(x)
-        result, given = np.empty(x.shape), np.require(x, None, "CW").reshape(-1)
+        result, given = np.empty(x.shape), np.require(x, None, ["C", "W"]).reshape(-1)
         return result if _apply(result.reshape(-1), given, which, *RANGES[name]) else plain(x)
 
     return function

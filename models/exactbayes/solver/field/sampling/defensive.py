@@ -7,9 +7,9 @@ is multiplied by the Gaussian's share of that mixture, so the answer is still ex
 
 import numpy as np
 
-from ...graph.node import Array, Values
-from ..blocks.gaussian import GaussianConditional
-from .approximation import Approximation
+from ....graph.node import Array, Values
+from ...blocks.gaussian import GaussianConditional
+from ..fit.approximation import Approximation
 
 #: The share of the draws that are shifted, and by how many sds to either side.
 _SHARE, _SHIFT = 0.25, 3.7

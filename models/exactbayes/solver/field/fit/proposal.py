@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 from scipy import integrate, interpolate, linalg, optimize, special
 
-from ...graph.bounds import SQUARABLE, TINY
-from ...graph.node import Array, Program, by_point
-from ...graph.terms import as_log_density
-from ..blocks.laws import SinhRule
-from ..collapsed import Collapsed
-from ..modes.prior import _broken_line as broken_line
-from ..modes.search import Mode
+from ....graph.bounds import SQUARABLE, TINY
+from ....graph.node import Array, Program, by_point
+from ....graph.terms import as_log_density
+from ...blocks.laws import SinhRule
+from ...collapsed import Collapsed
+from ...modes.prior import broken_line
+from ...modes.search import Mode
 
 #: An independent score is this × sinh(z / this), for a Normal z, which outlasts any exponential.
 _BEND = 2.8
@@ -99,7 +99,8 @@ class Copula:
 
     def log_tilt(self, points: Array) -> Array:
         """How much more often some points are meant to be drawn than their mass asks."""
-        return sum(np.interp(x, *table) for x, table in zip(points.T, self.tilts, strict=True))
+        pairs = zip(points.T, self.tilts, strict=True)
+        return sum((np.interp(x, *table) for x, table in pairs), np.zeros(len(points)))
 
     @staticmethod
     def normal_ratio(scores: Array) -> Array:

@@ -5,11 +5,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..._numerics.vector_math import RANGES, vectorised
-from ...graph.dependence import Dependence
-from ...graph.derivatives import gradient
-from ...graph.duplicates import merged
-from ...graph.node import (
+from ....graph.dependence import Dependence
+from ....graph.derivatives import gradient
+from ....graph.duplicates import merged
+from ....graph.node import (
     Array,
     Node,
     Program,
@@ -20,10 +19,12 @@ from ...graph.node import (
     substituted,
     unknown,
 )
-from ...graph.operations import arrays
-from ...graph.operations.elementwise import ELEMENTWISE, is_elementwise, weigh
-from ...graph.terms import WeightedTerms
-from .kernels import SparseMap
+from ....graph.operations import arrays
+from ....graph.operations.elementwise import ELEMENTWISE, is_elementwise
+from ....graph.operations.functions import weigh
+from ....graph.terms import WeightedTerms
+from ..kernels import SparseMap
+from .vector_math import RANGES, vectorised
 
 #: Values between the least predictor and the greatest, at which PyMC's checks are tried first.
 _LEVELS = np.linspace(0, 1, 17)
@@ -51,7 +52,7 @@ class RowLikelihood:
             if node.kind in RANGES and eta in node.unknowns and is_elementwise(node):
                 node.function = vectorised(node.kind, ELEMENTWISE[node.kind].value)
                 node.cost = _VECTOR_COST * node.size
-        self._smooth, self._checks = _ByRow(self.terms, eta), _ByRow(checks, eta)
+        self._smooth, self._checks = _RowSums(self.terms, eta), _RowSums(checks, eta)
         #: All that is evaluated, and the operations for one draw.
         self.nodes = [x for pair in terms.items() for x in pair] + self._derivatives
         self.cost, self.width = self._smooth.cost, self._smooth.width
@@ -85,7 +86,7 @@ def _is_check(term: Node) -> bool:
     return term.kind == "switch" and all(ends)
 
 
-class _ByRow:
+class _RowSums:
     """Adds up weighted terms within the rows that their elements depend on."""
 
     def __init__(self, terms: WeightedTerms, eta: Node) -> None:

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..._numerics.chunks import IN_CACHE, chunks
-from ...graph.node import Array, Node, Program, Values, ancestors, split, unknown
-from ...graph.operations import arrays
-from ...graph.terms import TermSum, as_log_density
-from ..blocks.gaussian import GaussianBlock, GaussianConditional, Product
+from ...._numerics.chunks import IN_CACHE, chunks
+from ....graph.node import Array, Node, Program, Values, ancestors, split, unknown
+from ....graph.operations import arrays
+from ....graph.terms import TermSum, as_log_density
+from ...blocks.gaussian import GaussianBlock, GaussianConditional, Product
+from ..structure import LatentField
 from .design import Design
 from .likelihood import RowLikelihood
-from .structure import LatentField
 
 #: The most unknowns in a field.
 MOST_EFFECTS = 200_000
@@ -180,7 +180,7 @@ class Approximation:
         return x
 
     def laplace(self, outer: Values, x: Array) -> Sites:
-        """The rows' Taylor series. Curvatures are taken by their size, so that each step leads uphill."""
+        """The rows' Taylor series. Curvatures count by their size, so that steps lead uphill."""
         eta = self.design.predictors(self.effects(outer, x))
         slopes, bends = self.likelihood.derivatives(outer, eta)
         precision = np.abs(bends)

@@ -5,18 +5,19 @@ They are few beside the rows, so the rows are summed into a quadratic in them wi
 """
 
 from itertools import product
+from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from ...graph.dependence import Dependence
-from ...graph.duplicates import first_of_each, labels
-from ...graph.node import Array, Node, Program, constant, substituted, unknown
-from ...graph.operations import arrays
-from ...graph.operations.arrays import BLAS_COST
-from ..blocks.precision.cholesky import pairs_by_row
-from ..blocks.precision.jacobian import Jacobian
-from .kernels import SparseMap
+from ....graph.dependence import Dependence
+from ....graph.duplicates import first_of_each, labels
+from ....graph.node import Array, Node, Program, constant, substituted, unknown
+from ....graph.operations import arrays
+from ....graph.operations.arrays import BLAS_COST
+from ...blocks.precision.cholesky import pairs_by_row
+from ...blocks.precision.jacobian import Jacobian
+from ..kernels import SparseMap
 
 #: A column with more than this share of entries is quicker in a dense matrix.
 _DENSE = 0.25
@@ -57,7 +58,8 @@ class Design:
 
     def predictors(self, effects: Array) -> Array:
         eta = (
-            effects[..., self.dense_columns].reshape(np.prod(effects.shape[:-1]), -1) @ self._dense
+            effects[..., self.dense_columns].reshape(prod(effects.shape[:-1]), len(self._dense))
+            @ self._dense
         )
         eta = self._sparse.add(eta, effects.reshape(len(eta), -1))
         eta = eta.reshape(*effects.shape[:-1], *self._shape)

@@ -10,18 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._numerics.chunks import AT_ONCE, IN_CACHE, chunks
-from ...graph.bounds import TINY
-from ...graph.node import Array, Node, Values, split
-from ...graph.terms import as_log_density
-from ..blocks.gaussian import GaussianConditional
-from ..blocks.laws import Normal
-from ..collapsed import POINT_COST, Collapsed
-from .approximation import Approximation, Sites, at_points
-from .block import FieldBlock
+from ...._numerics.chunks import AT_ONCE, IN_CACHE, chunks
+from ....graph.bounds import TINY
+from ....graph.node import Array, Node, Values, split
+from ....graph.terms import as_log_density
+from ...blocks.gaussian import GaussianConditional
+from ...blocks.laws import Normal
+from ...collapsed import POINT_COST, Collapsed
+from ..fit.approximation import Approximation, Sites, at_points
+from ..fit.block import FieldBlock
+from ..fit.site_model import SiteModel, outer_values, own_sites
 from .defensive import Shifts
 from .groups import GroupRule
-from .site_model import SiteModel, outer_values, own_sites
 
 #: Sweeps of expectation propagation, for a point that needs sites of its own.
 _OWN_SWEEPS = 3
@@ -169,7 +169,7 @@ class FieldSampler:
         approximation, likelihood = self.block.approximation, self.block.approximation.likelihood
         result, ends = (np.empty((*effects.shape[:2], n)) for n in (rule.columns, 2))
         for is_checked in (False, True):
-            for at in _pieces(*effects.shape[:2], likelihood.width):
+            for at in _pieces(len(effects), effects.shape[1], likelihood.width):
                 eta = approximation.design.predictors(effects[at])
                 rows = likelihood(at_points(outer, at[0]), eta, is_checked=is_checked)
                 rows -= sites.rows(at[0])(eta)

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from ...graph.node import Array
-from .proposal import Copula
+from ....graph.node import Array
+from ..fit.proposal import Copula
 
 #: The highest degree of the fit, its most terms, and the fewest effective points for each.
 _MOST_DEGREE, _MOST_TERMS, _POINTS_A_TERM = 6, 90, 20

@@ -11,18 +11,19 @@ from itertools import count
 import numpy as np
 from scipy import special
 
-from ..._numerics.chunks import AT_ONCE, chunks
-from ..._numerics.rejection import rejection_bound
-from ..._numerics.threads import in_threads
-from ...graph.bounds import TINY
-from ...graph.node import Array, Node, Program, Values, flat, split
-from ..answers.quantity import Estimand
-from ..answers.sampling import WeightedSample, with_predicted
-from ..integrators.integral import REPLICATES, power_of_two, sobol
+from ...._numerics.chunks import AT_ONCE, chunks
+from ...._numerics.rejection import rejection_bound
+from ....graph.bounds import TINY
+from ....graph.node import Array, Node, Program, Values, flat, split
+from ...answers.quantity import Estimand
+from ...answers.sampling import WeightedSample, with_predicted
+from ...blocks.block import Block
+from ...integrators.integral import REPLICATES, power_of_two, sobol
+from ...threads import in_threads
+from ..fit.site_model import of_points
 from .outer import ControlledPoints
 from .sampler import FieldDraws
-from .site_model import of_points
-from .tally import Control, DrawWeights, Tally, Weighed, is_smooth, quadrature_nodes
+from .tally import Control, DrawWeights, NodeWeights, Tally, is_smooth, quadrature_nodes
 from .tuning import Tuned, proposed
 
 #: The most numbers in the joint draws that are kept, and in those of one quantity.
@@ -80,9 +81,9 @@ class FieldRun:
         def visit(
             replicate: int, drawn: FieldDraws, weights: DrawWeights, rng: np.random.Generator
         ) -> None:
-            weighed = Weighed.of(drawn, weights, self._nodes, rng)
+            counted = NodeWeights.of(drawn, weights, self._nodes, rng)
             for tally in tallies:
-                tally.add(replicate, drawn, weighed)
+                tally.add(replicate, drawn, counted)
             self._density.report(len(drawn.x) * cost)
 
         self._visit(visit, rounds)
@@ -152,8 +153,10 @@ class FieldRun:
         control = self._control(quantity.node)
         assert control is not None
         trial = self.tuned.trial
-        values = self._evaluated([quantity.node], trial.points, trial.x, np.random.default_rng(0))
-        return Tally(quantity, control, *values, special.softmax(trial.log_weights.ravel()))
+        (values,) = self._evaluated(
+            [quantity.node], trial.points, trial.x, np.random.default_rng(0)
+        )
+        return Tally(quantity, control, values, special.softmax(trial.log_weights.ravel()))
 
     def tally_of_outer(self, quantity: Estimand) -> Tally:
         """A full one, for a function of the outer unknowns. A fit to the weights is its control."""
@@ -184,7 +187,7 @@ class FieldRun:
         """A row for each draw, from draws of the field of shape (points, draws, size)."""
         density, program = self._density, Program(nodes)
         wanted = frozenset().union(*(node.unknowns for node in nodes))
-        last = [block for block in density.predicted if block.unknowns & wanted]
+        last: list[Block] = [block for block in density.predicted if block.unknowns & wanted]
         width, parts = max([program.width, *(block.width for block in last)]), []
         for at in chunks(len(points), x.shape[1] * width):
             values: Values = of_points(density, points[at])

@@ -13,14 +13,16 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from ...graph.concavity import is_concave
-from ...graph.node import Array, Node, Values, by_point, constant, split
-from ...graph.reading.model import ModelGraph, Variable
-from ...graph.terms import WeightedTerms
-from ..blocks.block import Block, BlockDraws, Conditional, Part
-from ..blocks.laws import Law
+from ...._core.refusals import listed, refusal
+from ....graph.concavity import is_concave
+from ....graph.dependence import TooDenseError
+from ....graph.node import Array, Node, Values, by_point, constant, split
+from ....graph.reading.model import ModelGraph, Variable
+from ....graph.terms import WeightedTerms
+from ...blocks.block import Block, BlockDraws, Conditional, Part
+from ...blocks.laws import Law
+from ..structure import LatentField
 from .approximation import Approximation, Sites, at_points
-from .structure import LatentField
 
 #: Steps of Newton's method: at most from the model's start, at most from nearby, and as a rule.
 _FIRST_STEPS, _LATER_STEPS, _USUAL_STEPS = 200, 25, 4
@@ -39,14 +41,15 @@ class FieldPart(Part):
         field = LatentField.of(variables, list(terms))
         active = frozenset(variable.unknown for variable in variables)
         touched = {term: weight for term, weight in terms.items() if term.unknowns & active}
-        return field and cls(variables, touched, field)
+        return cls(variables, touched, field) if field else None
 
     @classmethod
     def of_factors(cls, variables: list[Variable], factors: list[Node]) -> Self | None:
         return cls.recognise(variables, dict.fromkeys(factors, constant(1.0)))
 
     @property
-    def is_formula(self) -> bool:
+    def is_formula(self) -> bool:  # type: ignore[override]
+        """Under proper Gaussian priors its tails are a formula's, and need no test."""
         return self.field.has_gaussian_priors and all(v.normalised for v in self.variables)
 
     @property
@@ -54,7 +57,13 @@ class FieldPart(Part):
         return False
 
     def block(self, graph: ModelGraph) -> "FieldBlock":
-        return FieldBlock(self, Approximation(self.field))
+        try:
+            return FieldBlock(self, Approximation(self.field))
+        except (NotImplementedError, TooDenseError) as error:
+            names = listed(variable.name for variable in self.variables)
+            raise refusal(
+                f"the likelihood of {names} is too large, or has no derivative"
+            ) from error
 
 
 class FieldBlock(Block):
@@ -78,6 +87,11 @@ class FieldBlock(Block):
         self.width = approximation.width
         # A Gaussian part that is not concave would have no finite integral.
         self.is_proved = is_concave(part.field.rows, frozenset([part.field.eta]))
+
+    @property
+    def work(self) -> str:
+        """For a refusal that says what would take too long."""
+        return f"integrating over {listed(variable.name for variable in self.variables)}"
 
     def frozen(self) -> "FieldBlock":
         assert isinstance(self.part, FieldPart)

@@ -1,0 +1,1 @@
+"""The importance sampler that corrects the approximation, and measures its error."""
