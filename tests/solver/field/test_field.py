@@ -12,8 +12,7 @@ from scipy import special, stats
 
 import exactbayes as eb
 from exactbayes.solver import threads
-from exactbayes.solver.field.sampling import groups as rules
-from exactbayes.solver.field.sampling import rounds, sampler
+from exactbayes.solver.field.sampling import rounds, sampler, tally
 from solver_cases import Sum, grid
 
 sys.path.append(str(Path(__file__).parents[3] / "benchmarks"))
@@ -64,14 +63,14 @@ def test_an_uncorrected_approximation_is_caught(sparse_groups, monkeypatch):
         assert_agrees(solved(sparse_groups[0]), sparse_groups[1])
 
 
-def test_nodes_with_the_wrong_chances_are_caught(sparse_groups, monkeypatch):
-    nodes = rules.IndependentGroups.nodes
+def test_a_control_with_the_wrong_mean_is_caught(sparse_groups, monkeypatch):
+    quadrature = tally._quadrature
 
-    def widened(self, z, rule, rng):
-        scores, chances = nodes(self, z, rule, rng)
+    def widened(*arguments):
+        scores, chances = quadrature(*arguments)
         return 1.03 * scores, chances
 
-    monkeypatch.setattr(rules.IndependentGroups, "nodes", widened)
+    monkeypatch.setattr(tally, "_quadrature", widened)
     with pytest.raises(AssertionError):
         assert_agrees(solved(sparse_groups[0]), sparse_groups[1])
 
@@ -87,9 +86,9 @@ def test_draws_are_independent_and_have_the_right_moments(sparse_groups, solutio
 
 def test_check_passes_right_draws_and_fails_shifted_ones(solution):
     draws = solution.draw(500, random_seed=2)
-    assert eb.check(draws, solution, random_seed=0).passed
+    assert eb.check(draws, solution).passed
     draws["posterior"]["mu"] = draws["posterior"]["mu"] + 0.3 * solution.marginals()["mu"].std()
-    assert not eb.check(draws, solution, random_seed=0).passed
+    assert not eb.check(draws, solution).passed
 
 
 def test_one_thread_and_a_pickle_give_the_same_answer(solution, monkeypatch):
@@ -126,7 +125,7 @@ def test_rows_with_two_predictors_and_the_evidence():
 def test_missing_rows_an_event_and_a_wall():
     """With an identity link, PyMC's check of the rate cuts the posterior off."""
     x, y = np.array([0.0, 0.5, 1, 1, 0.5]), np.array([0, 2, 5, 4, np.nan])
-    with pm.Model() as model, pytest.warns(pm.ImputationWarning):  # noqa: PT031
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):  # noqa: PT031
         b = pm.Normal("b", [1.5, 3], [0.5, 1], shape=2)
         pm.Deterministic("steep", b[1] > 3.5)
         pm.Poisson("y", b[0] + b[1] * x, observed=np.ma.masked_invalid(y))

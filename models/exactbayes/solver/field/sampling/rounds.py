@@ -30,6 +30,8 @@ from .tuning import too_far_from_normal
 AIM = 0.01
 #: Operations: for the first round, to reach the aim, and on the large Deterministics.
 _FIRST, _BUDGET, _DETERMINISTICS = 1e9, 1.2e10, 3e9
+#: The least that is spent if some quantity has no control variate, and so needs many more draws.
+_PLAIN = 1.5e9
 #: The range of a replicate's first points, and the same with no outer unknown.
 FIRST_POINTS, _FIRST_LOTS = (16, 256), (1, 16)
 #: A costly model earns a budget of so many points in each replicate.
@@ -72,7 +74,9 @@ def counted(run: FieldRun) -> Counted:
     }
     # Effects count in every round. A value for each row counts while its own budget lasts.
     main = [tally for quantity, tally in tallies.items() if nodes[quantity.name].size <= size]
-    error = _extended(run, main, [tally for tally in tallies.values() if tally not in main])
+    others = [tally for tally in tallies.values() if tally not in main]
+    is_drawn = any(x.blocks and not run.has_tally(x) for each in pieces.values() for x in each)
+    error = _extended(run, main, others, _PLAIN * is_drawn)
     return Counted(_integral(run, error), pieces, tallies, deferred)
 
 
@@ -92,8 +96,8 @@ def _pieces(run: FieldRun, name: str, node: Node) -> list[Estimand]:
     return found
 
 
-def _extended(run: FieldRun, main: list[Tally], others: list[Tally]) -> float:
-    """Until the aim is met or the budget spent. Returns the integral's error."""
+def _extended(run: FieldRun, main: list[Tally], others: list[Tally], least: float) -> float:
+    """Until the aim is met and ``least`` is spent, or the budget is. Returns the error."""
     block, progress = run.sampler.block, run.sampler.density.progress
     each, extra = (
         REPLICATES * x for x in (run.sampler.cost + run.cost_of(main), run.cost_of(others))
@@ -113,7 +117,8 @@ def _extended(run: FieldRun, main: list[Tally], others: list[Tally]) -> float:
             others, extra = [], 0
         more = step * (each + extra)
         if error <= WORST_ERROR:
-            if worst <= AIM or (count + step) * each > budget or 2 * more > progress.left:
+            is_met = worst <= AIM and count * each >= least
+            if is_met or (count + step) * each > budget or 2 * more > progress.left:
                 return error
         elif count * each < _TELLING * budget:
             progress.require(more, block.work)
