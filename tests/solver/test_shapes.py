@@ -167,8 +167,9 @@ def test_functions_of_two_rates():
 
 
 @pytest.mark.slow
-def test_twenty_four_coefficients_by_importance_sampling():
+def test_twenty_four_coefficients_by_importance_sampling(monkeypatch):
     """A rotation hides that each coefficient is a log-Gamma, whose moments are known."""
+    monkeypatch.setattr("exactbayes.solver.routes.field_plan", lambda _: None)
     rotation = stats.ortho_group.rvs(24, random_state=0)
     y = RNG.poisson(30, 24)
     solution = solved(

@@ -199,11 +199,14 @@ def apply(
     return node
 
 
+def digest(array: Array) -> Hashable:
+    """A key for an array. One that held its bytes would keep a copy of it."""
+    return array.shape, array.dtype.str, hashlib.sha256(np.ascontiguousarray(array)).digest()
+
+
 def _identity(node: Node) -> Hashable:
     if node.is_constant:
-        # A digest, since a key that held the bytes would keep a copy of each large constant.
-        digest = hashlib.sha256(np.ascontiguousarray(node.example)).digest()
-        return node.shape, node.example.dtype.kind, digest
+        return digest(node.example)
     return node
 
 

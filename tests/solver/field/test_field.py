@@ -86,9 +86,9 @@ def test_draws_are_independent_and_have_the_right_moments(sparse_groups, solutio
 
 def test_check_passes_right_draws_and_fails_shifted_ones(solution):
     draws = solution.draw(500, random_seed=2)
-    assert eb.check(draws, solution).passed
+    assert eb.check(draws, solution)
     draws["posterior"]["mu"] = draws["posterior"]["mu"] + 0.3 * solution.marginals()["mu"].std()
-    assert not eb.check(draws, solution).passed
+    assert not eb.check(draws, solution)
 
 
 def test_one_thread_and_a_pickle_give_the_same_answer(solution, monkeypatch):
@@ -124,14 +124,14 @@ def test_rows_with_two_predictors_and_the_evidence():
 
 def test_missing_rows_an_event_and_a_wall():
     """With an identity link, PyMC's check of the rate cuts the posterior off."""
-    x, y = np.array([0.0, 0.5, 1, 1, 0.5]), np.array([0, 2, 5, 4, np.nan])
+    x, y = np.array([0.0, 0.5, 1, 1, 0.5]), np.ma.masked_less([0, 2, 5, 4, -1], 0)
     with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):  # noqa: PT031
         b = pm.Normal("b", [1.5, 3], [0.5, 1], shape=2)
         pm.Deterministic("steep", b[1] > 3.5)
-        pm.Poisson("y", b[0] + b[1] * x, observed=np.ma.masked_invalid(y))
+        pm.Poisson("y", b[0] + b[1] * x, observed=y)
     first, second, _ = grid((0, 4, 400), (-2, 9, 440))
     rates = first[:, None] + second[:, None] * x
-    logs = stats.poisson.logpmf(y[:4], np.maximum(rates[:, :4], 1e-300)).sum(axis=1)
+    logs = stats.poisson.logpmf(y.data[:4], np.maximum(rates[:, :4], 1e-300)).sum(axis=1)
     truth = Sum(logs + stats.norm.logpdf(first, 1.5, 0.5) + stats.norm.logpdf(second, 3, 1))
     expected = {
         "b": truth.moments(np.c_[first, second]),
@@ -143,6 +143,15 @@ def test_missing_rows_an_event_and_a_wall():
         found = marginals[name]
         assert (np.abs([found.mean() - mean, found.std() - sd]) <= found.error * sd).all(), name
         assert np.max(found.error) < 0.1
+
+
+def test_a_likelihood_with_no_curvature_is_refused(rng):
+    g, h = rng.integers([50, 12], size=(600, 2)).T
+    with pm.Model() as model:
+        a, c = (pm.Normal(f"a{n}", 0, pm.HalfNormal(f"s{n}"), shape=n) for n in (50, 12))
+        pm.Laplace("y", a[g] + c[h], pm.HalfNormal("b"), observed=rng.laplace(size=600))
+    with pytest.raises(eb.NotSolvableError):
+        eb.solve(model, time_limit=10, random_seed=0, progressbar=False)
 
 
 def test_a_field_with_two_peaks_is_refused():

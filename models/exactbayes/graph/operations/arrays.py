@@ -23,6 +23,7 @@ from ..node import (
     Operation,
     apply,
     constant,
+    digest,
     flat,
     positions,
     rising,
@@ -67,7 +68,7 @@ def take(x: Node, index: Array) -> Node:
             return value.reshape(value.shape[:2] + index.shape)
         return np.take(flat(value), index, axis=2)
 
-    return apply(_TAKE, function, [x], x.bounds, index, (index.shape, index.tobytes()))
+    return apply(_TAKE, function, [x], x.bounds, index, digest(index))
 
 
 _TAKE = _linear(

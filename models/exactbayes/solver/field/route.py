@@ -156,9 +156,10 @@ def _modes(density: Collapsed, prior: PriorCover | None, rng: np.random.Generato
 def _anchor(density: Collapsed, point: Array) -> bool:
     """Let the block start from the sites at one point, if it has any."""
     sites, log_evidence = own_sites(density, _block(density), point, USUAL_SWEEPS)
-    if is_found := bool(np.isfinite(log_evidence).all()):
-        _block(density).sites = sites
-    return is_found
+    if not np.isfinite(log_evidence).all():
+        return False
+    _block(density).sites = sites
+    return not density.dimension or bool(np.isfinite(density(point)).all())
 
 
 def _missed(

@@ -103,7 +103,7 @@ def _extended(run: FieldRun, main: list[Tally], others: list[Tally], least: floa
         REPLICATES * x for x in (run.sampler.cost + run.cost_of(main), run.cost_of(others))
     )
     first = FIRST_POINTS if run.sampler.density.dimension else _FIRST_LOTS
-    step, budget = power_of_two(_FIRST / each, *first), max(_BUDGET, _EARNED * each)
+    step, budget = power_of_two(_FIRST / (each + extra), *first), max(_BUDGET, _EARNED * each)
     progress.require(step * (each + extra), block.work)
     while True:
         run.extend(step, main + others)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from operator import attrgetter
 
 import numpy as np
 from scipy import special
@@ -28,6 +29,8 @@ from .tuning import Tuned, proposed
 
 #: The most numbers in the joint draws that are kept, and in those of one quantity.
 _MOST_NUMBERS = 2e7
+#: The draws of the trial that place a tally's bins.
+_PILOT = 1024
 #: Operations to spend on drawing the field again, where its first round costs less.
 _REPLAYING = 4e9
 #: A replicate's points at which only a fit is evaluated: for each real one, and their range.
@@ -40,6 +43,8 @@ class Lot:
 
     points: Array
     log_proposal: Array
+    #: The weight that each would have if the proposal's fit were perfect.
+    usual: Array
     seed: np.random.SeedSequence
     log_ratios: Array = field(init=False)
     shares: Array = field(init=False)
@@ -69,7 +74,11 @@ class FieldRun:
             points, logs = proposed(self.tuned.proposal, engine, count)
             runs = self.sampler.lots(count)
             seeds = self._seeds.spawn(len(runs))
-            lots.append([Lot(points[at], logs[at], s) for at, s in zip(runs, seeds, strict=True)])
+            frame = self.tuned.frame
+            usual = frame.normal_ratio(frame.scores(points)[0]) / np.exp(frame.log_tilt(points))
+            lots.append(
+                [Lot(points[at], logs[at], usual[at], s) for at, s in zip(runs, seeds, strict=True)]
+            )
         self._rounds.append(lots)
         vars(self).pop("controlled", None)
         self.counts.append(count + sum(self.counts[-1:]))
@@ -106,7 +115,7 @@ class FieldRun:
                 rng = np.random.default_rng(lot.seed)
                 drawn = self.sampler(lot.points, rng, vars(lot).get("log_ratios"))
                 lot.log_ratios, lot.shares = drawn.log_ratios, drawn.shares
-                weights = DrawWeights.of(self._ratios(lot), lot.shares)
+                weights = DrawWeights.of(self._ratios(lot), lot.shares, lot.usual)
                 results.append(function(replicate, drawn, weights, rng))
             return results
 
@@ -127,7 +136,8 @@ class FieldRun:
     @property
     def weights(self) -> DrawWeights:
         """(replicates, points, draws)."""
-        return DrawWeights.of(self._gathered(self._ratios), self._gathered(lambda lot: lot.shares))
+        shares, usual = (self._gathered(attrgetter(name)) for name in ("shares", "usual"))
+        return DrawWeights.of(self._gathered(self._ratios), shares, usual)
 
     def rounds_within(self, points: float) -> int:
         """How many rounds, and at least one, have no more than so many points in all."""
@@ -152,11 +162,10 @@ class FieldRun:
         """An empty one."""
         control = self._control(quantity.node)
         assert control is not None
-        trial = self.tuned.trial
-        (values,) = self._evaluated(
-            [quantity.node], trial.points, trial.x, np.random.default_rng(0)
-        )
-        return Tally(quantity, control, values, special.softmax(trial.log_weights.ravel()))
+        trial, rng = self.tuned.trial, np.random.default_rng(0)
+        some = slice(max(_PILOT // trial.x.shape[1], 1))
+        (values,) = self._evaluated([quantity.node], trial.points[some], trial.x[some], rng)
+        return Tally(quantity, control, values, special.softmax(trial.log_weights[some].ravel()))
 
     def tally_of_outer(self, quantity: Estimand) -> Tally:
         """A full one, for a function of the outer unknowns. A fit to the weights is its control."""

@@ -23,6 +23,7 @@ from ...answers.tables import SCORES, CdfTable, binomial_sd, curves_through
 from ...integrators.integral import REPLICATES, Method
 from .. import kernels
 from ..fit.approximation import Approximation, at_points
+from ..fit.vector_math import vectorised
 from ..structure import predictors, stand_ins
 from .groups import MIXED, GroupRule, group_of
 from .sampler import FieldDraws, FieldSampler
@@ -34,7 +35,8 @@ _BEND, _REACH = 3.0, 8.0
 #: The range of its nodes, which cost about this share of what their point does.
 _NODES, _NODES_SHARE = (20, 200), 0.08
 #: Measured operations to count one value.
-_COUNTING_COST = 6
+_COUNTING_COST = 8
+_log = vectorised("log", np.log)
 #: Leaving out every other knot multiplies a cubic's error by about eight, and less at a spike.
 _COARSENING = 3
 
@@ -119,10 +121,16 @@ class Tally:
             kernels.count(bins, sums, found, places, own, less, column, self._frame)
 
     def _places(self, values: Array) -> Array:
-        scale = self._scale
-        if np.isinf(scale.lower).all() and np.isinf(scale.upper).all():
+        """As ``Scale.unbounded``, with one logarithm where the elements have the same bounds."""
+        lower, upper = self._scale.lower, self._scale.upper
+        if (lower != lower[0]).any() or (upper != upper[0]).any():
+            return self._scale.unbounded(values, np.arange(len(lower)))[0]
+        if np.isinf(lower[0]) and np.isinf(upper[0]):
             return values
-        return scale.unbounded(values, np.arange(len(self.origin)))[0]
+        odds = values - lower[0] if np.isfinite(lower[0]) else np.ones(values.shape)
+        if np.isfinite(upper[0]):
+            odds /= upper[0] - values
+        return _log(np.maximum(odds, 0, out=odds))
 
     def add(self, replicate: int, drawn: FieldDraws, counted: "NodeWeights") -> None:
         self.count(replicate, drawn.values, counted.weights, counted.controls)
@@ -185,10 +193,12 @@ class DrawWeights:
     excess: Array
 
     @classmethod
-    def of(cls, ratios: Array, shares: Array) -> "DrawWeights":
+    def of(cls, ratios: Array, shares: Array, usual: Array) -> "DrawWeights":
+        """``usual`` guesses each point's ratio, for where its other draws all lie in the tails."""
         weights = ratios * shares
         others = [x.sum(axis=-1, keepdims=True) - x for x in (weights, shares)]
-        baselines = np.nan_to_num(others[0] / others[1])
+        lacking = np.maximum(1 - others[1], 0)
+        baselines = (others[0] + lacking * usual[..., None]) / (others[1] + lacking)
         return cls(weights, baselines, weights - baselines * shares)
 
     @property

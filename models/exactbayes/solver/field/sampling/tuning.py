@@ -31,7 +31,7 @@ _TRIAL_POINTS, _TRIAL_DRAWS = 8, (4, 32)
 #: A variance of the weights that needs no more draws than a trial does anyway.
 _SMALL_VARIANCE = 0.01
 #: With so many draws at a point, some are shifted into the tails. With fewer, a draw's control
-#: would too often rest on shifted ones alone. Fewer are taken only where the weights are even.
+#: would too often rest on shifted ones alone. Fewer are taken only beside groups' own nodes.
 _DEFENDED = 4
 #: A rule may leave so much beyond its reach, in sds, unless it is the finest.
 _BEYOND = 2e-3
@@ -190,7 +190,6 @@ def _with_best_draws(sampler: FieldSampler, variance: float) -> FieldSampler:
         sampler.point_cost + FEWEST_DRAWS * sampler.block.approximation.draw_cost
     ) / sampler.draw_cost
     best = np.sqrt(2) * (1 + np.sqrt(ratio * variance / (_BETWEEN * d**2)))
-    draws = power_of_two(
-        best, _DEFENDED if variance > 2 * _SMALL_VARIANCE else FEWEST_DRAWS, _MOST_DRAWS
-    )
+    is_even = sampler.rule.groups is not None and variance < 2 * _SMALL_VARIANCE
+    draws = power_of_two(best, FEWEST_DRAWS if is_even else _DEFENDED, _MOST_DRAWS)
     return replace(sampler, draws=draws, is_defended=draws >= _DEFENDED)
