@@ -14,7 +14,7 @@ from .._core.refusals import ImproperError, NotSolvableError
 from ..graph.reading.model import ModelGraph
 from .answers.sampling import probe
 from .collapsed import Collapsed
-from .field.route import field_cost, field_plan, integrate_field
+from .field.route import field_cost, field_plan, integrate_field, is_mixture
 from .integration import Integrated, integrate
 from .plan import BlockPlan, make_plan
 from .policy import MOST_DIMENSIONS, estimated_cost
@@ -76,9 +76,13 @@ class _Routes:
         blocks = self._collapsed(self._plan)
         cost = estimated_cost(blocks) if blocks else np.inf
         field = self._field if cost > QUICK or self._plan.dimension > _ON_LATTICES else None
-        is_first = field is not None and (
-            (cost > QUICK and _USUAL * field_cost(field) < cost)
-            or 0 < field.dimension < self._plan.dimension - _ON_LATTICES
+        is_first = (
+            field is not None
+            and not is_mixture(field)
+            and (
+                (cost > QUICK and _USUAL * field_cost(field) < cost)
+                or 0 < field.dimension < self._plan.dimension - _ON_LATTICES
+            )
         )
         if field and is_first:
             yield integrate_field, field

@@ -25,7 +25,7 @@ def solve(
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Solution:
-    """The posterior of a PyMC model, without MCMC and without compiling.
+    """The posterior of a PyMC model, without MCMC and without compiling the model.
 
     Gaussian, conjugate and independent unknowns are found in the model's graph and integrated out.
     Discrete ones are summed over, and so are hidden Markov chains. The effects of a mixed model,

@@ -11,10 +11,12 @@ from scipy import sparse, special
 import exactbayes as eb
 from exactbayes.graph.reading.model import ModelGraph
 from exactbayes.solver.blocks.precision import products
+from exactbayes.solver.collapsed import Collapsed
 from exactbayes.solver.field.fit.vector_math import vectorised
 from exactbayes.solver.field.kernels import SparseMap
-from exactbayes.solver.field.route import field_plan
+from exactbayes.solver.field.route import field_plan, is_mixture
 from exactbayes.solver.field.sampling.groups import IndependentGroups
+from exactbayes.solver.progress import Progress
 
 PLAIN = {
     "exp": np.exp,
@@ -89,6 +91,14 @@ def test_each_rule_of_a_group_is_unbiased(has_slopes, rng):
         for values, mean in [(z**2, 1), (np.exp(z), np.exp(0.5)), (z > 1.3, special.ndtr(-1.3))]:
             each = (values * chances).sum(axis=2).mean(axis=2)[0]
             assert abs(each.mean() - mean) < 4 * each.std() / np.sqrt(len(each))
+
+
+def test_a_mixtures_means_are_left_to_the_blocks(rng):
+    with pm.Model() as model:
+        pm.NormalMixture("y", [0.5, 0.5], pm.Normal("mu", shape=2), 1, observed=rng.normal(size=9))
+    for each, expected in [(model, True), (mixed(rng)[0], False)]:
+        graph = ModelGraph(each)
+        assert is_mixture(Collapsed(graph, field_plan(graph), Progress(False))) == expected
 
 
 def test_a_field_that_would_take_too_long_is_refused_with_its_time(rng):

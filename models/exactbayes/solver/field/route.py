@@ -75,6 +75,15 @@ def _block(density: Collapsed) -> FieldBlock:
     return block
 
 
+def is_mixture(density: Collapsed) -> bool:
+    """Whether all of a field meets in one row, as components' means do, and may have many peaks.
+
+    Such a field has no structure to gain by, and the search for modes among blocks is the wider.
+    """
+    block = _block(density)
+    return 1 < block.size <= block.approximation.field.eta.shape[0] and not density.is_log_concave
+
+
 def field_cost(density: Collapsed) -> float:
     """The fewest operations with which a field is solved, as a rule."""
     d, block = density.dimension, _block(density)
