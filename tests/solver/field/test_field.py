@@ -145,6 +145,15 @@ def test_missing_rows_an_event_and_a_wall():
         assert np.max(found.error) < 0.1
 
 
+def test_a_steep_function_of_a_far_tail_is_not_called_exact():
+    with pm.Model() as model:
+        b = pm.Normal("b", shape=2)
+        pm.Deterministic("far", pm.math.invprobit((b[0] - 7) / 1e-3))
+        pm.Bernoulli("y", logit_p=b, observed=[1, 0])
+    marginals = solved(model).marginals()
+    assert marginals["far"].error > 1 > 100 * marginals["b"].error.max()
+
+
 def test_a_likelihood_with_no_curvature_is_refused(rng):
     g, h = rng.integers([50, 12], size=(600, 2)).T
     with pm.Model() as model:

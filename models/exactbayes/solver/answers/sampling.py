@@ -27,7 +27,7 @@ _VALUE_COST, _NORMAL_COST, _PROPOSAL_COST = 30, 60, 3000
 #: The range of a replicate's draws, and the most that share one point. Arbitrary.
 _DRAWS, _MOST_AT_A_POINT = (2**9, 2**15), 64
 #: A region that holds so many draws' worth of the mass is missed once in 400 runs.
-_MISSABLE = 6
+MISSABLE = 6
 #: A block is probed at so many points, and may be off by this: in nats, in its rounding, and in
 #: its own fall, which an interpolated draw gets roughly right. A false form is off by far more.
 _PROBES, _SLACK = 8, (1e-3, 1e3, 0.02)
@@ -175,7 +175,7 @@ class WeightedSample:
     @property
     def unseen(self) -> float:
         """The mass of a region that all the draws may have missed."""
-        return _MISSABLE * float(self.weights @ self.weights)
+        return MISSABLE * float(self.weights @ self.weights)
 
 
 def weighted_draws(solved: Integrated, node: Node, seed: int) -> WeightedSample:

@@ -270,8 +270,13 @@ def with_rare(found: MeanAndSd, sample: WeightedSample, hidden: Array) -> MeanAn
     """Replicates cannot measure what rests on a few draws, or on a region that none has met."""
     squares = sample.weights[:, None] * (sample.values - found.mean) ** 2
     few = 3 * np.where(found.sd > 0, np.nan_to_num(squares.max(axis=0) / found.sd**2), 0)
+    return with_unseen(found, sample.unseen, hidden, few)
+
+
+def with_unseen(found: MeanAndSd, mass: float, hidden: Array, more: Array | float = 0) -> MeanAndSd:
+    """With the error from some mass that no draw has met, where the values may be far off."""
     change = np.where(np.isnan(hidden), 0, np.where(found.sd > 0, hidden / found.sd, np.inf))
-    error = found.error + few + sample.unseen * (change + change**2 / 2)
+    error = found.error + more + mass * (change + change**2 / 2)
     return MeanAndSd(found.mean, found.sd, np.where(np.isfinite(found.sd), error, found.error))
 
 

@@ -9,12 +9,13 @@ from functools import cache, cached_property
 import numpy as np
 
 from ...graph.node import Array, Node
+from ...graph.terms import is_affine
 from ..answers import distributions, moments
 from ..answers.moments import MeanAndSd
 from ..answers.quantity import Estimand
-from ..answers.sampling import WeightedSample
+from ..answers.sampling import MISSABLE, WeightedSample
 from ..answers.steep.formula import sudden_operations
-from ..answers.summaries import LEAST_ERROR, Summaries, with_rare
+from ..answers.summaries import LEAST_ERROR, Summaries, with_rare, with_unseen
 from ..answers.tables import CdfTable
 from .route import FieldIntegrated
 from .sampling.tally import Tally, is_smooth
@@ -32,6 +33,18 @@ class FieldSummaries(Summaries):
         self.quantities = solved.counted.quantities
         self.shared_error = solved.shared_error
         self._later = cache(self._tallied_later)
+
+    @cached_property
+    def _unseen(self) -> float:
+        """The mass of a region that all the run's points may have missed."""
+        weights = self._solved.nodes.weights
+        if not self._solved.density.dimension:
+            weights = self._run.weights.weights.ravel() / self._run.weights.weights.sum()
+        return MISSABLE * float(weights @ weights)
+
+    def _sudden(self, quantity: Estimand) -> Array:
+        rng = np.random.default_rng(self._seed)
+        return sudden_operations(self._solved, quantity.node, rng, is_drawn=True)[1]
 
     def _is_of_outer(self, quantity: Estimand) -> bool:
         return bool(quantity.node.unknowns) and not quantity.blocks and is_smooth(quantity.node)
@@ -68,11 +81,14 @@ class FieldSummaries(Summaries):
         if quantity.node.is_constant:
             return super()._find_moments(quantity)
         if answer := self._answer(quantity):
-            found = answer[0]
+            found, field = answer[0], self._run.sampler.block.unknowns
+            # A linear function of the field has nothing to hide, unless its slope is hidden too.
+            if not (quantity.blocks and is_affine(quantity.node, field) and found.sd.all()):
+                found = with_unseen(found, self._unseen, self._sudden(quantity))
         else:
-            sample, rng = self._draws(quantity), np.random.default_rng(self._seed)
-            hidden = sudden_operations(self._solved, quantity.node, rng, is_drawn=True)[1]
-            found = with_rare(moments.by_sample(self._solved, quantity, sample), sample, hidden)
+            sample = self._draws(quantity)
+            found = moments.by_sample(self._solved, quantity, sample)
+            found = with_rare(found, sample, self._sudden(quantity))
             found = moments.without_heavy_tails(quantity, found, sample.values, sample.weights)
         unknown = np.where(np.isfinite(found.sd), np.inf, 0)
         error = np.where(np.isnan(found.error), unknown, found.error)
