@@ -4,8 +4,8 @@
 
 Each seed gives a structure and a likelihood. Models of independent groups are integrated on a grid,
 with a quadrature for each group. The others are kept small, and integrated by a million draws
-from a t distribution. A number is a fault if it is farther off than both errors allow. Errors are
-four standard errors of twelve replicates, so about one number in 500 may be.
+from the prior and a t distribution. A number is a fault if it is farther off than both errors
+allow. Errors are four standard errors of twelve replicates, so about one number in 500 may be.
 """
 
 import argparse
@@ -187,18 +187,27 @@ def small(rng, structure, likelihood):
         values = {"mu": mu, "scale": s, "f": f, "chance": special.expit(mu + f)}
         return logs - (u[:, 0] / INTERCEPT_SD) ** 2 / 2, values | {"product": f[:, :1] * f[:, -1:]}
 
-    return model, _by_sampling(log_density, 1 + count + size, rng)
+    return model, _by_sampling(log_density, count, size, rng)
 
 
-def _by_sampling(log_density, size, rng, batches=20, draws=50_000):
-    """Adaptive importance sampling from a t distribution, with errors from its batches."""
-    centre, shape, found = np.zeros(size), np.eye(size), {}
-    for turn in range(-4, batches):
-        proposal = stats.multivariate_t(centre, shape, df=6)
-        u = proposal.rvs(draws, rng)
+def _by_sampling(log_density, count, size, rng, batches=10, draws=100_000):
+    """Adaptive importance sampling from a t distribution, with errors from its batches.
+
+    Half of the draws come from the prior, so that no weight is much above the likelihood.
+    """
+    priors = [stats.norm(0, INTERCEPT_SD), *[stats.loggamma(SHAPE, -np.log(RATE))] * count]
+    priors += [stats.norm()] * size
+    centre, shape, found = np.zeros(len(priors)), np.eye(len(priors)), {}
+    for turn in range(-3, batches):
+        fitted = stats.multivariate_t(centre, shape, df=6)
+        u = np.r_[
+            fitted.rvs(draws // 2, rng), np.transpose([x.rvs(draws // 2, rng) for x in priors])
+        ]
         with np.errstate(all="ignore"):
             logs, values = log_density(u)
-        weights = special.softmax(np.nan_to_num(logs - proposal.logpdf(u), nan=-np.inf))
+            prior = sum(law.logpdf(x) for law, x in zip(priors, u.T, strict=True))
+        logs -= np.logaddexp(fitted.logpdf(u), prior)
+        weights = special.softmax(np.nan_to_num(logs, nan=-np.inf))
         if turn < 0:
             weights = np.minimum(weights, np.sort(weights)[-100])
             centre, shape = np.average(u, 0, weights), np.cov(u.T, aweights=weights)
