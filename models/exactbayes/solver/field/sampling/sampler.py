@@ -16,7 +16,7 @@ from ....graph.node import Array, Node, Values, split
 from ....graph.terms import as_log_density
 from ...blocks.gaussian import GaussianConditional
 from ...blocks.laws import Normal
-from ...collapsed import POINT_COST, Collapsed
+from ...collapsed import Collapsed
 from ..fit.approximation import Approximation, Sites, at_points
 from ..fit.block import FieldBlock
 from ..fit.site_model import SiteModel, outer_values, own_sites
@@ -27,6 +27,9 @@ from .groups import GroupRule
 _OWN_SWEEPS = 3
 #: The operations in one lot of points, beside which the calls to NumPy cost little.
 _LOT_COST = 4e7
+#: Operations to propose a point and keep its weight, and for the calls to NumPy in one lot. With no
+#: outer unknown, each point is a lot.
+_POINT_COST, _CALLS_COST = 5e3, 1e6
 #: Measured operations to draw one score, and to weigh one node of a group.
 _SCORE_COST, _NODE_COST = 25, 25
 
@@ -108,7 +111,7 @@ class FieldSampler:
         """Without the draws. With no outer unknown there is only one Gaussian."""
         approximation = self.block.approximation
         own = approximation.point_cost + approximation.design.cost + self.sites.cost
-        return POINT_COST + own * bool(self.density.dimension)
+        return _POINT_COST + own if self.density.dimension else _CALLS_COST
 
     @property
     def cost(self) -> float:
