@@ -163,11 +163,11 @@ def _settled(
 def _telling_points(integral: Integral, rng: np.random.Generator) -> tuple[Array, Array]:
     """Points that reach well into the tails, weighted by their mass and their variance."""
     distances = integral.monitor.distances(integral.points).clip(1, _FARTHEST_TELLING)
-    rows, weights = _spread_out(integral.weights * distances**2, _TELLING, rng)
+    rows, weights = spread_out(integral.weights * distances**2, _TELLING, rng)
     return integral.points[rows], weights
 
 
-def _spread_out(weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def spread_out(weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Rows drawn more evenly than by their weights, and weights that make up for it."""
     chances = weights**_FLATTENING / np.sum(weights**_FLATTENING)
     rows = np.searchsorted(
@@ -182,7 +182,7 @@ def _spread_out(weights: Array, count: int, rng: np.random.Generator) -> tuple[A
 def _chances(density: Collapsed, integral: Integral, rng: np.random.Generator) -> Array:
     """Of each state, from points that reach far into the tails, where the counts do too."""
     count = int(np.clip(2 * AT_ONCE / len(density.states), *_CHANCE_POINTS))
-    rows, weights = _spread_out(integral.weights, count, rng)
+    rows, weights = spread_out(integral.weights, count, rng)
     return weights @ special.softmax(density.by_state(integral.points[rows]), axis=1)
 
 
@@ -242,7 +242,7 @@ def _finished(
     nodes = _with_states(density, integral)
     typical = rng.choice(len(nodes.weights), _TYPICAL, p=nodes.weights)
     rounding = density.at(nodes.points[typical], nodes.states[typical])[1]
-    inner_error += refine_predicted(density, nodes, rng)
+    inner_error += _refine_predicted(density, nodes, rng)
     error = integral.error + inner_error + (len(nodes.weights) > 1) * float(rounding.mean())
     if not error <= WORST_ERROR:
         names = listed(variable.name for variable in density.graph.variables)
@@ -250,11 +250,11 @@ def _finished(
     return Integrated(density, integral, nodes, rays, error, with_blocks(density, grounds))
 
 
-def refine_predicted(density: Collapsed, nodes: WeightedPoints, rng: np.random.Generator) -> float:
+def _refine_predicted(density: Collapsed, nodes: WeightedPoints, rng: np.random.Generator) -> float:
     """At values of all the other unknowns that reach well into their tails."""
     if not density.predicted:
         return 0.0
-    rows, weights = _spread_out(nodes.weights, _TELLING, rng)
+    rows, weights = spread_out(nodes.weights, _TELLING, rng)
     # Each element of a block lies the same Normal score from its centre, to one side or the other.
     scores = rng.normal(0, _FLATTENING**-0.5, len(rows)).clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
     scores[0] = 0

@@ -10,14 +10,15 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from ...graph.node import Array, ancestors
+from ...graph.node import Array, ancestors, split
 from ...graph.reading.model import ModelGraph
 from ..collapsed import Collapsed
 from ..grounds import smc
 from ..grounds.coverage import Particles, unseen
 from ..grounds.examination import CONCAVE, SEARCHED, Grounds
-from ..integration import Integrated, WeightedPoints, refine_predicted
+from ..integration import Integrated, WeightedPoints, spread_out
 from ..integrators.integral import REPLICATES, WORST_ERROR, Integral, leverage
 from ..modes.newton import evaluations
 from ..modes.prior import PriorCover
@@ -25,7 +26,7 @@ from ..modes.search import Mode, find_modes, with_modes_at
 from ..plan import BlockPlan, leaves_of
 from ..tails.rays import proper_rays
 from .fit.block import FieldBlock, FieldPart
-from .fit.site_model import SWEEPS, USUAL_SWEEPS, own_sites
+from .fit.site_model import SWEEPS, USUAL_SWEEPS, of_points, own_sites
 from .sampling.reach import require_one_peak
 from .sampling.rounds import FIRST_POINTS, Counted, counted
 from .sampling.run import FieldRun
@@ -40,6 +41,8 @@ _RAY_POINTS, _KNOTS = 60, 6
 _USUAL_DRAWS, _DOUBLING = 4, 5
 #: Points that are tried for a first set of sites, and at which missed mass is looked into.
 _STARTS = 8
+#: The draws at which the rules of missing data are tested.
+_TELLING = 64
 _CLIMBED = Grounds(False, "The field's modes were searched for, which is no proof.")
 
 
@@ -120,13 +123,25 @@ def integrate_field(density: Collapsed, rng: np.random.Generator) -> FieldIntegr
     nodes = WeightedPoints(
         integral.points, states, integral.weights, integral.replicate, integral.is_edge
     )
-    shared = missing + run.tuned.beyond + refine_predicted(density, nodes, rng)
+    shared = missing + run.tuned.beyond + _refine_predicted(run, rng)
     if not shared <= WORST_ERROR:
         raise too_far_from_normal(block)
     error = integral.error + shared
     return FieldIntegrated(
         density, integral, nodes, rays, error, _grounds(density), run, found, shared
     )
+
+
+def _refine_predicted(run: FieldRun, rng: np.random.Generator) -> float:
+    """At weighted draws, since the Gaussian's own may lie where the model has no density."""
+    trial, density = run.tuned.trial, run.sampler.density
+    if not density.predicted:
+        return 0.0
+    rows, weights = spread_out(special.softmax(trial.log_weights.ravel()), _TELLING, rng)
+    point, draw = np.unravel_index(rows, trial.log_weights.shape)
+    values = of_points(density, trial.points[point])
+    values |= split(trial.x[point, draw, None], _block(density).approximation.unknowns)
+    return sum(block.refine(values, weights / weights.sum()) for block in density.predicted)
 
 
 def _grounds(density: Collapsed) -> Grounds:
