@@ -307,6 +307,10 @@ def by_point(value: Array, points: int) -> Array:
     return np.broadcast_to(rows, (points, rows.shape[1]))
 
 
+def at_points(values: Values, at: slice | Array) -> Values:
+    return {node: value[at] for node, value in values.items()}
+
+
 def split(columns: Array, unknowns: Iterable[Node]) -> Values:
     """The unknowns' values, from an array of (points, inner, all their elements)."""
     values, start = {}, 0

@@ -17,7 +17,7 @@ from ..._core.refusals import NotSolvableError, listed, refusal
 from ..._core.types import Floats
 from ..._numerics.chunks import chunks
 from ..bounds import HUGE, Bounds
-from ..node import Node, Program, ancestors, by_point, constant, unknown, unreadable
+from ..node import Node, Program, ancestors, at_points, by_point, constant, unknown, unreadable
 from ..operations.elementwise import elementwise
 from . import priors
 from .priors import log_mass, singles_out_a_point
@@ -337,7 +337,7 @@ def _sums(graph: ModelGraph, nodes: list[Node], values: Mapping[str, Any]) -> li
     program, count = Program(nodes), len(next(iter(given.values())))
     sums = np.empty((len(nodes), count))
     for at in chunks(count, program.width):
-        results = program({node: value[at] for node, value in given.items()})
+        results = program(at_points(given, at))
         for row, result in zip(sums[:, at], results, strict=True):
             row[:] = by_point(result, len(row)).sum(axis=1)
     return list(sums)

@@ -15,7 +15,7 @@ from ...graph.bounds import SQUARABLE, TINY
 from ...graph.concavity import is_concave
 from ...graph.dependence import owners
 from ...graph.duplicates import first_of_each
-from ...graph.node import Array, Node, Program, Values, by_point, split
+from ...graph.node import Array, Node, Program, Values, at_points, by_point, split
 from ...graph.reading.model import ModelGraph, Variable
 from ...graph.terms import WeightedTerms, as_log_density
 from .block import MOST_LEVERAGE, Block, BlockDraws, Conditional, Part
@@ -197,7 +197,7 @@ class LocalBlock(Block):
             if not len(rows := climbs.rows):
                 break
             triple = centre[rows, None] + step[rows, None] * _SIDES
-            given = {node: value[rows] for node, value in outer.items()}
+            given = at_points(outer, rows)
             if self._unknown.is_float:
                 logs = self._densities(given, triple)
             else:
@@ -215,7 +215,7 @@ class LocalBlock(Block):
         if self._values:
             return 0.0
         count = int(np.clip(_REFINING / (self._program.cost * _SCAN.count), 3, _MOST_SCANNED))
-        each = [_rows(outer, slice(i, i + 1)) for i in range(min(count, len(weights)))]
+        each = [at_points(outer, slice(i, i + 1)) for i in range(min(count, len(weights)))]
         peaks = [] if self._is_unimodal else [self._peaks(given) for given in each]
         if not self._is_placed:
             # A climb from a typical mode is several times shorter.
@@ -235,7 +235,10 @@ class LocalBlock(Block):
         pieces = chunks(len(weights), self._program.width * rules[1].count)
         found, best = (
             np.hstack(
-                [self._given(_rows(outer, at), at.stop - at.start, rule).summary() for at in pieces]
+                [
+                    self._given(at_points(outer, at), at.stop - at.start, rule).summary()
+                    for at in pieces
+                ]
             )
             for rule in rules
         )
@@ -368,10 +371,6 @@ class _Climbs:
         is_first[1:] = row[1:] > row[:-1]
         self.rows = row[is_first]
         self._places = self.moving + (3 * (is_first.cumsum() - 1) - row) * self._size
-
-
-def _rows(values: Values, rows: slice) -> Values:
-    return {node: value[rows] for node, value in values.items()}
 
 
 def _next_unlike(x: Array, logs: Array) -> Array:

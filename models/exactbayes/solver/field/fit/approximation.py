@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.chunks import IN_CACHE, chunks
-from ....graph.node import Array, Node, Program, Values, ancestors, split, unknown
+from ....graph.node import Array, Node, Program, Values, ancestors, at_points, split, unknown
 from ....graph.operations import arrays
 from ....graph.terms import TermSum, as_log_density
 from ...blocks.gaussian import GaussianBlock, GaussianConditional, Product
@@ -73,10 +73,6 @@ class Sites(NamedTuple):
 
     def repeated(self, count: int) -> "Sites":
         return Sites(*(np.repeat(x, count, axis=0) for x in self))
-
-
-def at_points(outer: Values, at: slice | Array) -> Values:
-    return {node: value[at] for node, value in outer.items()}
 
 
 class Approximation:

@@ -16,13 +16,13 @@ from scipy import special
 from ...._core.refusals import listed, refusal
 from ....graph.concavity import is_concave
 from ....graph.dependence import TooDenseError
-from ....graph.node import Array, Node, Values, by_point, constant, split
+from ....graph.node import Array, Node, Values, at_points, by_point, constant, split
 from ....graph.reading.model import ModelGraph, Variable
 from ....graph.terms import WeightedTerms
 from ...blocks.block import Block, BlockDraws, Conditional, Part
 from ...blocks.laws import Law
 from ..structure import LatentField
-from .approximation import Approximation, Sites, at_points
+from .approximation import Approximation, Sites
 
 #: Steps of Newton's method: at most from the model's start, at most from nearby, and as a rule.
 _FIRST_STEPS, _LATER_STEPS, _USUAL_STEPS = 200, 25, 4

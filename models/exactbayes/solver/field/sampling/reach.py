@@ -9,10 +9,9 @@ from scipy import special
 
 from ...._core.refusals import listed, refusal
 from ...._numerics.chunks import IN_CACHE, chunks
-from ....graph.node import Array
+from ....graph.node import Array, at_points
 from ...blocks.laws import SinhRule
 from ...integrators.integral import leverage
-from ..fit.approximation import at_points
 from ..fit.site_model import outer_values
 from .groups import IndependentGroups
 from .sampler import FieldSampler

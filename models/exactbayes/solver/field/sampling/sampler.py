@@ -12,12 +12,12 @@ import numpy as np
 
 from ...._numerics.chunks import AT_ONCE, IN_CACHE, chunks
 from ....graph.bounds import TINY
-from ....graph.node import Array, Node, Values, split
+from ....graph.node import Array, Node, Values, at_points, split
 from ....graph.terms import as_log_density
 from ...blocks.gaussian import GaussianConditional
 from ...blocks.laws import Normal
 from ...collapsed import Collapsed
-from ..fit.approximation import Approximation, Sites, at_points
+from ..fit.approximation import Approximation, Sites
 from ..fit.block import FieldBlock
 from ..fit.site_model import SiteModel, outer_values, own_sites
 from .defensive import Shifts

@@ -15,14 +15,14 @@ from scipy import special
 
 from ...._numerics.chunks import IN_CACHE, chunks
 from ....graph.dependence import Dependence, TooDenseError
-from ....graph.node import Array, Node, Program, Values, ancestors, flat, substituted
+from ....graph.node import Array, Node, Program, Values, ancestors, at_points, flat, substituted
 from ....graph.terms import is_affine
 from ...answers.distributions import scale_of
 from ...answers.quantity import Estimand
 from ...answers.tables import SCORES, CdfTable, binomial_sd, curves_through
 from ...integrators.integral import REPLICATES, Method
 from .. import kernels
-from ..fit.approximation import Approximation, at_points
+from ..fit.approximation import Approximation
 from ..fit.vector_math import vectorised
 from ..structure import predictors, stand_ins
 from .groups import MIXED, GroupRule, group_of
