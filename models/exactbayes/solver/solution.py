@@ -1,29 +1,23 @@
-"""What ``solve`` returns, and how it is pickled.
+"""What ``solve`` returns."""
 
-A pickle holds the model, the time limit and the seed, and loading it solves the model again. So it
-names nothing of ours but one function, and stays good however the solver's own classes change.
-"""
-
-import pickle
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
-import cloudpickle
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from .._core.arguments import probability
+from .._core.arguments import one_of, probability, whole
 from .._core.display import html_card
-from .._core.posterior import ExactPosterior, as_tree, shown
+from .._core.posterior import ExactPosterior, shown
 from .._core.refusals import listed
-from .._core.types import Distribution
+from .._core.types import Distribution, Seed
 from ..graph.node import Array
 from ..graph.reading.model import Variable
 from . import costs
+from .answers.axes import ModelAxes, row_names
+from .answers.log_likelihood import pointwise
 from .answers.marginals import marginal
 from .answers.summaries import LEAST_ERROR, Summaries
 from .field.route import FieldIntegrated
@@ -31,55 +25,17 @@ from .field.summaries import FieldSummaries
 from .integration import Integrated
 from .integrators.integral import WORST_ERROR
 from .progress import Progress
-
-if TYPE_CHECKING:
-    import xarray as xr
+from .snapshot import Snapshot
 
 #: The mass of the intervals that are shown by default.
 _USUAL_PROB = 0.95
 #: A notebook shows no more rows than this, so a larger Deterministic is not worked out for it.
 _ROWS_SHOWN = 40
+_SAMPLE_DIMS = ("chain", "draw")
 _COLUMNS = ["mean", "sd", "lower", "upper"]
 #: In posterior sds, the errors of the moments and of an interval's ends past which a row is marked.
 #: The same draws give the ends several times less exactly.
 _ACCURATE = np.array([WORST_ERROR, 5 * WORST_ERROR])
-
-
-class _Snapshot:
-    """A model as it is now, whatever is later added to it or done to its data."""
-
-    def __init__(self, model: Any) -> None:
-        self._live, self._pickled, self._fault = model, b"", ""
-        try:
-            self._pickled = cloudpickle.dumps(model)
-        except Exception as error:  # A user's own operation may raise anything.
-            self._fault = str(error)
-
-    @cached_property
-    def model(self) -> Any:
-        """A copy, or the model itself if it cannot be copied."""
-        return pickle.loads(self._pickled) if self._pickled else self._live
-
-    def solved_again(self, time_limit: float | None, seed: int) -> tuple[Any, ...]:
-        """What ``__reduce__`` returns."""
-        if not self._pickled:
-            raise pickle.PicklingError(f"The solution's model cannot be pickled: {self._fault}")
-        solve = _Call(resolve_name, "exactbayes.solver.solve:solve_again")
-        return solve, (_Call(pickle.loads, self._pickled), time_limit, seed)
-
-
-@dataclass(frozen=True)
-class _Call:
-    """Stands for ``function(argument)``, and is that once it has been pickled and loaded."""
-
-    function: Any
-    argument: Any
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(self.argument)(*args, **kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.function, (self.argument,)
 
 
 class Solution(ExactPosterior):
@@ -127,7 +83,7 @@ class Solution(ExactPosterior):
     ) -> None:
         graph = solved.density.graph
         #: The time limit and the seed of the solve. ``seed`` is for the summary's own draws.
-        self._snapshot, self._settings = _Snapshot(model), settings
+        self._snapshot, self._settings = Snapshot(model), settings
         self._solved, self._progress = solved, progress
         #: By name and ``prob``, the rows of the summary, with the two errors as last columns.
         self._rows: dict[tuple[str, float], Array] = {}
@@ -145,12 +101,9 @@ class Solution(ExactPosterior):
         self._marginals = {
             name: marginal(name, n, self._summaries) for name, n in self._nodes.items()
         }
-        self._dims = {
-            name: _dims(model, name, len(node.shape)) for name, node in self._nodes.items()
-        }
-        self._coords = {
-            dim: _labels(labels) for dim, labels in model.coords.items() if labels is not None
-        }
+        self._model_axes = ModelAxes(model)
+        self._axes = {name: self._model_axes.of(name, n.shape) for name, n in self._nodes.items()}
+        self._observed = {rv.name: graph.factors[rv.name] for rv in model.observed_RVs}
         is_proper = all(variable.normalised for variable in graph.variables)
         self.log_evidence: float | None = solved.integral.log_evidence if is_proper else None
         self.method: str = _method(solved, self._summaries)
@@ -202,29 +155,73 @@ class Solution(ExactPosterior):
         return self._rows[name, prob]
 
     def _summary(self, names: list[str], prob: float) -> pd.DataFrame:
-        index = []
-        for name in names:
-            shape = self._nodes[name].shape
-            labels = [
-                self._coords.get(d, range(n)) for d, n in zip(self._dims[name], shape, strict=True)
-            ]
-            places = (", ".join(map(str, place)) for place in product(*labels))
-            index += [f"{name}[{place}]" if shape else name for place in places]
+        index = [row for name in names for row in row_names(name, self._axes[name])]
         rows = np.vstack([np.zeros((0, 6)), *(self._rows_of(name, prob) for name in names)])
         table = pd.DataFrame(rows[:, :4], index=index, columns=_COLUMNS)
         is_poor = (_largest([rows]) > _ACCURATE).any()
         return table.assign(error=rows[:, 4:].max(axis=1)) if is_poor else table
 
-    def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
-        axes = {"chain", "draw"}.union(*self._dims.values())
-        if clashes := [name for name in self._nodes if name in axes]:
+    def draw(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Seed = None,
+        *,
+        log_likelihood: bool = False,
+    ) -> xr.DataTree:
+        """Independent draws from the joint posterior, with the data that it was solved with.
+
+        Parameters
+        ----------
+        draws : int
+            The number of draws in each chain.
+        chains : int
+            The number of chains.
+        random_seed : int or numpy.random.Generator, optional
+            Makes the result repeatable.
+        log_likelihood : bool
+            Whether to add the log density of each observation at each draw, which ``az.loo``
+            needs. As in PyMC, a ``Potential`` is no part of it.
+
+        Returns
+        -------
+        xarray.DataTree
+            With the groups ``posterior``, ``observed_data`` and ``constant_data``, as ``pm.sample``
+            returns them, and ``log_likelihood`` if asked. A group that would be empty is left out.
+        """
+        shape = whole("chains", chains), whole("draws", draws)
+        if one_of("log_likelihood", log_likelihood, (True, False)) and not self._observed:
+            raise ValueError("The model has no observed variable, so it has no log likelihood.")
+        return self._draw(shape, np.random.default_rng(random_seed), log_likelihood)
+
+    def _draw(
+        self, shape: tuple[int, int], rng: np.random.Generator, log_likelihood: bool = False
+    ) -> xr.DataTree:
+        dims = {*_SAMPLE_DIMS, *(axis.name for axes in self._axes.values() for axis in axes)}
+        if clashes := [name for name in self._nodes if name in dims]:
             raise ValueError(
                 f"The draws cannot hold a variable named {listed(map(repr, clashes))}, since one "
                 "of their dimensions has that name. Rename the variable in the model."
             )
-        values = joint_draws(self, list(self._nodes), shape[0] * shape[1], rng)
-        posterior = {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}
-        return as_tree({"posterior": posterior}, self._dims, self._coords)
+        count, variables = shape[0] * shape[1], self._solved.density.graph.variables
+        unknowns = [variable.unknown for variable in variables if log_likelihood]
+        with self._progress:
+            drawn = self._summaries.independent_draws(
+                [*self._nodes.values(), *unknowns], count, rng
+            )
+            given = dict(zip(unknowns, drawn[len(self._nodes) :], strict=True))
+            logs = pointwise(self._observed, given, count) if log_likelihood else {}
+        pairs = zip(self._nodes.items(), drawn, strict=False)
+        values = {name: x.reshape(count, *node.shape) for (name, node), x in pairs}
+        groups = {
+            group: self._model_axes.dataset(
+                {name: x.reshape(shape + x.shape[1:]) for name, x in each.items()}, _SAMPLE_DIMS
+            )
+            for group, each in {"posterior": values, "log_likelihood": logs}.items()
+        }
+        for group, data in self._snapshot.data.items():
+            groups[group] = self._model_axes.dataset(data).copy(deep=True)
+        return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 
     def predictive(self) -> NoReturn:
         """Refused, since only the model can say what its next observation is.
@@ -327,8 +324,9 @@ def error_of_draws(solution: Solution) -> float:
 
 def axes_of(solution: Solution, name: str) -> dict[str, list[Any] | None]:
     """A variable's dimensions, with their labels if the model gives any."""
-    coords = solution._coords
-    return {dim: list(coords[dim]) if dim in coords else None for dim in solution._dims[name]}
+    return {
+        x.name: list(x.labels.to_numpy()) if x.has_coords else None for x in solution._axes[name]
+    }
 
 
 def rounded_up(error: float) -> str:
@@ -342,15 +340,6 @@ def rounded_up(error: float) -> str:
 def _largest(tables: Iterable[Array]) -> Array:
     """The largest error of a moment, and of an interval's end."""
     return np.vstack([np.full(2, LEAST_ERROR), *(rows[:, 4:] for rows in tables)]).max(axis=0)
-
-
-def _dims(model: Any, name: str, ndim: int) -> tuple[str, ...]:
-    named = [*model.named_vars_to_dims.get(name, ()), *[None] * ndim][:ndim]
-    return tuple(f"{name}_dim_{axis}" if dim is None else dim for axis, dim in enumerate(named))
-
-
-def _labels(labels: Any) -> Any:
-    return pd.Index(list(labels), tupleize_cols=False).to_numpy()
 
 
 def _method(solved: Integrated, summaries: Summaries) -> str:
