@@ -8,6 +8,7 @@ import pymc as pm
 from .._core.arguments import positive
 from .._core.refusals import NotSolvableError
 from .._core.types import Seed
+from ..graph.reading.bambi import as_pymc
 from ..graph.reading.model import ModelGraph
 from .audit import audit
 from .progress import Progress
@@ -35,7 +36,7 @@ def solve(
 
     Parameters
     ----------
-    model : pymc.Model, optional
+    model : pymc.Model or bambi.Model, optional
         The model, as it would be sampled. By default, that of the ``with`` block.
     time_limit : float or None
         Seconds for the solution and its summary. A model that would take longer is refused at the
@@ -96,8 +97,9 @@ def _solved(
     *,
     is_summarised: bool,
 ) -> Solution:
+    model = as_pymc(model)
     if model is not None and not isinstance(model, pm.Model):
-        raise TypeError(f"solve needs a pm.Model, not a {type(model).__name__}.")
+        raise TypeError(f"solve needs a pm.Model or a bambi.Model, not a {type(model).__name__}.")
     model = pm.modelcontext(model)
     rng = np.random.default_rng(random_seed)
     # A pickle holds one whole number, from which all that is random must follow.

@@ -198,7 +198,6 @@ def test_constants(rng):
     [
         (lambda rng: rng.normal(size=(4, 99)), "Too few draws"),
         (lambda rng: rng.normal(size=(1, 1)), "Too few draws"),
-        (lambda rng: rng.normal(size=(1000, 4)), "order (chain, draw)"),
         (lambda rng: chains.autoregressive(SHAPE, rng, 0.95), "effective draws, below 400"),
         (lambda rng: rng.normal(size=SHAPE) + np.c_[[0, 0, 0, 1]], "above 1.01"),
         (lambda rng: rng.normal(size=SHAPE) * np.c_[[1, 1, 1, 0.3]], "above 1.01"),

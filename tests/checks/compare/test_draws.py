@@ -79,8 +79,8 @@ def test_no_pass_leaves_out_an_unknown_unasked(form, exact, rng):
     draws = {form.format(i): rng.normal(5, 1, (4, 200)) for i in (1, 2)}
     draws["b"] = rng.normal(size=(4, 200))
     report = eb.check(draws, exact, 0.001)
-    assert report.verdict == "inconclusive"
-    assert ("stack them" in report.findings[0]) == (form[1] in "[._")
+    assert report.verdict == ("fail" if form[1] in "[." else "inconclusive")
+    assert ("stack them" in report.findings[0]) == (form[1] == "_")
     eb.check(draws, exact, 0.001, var_names=["b"]).assert_passed()
 
 
@@ -105,7 +105,8 @@ def test_a_variable_with_the_name_of_an_element_is_judged_apart(rng):
     ("draws", "exact", "message"),
     [
         ({"theta": MU}, EXACT, r"nothing to compare.*\['theta'\].*\['mu'\]"),
-        ({"mu[1]": MU}, EXACT, "nothing to compare.*stack them"),
+        ({"mu[2]": MU}, EXACT, "nothing to compare.*stack them"),
+        ({"mu[1]": MU, "mu[2]": MU}, EXACT, r"needs \(chain, draw\)"),
         ({"mu": MU}, {}, "nothing to compare"),
         (MU, EXACT, "draws must be a DataTree"),
         (EXACT, TREE, "draws must be a DataTree"),

@@ -1,77 +1,95 @@
-"""Bambi's draws, which are not quite those of its PyMC model.
+"""Bambi's draws, completed with the unknowns that it leaves out of them."""
 
-Bambi samples with centred predictors, and then overwrites each intercept with the plain one. The
-predictors' means are in neither the PyMC model nor the draws, so the two cannot be compared. It
-also drops the standardised group effects, which are among the model's unknowns.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from pytensor.graph.traversal import ancestors
 
-from .answers.answer import Answer
-from .matching import listed
+from ...graph.reading.bambi import CENTRED, OFFSET, ROWS, bambi_terms, stand_ins
+from .draws import is_approximation, require_shape
+from .variables import Expected
 
-#: The dimension of the rows, in each PyMC model that Bambi builds.
-_ROWS = "__obs__"
 #: A centred column's mean is rounding error: below this share of its largest value.
 _ROUNDING = 1e-6
+_PASS_THE_MODEL = (
+    "Bambi's draws differ from the unknowns of its PyMC model, in the intercept and the group "
+    "effects. Pass the bambi.Model itself, not its backend.model."
+)
 
 
-def overwritten_intercepts(answer: Answer, draws: Any) -> list[str]:
-    """The variables of a solved model that these draws may hold in Bambi's other sense."""
-    model = _model_behind(answer, draws)
-    return [] if model is None else list(dict.fromkeys(_centred_intercepts(model)))
+def completed(found: dict[str, Any], expected: Expected, draws: Any) -> dict[str, Any]:
+    """With each centred intercept and each offset that the ``found`` variables imply."""
+    terms, found = bambi_terms(expected.model), dict(found)
+    if terms is None:
+        return found
 
+    def labelled(name: str) -> xr.DataArray:
+        values = expected.read(found, [name])[name]
+        require_shape(name, values, expected.shape(name))
+        return xr.DataArray(values, dims=["chain", "draw", *expected.axes(name)])
 
-def why_set_aside(intercepts: list[str]) -> str:
-    return (
-        f"{listed(intercepts)} cannot be compared: Bambi's PyMC model centres the predictors, and "
-        "Bambi's draws hold the intercept without centring. Draw with pm.sample(model=...), or "
-        "build the model with center_predictors=False, or name the other unknowns in var_names."
-    )
+    def add(name: str, values: xr.DataArray) -> None:
+        found[name] = values.transpose("chain", "draw", *expected.axes(name)).to_numpy()
 
-
-def dropped_offsets(answer: Answer, draws: Any, lacking: Iterable[str]) -> dict[str, str]:
-    """For each of the ``lacking`` unknowns that Bambi has dropped, a sentence that says so."""
-    offsets = [name for name in lacking if name.endswith("_offset")]
-    if not offsets or _model_behind(answer, draws) is None:
-        return {}
-    advice = f"The draws lack {listed(offsets)}, which Bambi drops. Fit with omit_offsets=False."
-    return dict.fromkeys(offsets, advice)
-
-
-def _model_behind(answer: Answer, draws: Any) -> Any:
-    """The solved model, if the draws are Bambi's, or are of unknown origin and it is Bambi's."""
-    if answer.solution is None:
-        return None
-    from ...solver.solution import model_of  # it loads PyMC, which no other answer needs
-
-    model = model_of(answer.solution)
-    group = getattr(draws, "idata", draws)
-    group = group.children.get("posterior", group) if isinstance(group, xr.DataTree) else group
-    origin = getattr(group, "attrs", {})
-    by_bambi = origin.get("modeling_interface") == "bambi"
-    may_be = _ROWS in model.coords and "inference_library" not in origin
-    return model if by_bambi or may_be else None
-
-
-def _centred_intercepts(model: Any) -> Iterator[str]:
-    """The unknowns to which a term in centred predictors is added. An alias hides their names."""
-    from pytensor.graph.traversal import ancestors, toposort
-    from pytensor.scalar import Add
-
-    centred = {x for x in ancestors(model.observed_RVs) if _is_centred(getattr(x, "data", 0))}
-    for node in toposort(model.observed_RVs):
-        if centred.isdisjoint(node.inputs):
+    for name, means in terms["means"].items():
+        if name not in found or name + CENTRED in found:
             continue
-        if isinstance(getattr(node.op, "scalar_op", None), Add):
-            others = set(ancestors(set(node.inputs) - centred, blockers=model.free_RVs))
-            yield from (rv.name for rv in model.free_RVs if rv in others)
-        else:
-            centred.update(node.outputs)
+        is_centred = _are_of_the_backend(draws)
+        if is_centred:
+            found[name + CENTRED] = found.pop(name)
+        if means.keys() <= found.keys():
+            shift = sum(_dot(mean, labelled(term)) for term, mean in means.items())
+            if is_centred:
+                add(name, labelled(name + CENTRED) - shift)
+            else:
+                add(name + CENTRED, labelled(name) + shift)
+    for name, scale in terms["scales"].items():
+        if name + OFFSET not in found and {name, scale} <= found.keys():
+            add(name + OFFSET, labelled(name) / labelled(scale))
+    return found
+
+
+def implied_by(chosen: list[str], model: Any) -> Iterator[str]:
+    """The unknowns behind Bambi's variables, as far as the ``chosen`` ones fix them."""
+    if terms := bambi_terms(model):
+        for unknown, name in stand_ins(model).items():
+            others = terms["means"].get(name) or [terms["scales"][name]]
+            if {name, *others} <= {*chosen}:
+                yield unknown
+
+
+def doubt_about_backend(model: Any, draws: Any, lacking: list[str]) -> str | None:
+    """Why right draws may not pass, if they are Bambi's and are held to its own PyMC model."""
+    if ROWS not in model.coords or bambi_terms(model) or _are_of_the_backend(draws):
+        return None
+    constants = (getattr(each, "data", 0) for each in ancestors(model.observed_RVs))
+    differ = any(map(_is_centred, constants)) or any(name.endswith(OFFSET) for name in lacking)
+    return _PASS_THE_MODEL if differ else None
+
+
+def _dot(means: Any, coefficients: xr.DataArray) -> xr.DataArray:
+    """A term with several columns has them on its first axis."""
+    dims = coefficients.dims[2 : 2 + means.ndim]
+    return (coefficients * xr.DataArray(means, dims=dims)).sum(dims, skipna=False)
+
+
+def _are_of_the_backend(draws: Any) -> bool:
+    """Whether they came straight from Bambi's PyMC model, so that their intercept is centred."""
+    if is_approximation(draws):
+        return ROWS in draws.model.coords
+    draws = getattr(draws, "idata", draws)
+    is_tree = isinstance(draws, xr.DataTree)
+    posterior = draws.children.get("posterior", draws) if is_tree else draws
+    if not isinstance(posterior, xr.DataTree | xr.Dataset):
+        return False
+    groups = draws.root.subtree if is_tree else [draws]
+    return (
+        "inference_library" in posterior.attrs
+        and posterior.attrs.get("modeling_interface") != "bambi"
+        and any(ROWS in group.dims for group in groups)
+    )
 
 
 def _is_centred(data: Any) -> bool:

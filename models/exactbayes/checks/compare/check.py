@@ -6,19 +6,11 @@ from typing import Any
 
 from ..._core.arguments import probability
 from .answers.forms import answer_for
-from .bambi import dropped_offsets, overwritten_intercepts, why_set_aside
-from .draws import count_divergences, posterior_of
-from .matching import (
-    Coverage,
-    coverage_of,
-    elements_hint,
-    is_samplers_own,
-    read_var_names,
-    renamed,
-    require_among,
-    submodel,
-)
+from .draws import is_model
+from .matching import read_var_names, require_among
+from .reading import match
 from .report import CheckReport
+from .variables import ModelVariables
 from .verdict import judge
 
 
@@ -38,11 +30,12 @@ def check(
 
     Parameters
     ----------
-    draws : xarray.DataTree, dict or MixtureFit
-        The draws to test, from any sampler. A dict holds ``(chain, draw, ...)`` arrays.
-    exact : pymc.Model, posterior, dict or xarray.DataTree
-        A ``pm.Model``, which is solved; a posterior from ``solve`` or ``prior.update(y)``; a dict
-        of SciPy distributions, joint ones included, and constants; or draws from a long run.
+    draws : xarray.DataTree, pandas.DataFrame, dict, variational fit or MixtureFit
+        The draws to test, from any sampler. A table has Stan's or JAGS's column names. A dict holds
+        ``(chain, draw, ...)`` or ``(draw, ...)`` arrays. A variational fit is that of ``pm.fit``.
+    exact : pymc.Model, bambi.Model, posterior, dict or xarray.DataTree
+        A model, which is solved; a posterior from ``solve`` or ``prior.update(y)``; a dict of SciPy
+        distributions, joint ones included, and constants; or draws from a long run.
     false_alarm : float
         The largest probability of failing right draws, over all comparisons together.
     name : str, optional
@@ -71,42 +64,21 @@ def check(
     mu: the mean is too low, 0.9... against 1.138 (z = -2...).
     """
     false_alarm, var_names = probability("false_alarm", false_alarm), read_var_names(var_names)
-    everything = posterior_of(draws)
-    answer = answer_for(exact, draws)
+    if is_model(exact):
+        from ...graph.reading.bambi import as_pymc  # it loads PyMC, which no other answer needs
 
-    given = list(names) if isinstance(names, Mapping) else []
-    found = renamed(submodel(everything, [*answer.recognised(), *given], name), names)
-    require_among("names", (names or {}).values(), "the answer", answer.names)
-    require_among("var_names", var_names or (), "the answer", answer.names)
-    available = answer.available(found)
-    require_among("var_names", var_names or (), "the draws", available)
-    chosen = [each for each in var_names or answer.by_default() if each in available]
-    if not chosen:
-        raise ValueError(
-            f"There is nothing to compare: the draws hold {list(everything)}, and the exact answer "
-            f"{answer.names}" + f" under name={name!r}" * bool(name) + ". To match them, pass "
-            "names={the draws' name: the answer's}."
-            + "".join(f" {hint}" for each in answer.names if (hint := elements_hint(each, found)))
-        )
-
-    lacking = {each: answer.shape(each) for each in answer.left_out(chosen)}
-    spare = {n: v for n, v in found.items() if n not in answer.names and not is_samplers_own(n)}
-    known_causes = dropped_offsets(answer, draws, lacking)
-    coverage = coverage_of(
-        lacking, spare, answer.unjudged(spare), known_causes, on_purpose=bool(var_names)
-    )
-    divergences = count_divergences(draws)
-
-    comparison = answer.compare(found, chosen)
-    report = judge(comparison, coverage, divergences, false_alarm, answer)
-    aside = [each for each in overwritten_intercepts(answer, draws) if each in chosen]
-    # Where the predictors' own means are 0, Bambi's two intercepts are one, and nothing is off.
-    if not aside or (report.table["p_value"] >= false_alarm / len(report.table)).all():
-        return report
-    doubts = (why_set_aside(aside),)
-    if rest := [each for each in chosen if each not in aside]:
-        comparison = answer.compare(found, rest)
-        coverage = Coverage((*aside, *coverage.left_out), doubts + coverage.doubts)
+        exact = as_pymc(exact)
+        matched = match(draws, ModelVariables(exact), name, names, var_names)
+        answer = answer_for(exact, draws)
     else:
-        comparison = replace(comparison, doubts=doubts)
-    return judge(comparison, coverage, divergences, false_alarm, answer)
+        answer = answer_for(exact, draws)
+        matched = match(draws, answer, name, names, var_names)
+
+    # A solution lacks a variable that is empty, and a Deterministic that is itself random.
+    require_among("var_names", var_names or (), "the answer", answer.names)
+    chosen = [each for each in matched.chosen if each in answer.names]
+    report = judge(answer.compare(matched.found, chosen), matched, false_alarm, answer)
+    if report or matched.doubt is None:
+        return report
+    table = report.table.assign(off=False)
+    return replace(report, verdict="inconclusive", findings=(matched.doubt,), table=table)

@@ -11,19 +11,35 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from .layout import with_wholes
 from .quantity import DrawnVariables
+from .tables import as_table, columns_of, note_on_order
 
 #: The names of a variable's own axes, each with its labels if it has any.
 type Axes = Mapping[str, Sequence[Hashable] | None]
 
+#: A variational fit is drawn from as if by a sampler's default run.
+_FROM_A_FIT = (4, 1000)
+#: What Stan, and what PyMC and NumPyro, call the record of divergences.
+_DIVERGED = ("divergent__", "diverging")
+
 
 def is_model(value: Any) -> bool:
-    """Whoever holds a model has imported PyMC, and no one else should wait for it."""
-    return isinstance(value, getattr(sys.modules.get("pymc"), "Model", ()))
+    """Whoever holds a model has imported PyMC or Bambi, and no one else should wait for them."""
+    return any(_is_of(value, library, "Model") for library in ("pymc", "bambi"))
+
+
+def is_approximation(value: Any) -> bool:
+    """What ``pm.fit`` returns."""
+    return _is_of(value, "pymc.variational.opvi", "Approximation")
 
 
 def posterior_of(draws: Any, argument: str = "draws") -> dict[str, Any]:
-    """The variables by name, not yet read."""
+    """The variables by name, not yet read. Those that came element by element are also whole."""
+    if (table := as_table(draws)) is not None:
+        draws = columns_of(table)
+    elif is_approximation(draws):
+        draws = _drawn_from(draws)
     draws = getattr(draws, "idata", draws)  # a MixtureFit, or another library's fit
     if isinstance(draws, xr.DataTree):
         if draws.children and "posterior" not in draws.children:
@@ -34,10 +50,17 @@ def posterior_of(draws: Any, argument: str = "draws") -> dict[str, Any]:
         draws = draws.children.get("posterior", draws).to_dataset()
     if not isinstance(draws, Mapping):
         raise TypeError(
-            "draws must be a DataTree, a dict of (chain, draw, ...) arrays or a MixtureFit, "
-            f"got {type(draws).__name__}."
+            "draws must be a DataTree, a table, a dict of arrays, a variational fit or a "
+            f"MixtureFit, got {type(draws).__name__}."
         )
-    return {str(name): values for name, values in draws.items()}
+    return with_wholes({str(name): values for name, values in draws.items()})
+
+
+def notes_on(draws: Any) -> list[str]:
+    """What was done, or assumed, in reading them."""
+    if is_approximation(draws):
+        return ["The draws are independent ones from the variational fit, with a fixed seed."]
+    return [] if (table := as_table(draws)) is None else note_on_order(table)
 
 
 def read_variables(
@@ -95,8 +118,23 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 def count_divergences(draws: Any) -> int:
     if isinstance(draws, xr.DataTree) and "sample_stats" in draws.children:
-        return int(np.sum(draws.children["sample_stats"].to_dataset().get("diverging", 0)))
-    return 0
+        draws = draws.children["sample_stats"].to_dataset()
+    elif (table := as_table(draws)) is not None:
+        draws = table
+    elif not isinstance(draws, Mapping):
+        return 0
+    return next((int(np.nansum(np.asarray(draws[n], float))) for n in _DIVERGED if n in draws), 0)
+
+
+def _is_of(value: Any, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def _drawn_from(fit: Any) -> xr.Dataset:
+    with fit.model:  # or it would take the model of any ``with`` block around
+        drawn = fit.sample(int(np.prod(_FROM_A_FIT)), random_seed=0)["posterior"].to_dataset()
+    runs = drawn.isel(chain=0, drop=True).drop_vars("draw").rename_dims(draw="__all__")
+    return runs.coarsen(__all__=_FROM_A_FIT[1]).construct(__all__=("chain", "draw"))
 
 
 def _aligned(values: xr.DataArray, axes: Axes) -> xr.DataArray:

@@ -29,14 +29,12 @@ def coverage_of(
     lacking: Mapping[str, tuple[int, ...]],
     spare: Mapping[str, Any],
     unjudged: list[str],
-    known_causes: Mapping[str, str],
     *,
     on_purpose: bool,
 ) -> Coverage:
     """``lacking`` has the shapes of the unknowns not compared, and ``spare`` the unused draws.
 
-    ``unjudged`` are those of the spare draws that may be unknowns themselves. ``known_causes``
-    says why some unknowns are lacking.
+    ``unjudged`` are those of the spare draws that may be unknowns themselves.
     """
     left_out = (*lacking, *unjudged)
     if on_purpose or not left_out:
@@ -44,7 +42,7 @@ def coverage_of(
     doubts, unexplained = [], []
     shapes = {name: _shape_of_one(values) for name, values in spare.items()}
     for unknown, shape in lacking.items():
-        if hint := known_causes.get(unknown) or elements_hint(unknown, spare):
+        if hint := elements_hint(unknown, spare):
             doubts.append(hint)
         elif alike := next((name for name in shapes if shapes[name] == shape), None):
             del shapes[alike]
@@ -63,18 +61,18 @@ def coverage_of(
 
 
 def is_samplers_own(name: str) -> bool:
-    """PyMC's transformed values and Stan's diagnostics, which are no unknowns of their own."""
-    return name.endswith("__")
+    """PyMC's transformed values and the diagnostics of Stan and JAGS, which are no unknowns."""
+    return name.endswith("__") or name in ("deviance", "diverging")
 
 
 def elements_hint(unknown: str, held: Iterable[str]) -> str:
-    """Stan, JAGS and tables of draws name each element by itself: a[1], a.1 or a_1."""
+    """For elements that could not be stacked: some are missing, or they are named as a_1."""
     pattern = re.escape(unknown) + r"(\[.+\]|([._]+\d+)+)"
     if not (elements := [name for name in held if re.fullmatch(pattern, name)]):
         return ""
     return (
-        f"The draws lack {unknown}, but hold {listed(elements)}. If those are its elements, stack "
-        f"them into one array named {unknown}, with the shape (chain, draw, ...)."
+        f"The draws lack {unknown}, but hold {listed(elements)}. If those are its elements, give "
+        f"every one, as {unknown}[1], {unknown}[2] and so on, or stack them into one array."
     )
 
 

@@ -10,9 +10,9 @@ from ..._core.report import Verdict
 from .answers.answer import Answer
 from .causes import Symptoms, likely_causes
 from .draws import distinct, require_finite
-from .matching import Coverage
 from .mixing import diagnose, diagnose_rare, too_few, unconverged
 from .quantity import Comparison, Quantity, Reference
+from .reading import MatchedDraws
 from .report import CheckReport, far_off, what_is_far_off, what_is_off
 from .statistics.against_exact import AgainstExact
 from .statistics.against_reference import AgainstReference
@@ -26,8 +26,9 @@ _UNPROVED = (
 
 
 def judge(
-    comparison: Comparison, coverage: Coverage, divergences: int, false_alarm: float, answer: Answer
+    comparison: Comparison, matched: MatchedDraws, false_alarm: float, answer: Answer
 ) -> CheckReport:
+    coverage, divergences = matched.coverage, matched.divergences
     comparison = replace(comparison, quantities=_named_apart(comparison.quantities))
     quantities = {quantity.name: quantity for quantity in comparison.quantities}
     chains, draws = comparison.quantities[0].draws.shape
@@ -64,6 +65,7 @@ def judge(
         f"z is in Monte Carlo standard errors. All {len(table)} comparisons are in .table; right "
         f"draws fail any of them with a chance of at most {false_alarm:g}.",
         *comparison.notes,
+        *matched.notes,
         *(doubt for doubt in coverage.doubts if doubt not in findings),
     ]
     if divergences:

@@ -11,6 +11,8 @@ from ....families.student_t import StudentTPosterior
 from ....mixture.posterior import MixturePosterior
 from ....process.dirichlet import DirichletProcess
 from ..draws import count_divergences, is_model, posterior_of
+from ..layout import in_chains, whole_variables, without_chains
+from ..tables import as_table
 from .answer import Answer
 from .closed_form import ClosedForm
 from .given import GivenDistributions
@@ -28,15 +30,20 @@ def answer_for(exact: Any, draws: Any = None) -> Answer:
         return StudentTAnswer(exact)
     if isinstance(exact, Conjugate):
         return ClosedForm(exact)
-    if isinstance(exact, xr.DataTree | xr.Dataset) or _is_dict_of_draws(exact, draws):
-        return ReferenceDraws(posterior_of(exact, "exact"), count_divergences(exact))
+    is_table = as_table(exact) is not None
+    if is_table or isinstance(exact, xr.DataTree | xr.Dataset) or _is_dict_of_draws(exact, draws):
+        reference = whole_variables(posterior_of(exact, "exact"))
+        flat = without_chains(reference, dict.fromkeys(reference))
+        return ReferenceDraws(in_chains(reference, flat), count_divergences(exact))
     if isinstance(exact, Mapping):
         return GivenDistributions(exact)
     # Only now, since the solver loads PyMC, which no other form needs.
+    from ....graph.reading.bambi import as_pymc
     from ....solver.solution import Solution
     from ....solver.solve import solve_lazily
     from .solution import SolvedModel, changed_data
 
+    exact = as_pymc(exact)
     if isinstance(exact, Solution) or is_model(exact):
         solution = exact if isinstance(exact, Solution) else solve_lazily(exact, random_seed=0)
         answer = SolvedModel(solution, changed_data(draws, exact) if is_model(exact) else ())
@@ -54,10 +61,8 @@ def _is_dict_of_draws(exact: Any, draws: Any) -> bool:
     """Arrays may also be constants, but those have the shape of one draw."""
     if not (isinstance(exact, Mapping) and exact):
         return False
-    if not all(
-        isinstance(each, np.ndarray | xr.DataArray) and each.ndim for each in exact.values()
-    ):
+    if not all(hasattr(each, "__array__") and np.ndim(each) for each in exact.values()):
         return False
     held = {} if draws is None else posterior_of(draws)
     shared = [name for name in exact if name in held]
-    return not shared or any(exact[name].ndim > max(np.ndim(held[name]) - 2, 0) for name in shared)
+    return not shared or any(np.ndim(exact[n]) > max(np.ndim(held[n]) - 2, 0) for n in shared)

@@ -46,6 +46,10 @@ class GivenDistributions(Answer):
             return self._joints[name].shape(name)
         return shape_of(self._marginals[name])
 
+    def required_shape(self, name: str) -> tuple[int, ...] | None:
+        """One distribution may serve every element."""
+        return self.shape(name) if name in self._joints else self.shape(name) or None
+
     def marginal(self, name: str, index: ElementIndex) -> Distribution | Reference:
         if name in self._joints:
             return self._joints[name].marginal(name, index)

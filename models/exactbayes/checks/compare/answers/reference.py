@@ -10,7 +10,7 @@ import xarray as xr
 
 from ...._core.convergence import MIN_ESS
 from ...._core.types import Floats
-from ..draws import Axes, distinct, require_shape
+from ..draws import Axes, distinct, read_variables, require_shape
 from ..matching import is_samplers_own, listed
 from ..mixing import diagnose, too_few, unconverged
 from ..quantity import Comparison, DrawnVariables, Quantity, Reference
@@ -44,10 +44,13 @@ class ReferenceDraws(Answer):
         return {str(dim): list(values.get_index(dim)) for dim in dims}
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return self.read(self._reference, [name])[name].shape[2:]
+        return self._arrays([name])[name].shape[2:]
 
     def marginal(self, name: str, index: ElementIndex) -> Reference:
         return Reference(self._reference_for([name], _DRAWS_IN_A_PLOT)[name][:, :, *index])
+
+    def by_default(self) -> list[str]:
+        return [name for name in self.names if not is_samplers_own(name)]
 
     def left_out(self, chosen: list[str]) -> list[str]:
         return [name for name in super().left_out(chosen) if not is_samplers_own(name)]
@@ -62,7 +65,10 @@ class ReferenceDraws(Answer):
 
     def _reference_for(self, names: list[str], draws: int) -> DrawnVariables:
         """The draws to which so many others are held."""
-        return self.read(self._reference, names)
+        return self._arrays(names)
+
+    def _arrays(self, names: list[str]) -> DrawnVariables:
+        return read_variables({name: self._reference[name] for name in names})
 
     def _compared(self, variables: DrawnVariables, reference: DrawnVariables) -> Comparison:
         chosen = list(variables)

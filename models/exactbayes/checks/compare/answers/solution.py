@@ -4,7 +4,6 @@ Means and sds are the solution's own. All else is compared with independent draw
 model's log density included, which is the one number that depends on every unknown at once.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -13,18 +12,16 @@ import numpy as np
 import xarray as xr
 
 from ...._core.types import Distribution, Floats
-from ....graph.reading.model import free_variables, log_density, log_jacobians
+from ....graph.reading.model import log_density, log_jacobians
 from ....solver.integrators.integral import WORST_ERROR
 from ....solver.solution import Solution, axes_of, error_of_draws, joint_draws, model_of, rounded_up
 from ..draws import Axes
 from ..matching import listed
 from ..quantity import Comparison, DrawnVariables, Quantity, Reference
+from ..variables import ModelVariables
 from .answer import ElementIndex, element_of
 from .reference import ReferenceDraws, private_generator, reference_size
 
-#: A larger Deterministic, such as a mean for each row, is slow to compare and adds nothing to its
-#: unknowns.
-_LARGEST_DETERMINISTIC = 100
 _MOST_DENSITIES = 20_000
 #: A log density this far below all the solution's, and their range again, is not down to chance.
 _IMPLAUSIBLE = 20
@@ -34,33 +31,29 @@ _STRAY_DISTANCE = 0.1
 _STRAY_SHARE = 0.01
 
 
-class SolvedModel(ReferenceDraws):
+class SolvedModel(ModelVariables, ReferenceDraws):
     subject = "the model's solution"
     independent = True
 
     def __init__(self, solution: Solution, changed: Sequence[str] = ()) -> None:
-        self._solution, self._model, self._changed = solution, model_of(solution), list(changed)
-        self._marginals, self._free = solution.marginals(), list(free_variables(self._model))
-        super().__init__(dict.fromkeys(self._marginals))
+        super().__init__(model_of(solution))
+        self._solution, self._changed = solution, list(changed)
+        self._marginals = solution.marginals()
+        ReferenceDraws.__init__(self, dict.fromkeys(self._marginals))
 
     def axes(self, name: str) -> Axes:
         return axes_of(self._solution, name)
 
     def shape(self, name: str) -> tuple[int, ...]:
+        if name not in self._marginals:  # it is empty
+            return super().shape(name)
         return tuple(cast(Any, self._marginals[name]).shape)
 
     def marginal(self, name: str, index: ElementIndex) -> Distribution:
         return element_of(self._marginals[name], self.shape(name), index)
 
-    def by_default(self) -> list[str]:
-        small = (name for name in self.names if self._size(name) <= _LARGEST_DETERMINISTIC)
-        return list(dict.fromkeys([*self._free, *small]))
-
-    def left_out(self, chosen: list[str]) -> list[str]:
-        return [name for name in self._free if name not in chosen]
-
     def _reference_for(self, names: list[str], draws: int) -> DrawnVariables:
-        size = reference_size(draws, sum(map(self._size, names)))
+        size = reference_size(draws, sum(map(self.size, names)))
         drawn = joint_draws(self._solution, names, size, private_generator())
         return {name: values[None] for name, values in drawn.items()}
 
@@ -78,7 +71,7 @@ class SolvedModel(ReferenceDraws):
         return np.where(self._is_poor(name), error_of_draws(self._solution), own)
 
     def _is_unknown(self, name: str) -> bool:
-        return name in self._free
+        return name in self.free
 
     def _compared(self, variables: DrawnVariables, reference: DrawnVariables) -> Comparison:
         comparison = super()._compared(variables, reference)
@@ -106,10 +99,10 @@ class SolvedModel(ReferenceDraws):
         if self.left_out(list(variables)):
             return comparison
 
-        ours, theirs = (_flat(each, self._free) for each in (variables, reference))
-        at_draws = log_density(self._model, ours)
-        at_reference = log_density(self._model, {n: v[:_MOST_DENSITIES] for n, v in theirs.items()})
-        shape = variables[self._free[0]].shape[:2]
+        ours, theirs = (_flat(each, self.free) for each in (variables, reference))
+        at_draws = log_density(self.model, ours)
+        at_reference = log_density(self.model, {n: v[:_MOST_DENSITIES] for n, v in theirs.items()})
+        shape = variables[self.free[0]].shape[:2]
         of_density = self._of_density(at_draws.reshape(shape), at_reference, error)
         doubts = self._missed_by_the_solution(comparison, ours, at_draws, theirs, at_reference)
         return replace(comparison, quantities=comparison.quantities + of_density, doubts=doubts)
@@ -160,7 +153,7 @@ class SolvedModel(ReferenceDraws):
     def _is_allowed(self, ours: DrawnVariables, stray: int) -> bool:
         """A transform such as ``ordered`` rules out values that the density alone does not."""
         point = {name: values[[stray]] for name, values in ours.items()}
-        return not any(np.isnan(each).any() for each in log_jacobians(self._model, point).values())
+        return not any(np.isnan(each).any() for each in log_jacobians(self.model, point).values())
 
     def _is_apart(self, ours: DrawnVariables, stray: int, theirs: DrawnVariables) -> bool:
         """Whether a valley parts a stray draw from the solution, as none does on a mode's flank."""
@@ -170,11 +163,8 @@ class SolvedModel(ReferenceDraws):
             path[name] = np.linspace(
                 values[stray], theirs[name][0] if is_smooth else values[stray], 21
             )
-        heights = log_density(self._model, path)
+        heights = log_density(self.model, path)
         return bool(heights.min() < min(heights[0], heights[-1]) - 2)
-
-    def _size(self, name: str) -> int:
-        return math.prod(self.shape(name))
 
 
 def changed_data(draws: Any, model: Any) -> list[str]:
