@@ -1,9 +1,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from exactbayes._core import progress
 from exactbayes.checks.replicates import Failure, require_success, run_replicates
 
 
@@ -62,3 +64,38 @@ def test_an_interrupt_cancels_the_jobs_that_wait():
 def test_something_else_than_an_executor_is_refused():
     with pytest.raises(TypeError, match="get_executor"):
         run_replicates([str], random_seed=1, executor=4)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "progressbar", "said"),
+    [
+        (4.5, True, "Fitting: 6 of 200 done. The rest will take about 15 minutes. Hurry.\n"),
+        (100, True, "Fitting: 2 of 200 done. The rest will take about 6 hours. Hurry.\n"),
+        (0.01, True, ""),
+        (4.5, False, ""),
+    ],
+)
+def test_a_long_run_says_once_how_long_it_will_take(
+    seconds, progressbar, said, monkeypatch, capsys
+):
+    """The first job also compiles, for a minute."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(progress, "time", clock)
+
+    def job(seed):
+        clock.now += seconds + 60 * (clock.now == 0)
+
+    options = {"label": "Fitting", "progressbar": progressbar, "advice": "Hurry."}
+    run_replicates([job] * 200, random_seed=1, **options)
+    assert capsys.readouterr().err == said
+
+
+def test_the_forecast_allows_for_jobs_that_end_in_waves(monkeypatch, capsys):
+    """Eight workers take 10 s a job, and 20 s more to compile. So 800 jobs take 17 minutes."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(progress, "time", clock)
+    forecast = progress.Forecast("Fitting", 800, "", in_parallel=True)
+    for job in range(800):
+        clock.now = 30 + 10 * (job // 8) + job % 8 / 100
+        forecast.one_more_done()
+    assert 13 <= int(capsys.readouterr().err.split("about ")[1].split(" minutes")[0]) <= 19

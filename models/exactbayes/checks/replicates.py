@@ -9,7 +9,7 @@ from traceback import format_exception
 import numpy as np
 
 from .._core.arguments import executor_or_none
-from .._core.progress import progress_bar
+from .._core.progress import Forecast, progress_bar
 from .._core.types import Seed
 
 #: A job takes its seed, and draws on no other randomness.
@@ -54,15 +54,18 @@ def run_replicates[T](
     label: str = "Replicates",
     progressbar: bool = False,
     patience: int | None = None,
+    advice: str | None = None,
 ) -> list[T | Failure]:
     """What each job returned, or how it failed, in the order of ``jobs``.
 
     If the first ``patience`` jobs all fail, the rest are given up, and only those are returned.
+    With ``advice`` on how to go faster, a long run says early how long it will take.
     """
     executor = executor_or_none(executor)
     # All different, and small enough for scikit-learn.
     seeds = np.random.default_rng(random_seed).choice(2**32, len(jobs), replace=False).tolist()
     outcomes: dict[int, T | Failure] = {}
+    forecast = Forecast(label, len(jobs), advice or "", in_parallel=executor is not None)
     with (
         progress_bar(label, len(jobs), progressbar) as show_done,
         closing(_as_finished(jobs, seeds, executor)) as finished,
@@ -70,6 +73,8 @@ def run_replicates[T](
         for position, outcome in finished:
             outcomes[position] = outcome
             show_done(len(outcomes))
+            if progressbar and advice:
+                forecast.one_more_done()
             if patience and all(isinstance(outcomes.get(i), Failure) for i in range(patience)):
                 return [outcomes[position] for position in range(patience)]
     return [outcomes[position] for position in range(len(jobs))]

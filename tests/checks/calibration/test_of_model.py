@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
@@ -128,6 +129,21 @@ def test_variables_keep_names_that_the_report_also_uses():
     assert len(report.idata["prior_sbc"].data_vars) == len(names)
     with pytest.raises(ValueError, match="a variable named 'draw'"):
         calibrate(model)
+
+
+def test_a_fit_may_return_draws_without_chains_or_element_by_element():
+    prior = eb.DirichletCategorical(concentration=[1, 2, 3])
+
+    def fit(y, random_seed, form):
+        return form(prior.update(y).draw(30, 1, random_seed).posterior["p"].values[0])
+
+    forms = (
+        lambda p: {"p": p[None]},
+        lambda p: {"p": p},
+        lambda p: pd.DataFrame({f"p.{k}": p[:, k - 1] for k in (3, 1, 2)}),
+    )
+    plain, *others = (calibrate(prior, 9, partial(fit, form=f), simulations=3) for f in forms)
+    assert all(report.ranks.equals(plain.ranks) for report in others)
 
 
 def test_data_that_also_inform_the_model_keep_their_real_values_there():

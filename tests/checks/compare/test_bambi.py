@@ -124,7 +124,13 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+QUICK = ("aliases", "group slopes", "distributional", "centred categorical")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [pytest.param(m, id=n, marks=[pytest.mark.slow] * (n not in QUICK)) for n, m in MODELS.items()],
+)
 def test_bambis_own_draws_are_completed_to_the_unknowns_that_they_came_from(make, rng):
     """Bambi itself turns values of its PyMC model's unknowns into draws, as it does after a fit."""
     model = make()
@@ -204,3 +210,19 @@ def test_each_family_is_solved_with_bambis_names(family):
         bmb.Model(f"{FAMILIES[family]} ~ x", DATA, family, link=link), random_seed=1
     ).summary()["mean"]
     assert_allclose(exact["Intercept"], exact["Intercept_centered"] - 3 * exact["x"], atol=2e-3)
+
+
+@pytest.mark.slow
+@uncompiled
+def test_calibrate_ranks_bambis_variables_and_takes_its_form_of_draws():
+    def fit(model, random_seed, form=uncentred):
+        y = model.rvs_to_values[model["y"]].get_value()
+        return pd.DataFrame(form(by_formula(y, shape=60, random_seed=random_seed)))
+
+    calibrate = partial(
+        eb.calibrate, known_noise(), simulations=50, false_alarm=1e-3, random_seed=1
+    )
+    report = calibrate(fit=fit)
+    report.assert_passed()
+    assert set(report.table.index) == {"Intercept", "x", "log_prior", "log_likelihood"}
+    assert calibrate(fit=partial(fit, form=dict)).table.loc["Intercept", "verdict"] == "fail"

@@ -11,7 +11,7 @@ from ..._core.arguments import one_of, probability, whole
 from ..._core.types import Data, Seed
 from ..compare.draws import count_divergences, is_model
 from ..compare.matching import read_var_names
-from ..replicates import Job, run_replicates
+from ..replicates import Failure, Job, run_replicates
 from .experiments import Experiment, experiment_for
 from .ranks import Ranked, rank_all
 from .refit import Refit, release, without_routine_warnings
@@ -19,6 +19,7 @@ from .verdict import CalibrationReport, judge_ranks
 
 #: When this many simulations raise before any works, the fault is in ``fit`` and not in the data.
 _PATIENCE = 10
+_TO_GO_FASTER = "For less, lower simulations or pass an executor."
 
 
 def calibrate(
@@ -46,9 +47,9 @@ def calibrate(
 
     Parameters
     ----------
-    prior : pymc.Model or prior
-        A ``pm.Model`` with proper priors and no ``Potential``, which is left unchanged. Or one of
-        the package's priors, with ``n_obs`` and ``fit``.
+    prior : pymc.Model, bambi.Model or prior
+        A model with proper priors and no ``Potential``, which is left unchanged. Or one of the
+        package's priors, with ``n_obs`` and ``fit``.
     n_obs : int, optional
         For a prior, the number of rows in each data set. A model's data sets are shaped like its
         own data.
@@ -74,7 +75,7 @@ def calibrate(
     executor : concurrent.futures.Executor, optional
         Where to run the simulations.
     progressbar : bool
-        Whether to show progress.
+        Whether to show progress, and to say after a few fits how long the rest will take.
     **row_data
         A prior's ``trials``, ``exposure``, ``se`` or ``X``, or a Dirichlet process's ``edges``.
 
@@ -82,6 +83,11 @@ def calibrate(
     -------
     CalibrationReport
         With ``verdict``, ``findings``, ``table``, ``ranks``, ``divergences`` and ``failures``.
+
+    Raises
+    ------
+    ValueError
+        If the model cannot be simulated, or a prior is so vague that its data cannot be fitted.
 
     Examples
     --------
@@ -114,18 +120,20 @@ def calibrate(
         _refuse(nuts_options, "fit chooses its own sampler")
 
     job: Job[Ranked]
+    notes_on: Callable[[list[Failure]], list[str]] | None = None
     if is_model(prior):
         from .of_model import ModelSimulation
 
         _refuse(row_data | {"n_obs": n_obs}, "A model has its own data, and takes fit= by keyword")
         job = ModelSimulation(prior, fit, var_names, lengths, nuts_options)
-        n_obs, notes = job.n_obs, job.notes
+        n_obs, notes, notes_on = job.n_obs, job.notes, job.notes_on
     else:
         experiment = experiment_for(prior, whole("n_obs", n_obs), row_data)
         if fit is None:
             raise TypeError(
                 "To calibrate with a prior, pass fit: a factory, or a function from y to draws."
             )
+        experiment.require_usable()
         refit = Refit(fit, prior, row_data, lengths, example=experiment.simulate(rng)[1])
         job, n_obs = _PriorSimulation(experiment, refit, var_names), experiment.n_obs
         notes = [f"No unknown is ranked but {', '.join(var_names)}."] if var_names else []
@@ -138,9 +146,13 @@ def calibrate(
                 label="Calibrating",
                 progressbar=progressbar,
                 patience=_PATIENCE,
+                advice=_TO_GO_FASTER,
             )
     finally:
         release()
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+    if failures and notes_on:
+        notes = [*notes_on(failures), *notes]
     return judge_ranks(outcomes, false_alarm, n_obs, notes)
 
 

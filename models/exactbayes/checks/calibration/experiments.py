@@ -23,8 +23,13 @@ from ...mixture.likelihood import log_likelihood_at, log_likelihood_draws
 from ...mixture.prior import MixturePrior, partition_law
 from ...process.dirichlet import DirichletProcess, as_categories
 from ..compare.draws import Axes, element_names, posterior_of, read_variables, require_shape
+from ..compare.layout import in_chains, without_chains
 from ..compare.matching import require_among, submodel
+from .pilot import require_usable_simulations
 from .ranks import LOG_LIKELIHOOD, LOG_PRIOR, Pair, log_density_pair
+
+#: The unknowns to which the families give a Gamma prior.
+_GAMMAS = ("lam", "precision")
 
 
 @singledispatch
@@ -41,6 +46,24 @@ class Experiment:
 
     def simulate(self, rng: np.random.Generator) -> tuple[Unknowns, Data]:
         return self.prior.simulate(self.n_obs, random_seed=rng, **self.row_data)
+
+    def require_usable(self) -> None:
+        """Refuses a Gamma prior so vague that its draws underflow, and are all one small value."""
+        seen: set[float] = set()
+
+        def repeats(seed: int) -> bool:
+            truth = self.simulate(np.random.default_rng(seed))[0]
+            values = {x for name in gammas for x in np.ravel(truth[name]).tolist()}
+            is_repeat = not seen.isdisjoint(values)
+            seen.update(values)
+            return is_repeat
+
+        truth = self.simulate(np.random.default_rng(0))[0]
+        if gammas := [name for name in _GAMMAS if name in truth.keys() - self._left_out]:
+            cause = f"The prior of {gammas[0]} (Gamma) is too wide: its draws underflow."
+            require_usable_simulations(
+                lambda rng: int(rng.integers(2**63)), repeats, lambda _: cause
+            )
 
     def quantities(
         self, truth: Unknowns, y: Data, result: Any, var_names: Sequence[str] | None = None
@@ -60,6 +83,7 @@ class Experiment:
                 f"There is nothing to rank: the draws hold {list(everything)}, and the prior's "
                 f"unknowns are {asked}."
             )
+        shared = in_chains(shared, without_chains(shared, {n: np.shape(truth[n]) for n in shared}))
         variables = read_variables(shared, {name: self._axes(name) for name in shared})
         pairs = {
             label: pair

@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.exceptions import TruncationError
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
 
 from ..._core.types import Floats, Unknowns
-from ..compare.draws import (
-    count_divergences,
-    distinct,
-    element_names,
-    posterior_of,
-    read_variables,
-    require_shape,
-)
+from ...factories.steps.variable.blueprint import VariableBlueprint
+from ...graph.reading.bambi import as_pymc, stand_ins
+from ..compare.bambi import completed, implied_by
+from ..compare.draws import count_divergences, distinct, element_names, posterior_of, require_shape
+from ..compare.variables import ModelVariables
+from ..replicates import Failure
 from .ranks import LOG_LIKELIHOOD, LOG_PRIOR, Pair, Ranked, log_density_pair, rank_all
 from .refit import PerWorker, without_routine_warnings
 from .resampler import Resampler, resampler_for
 from .simulator import Simulator, name_missing_simulator
 from .template import Template
+from .vague_priors import PriorScreen
 
 
 class _LogDensities:
@@ -90,6 +90,7 @@ class _Compiled:
     """One worker's copy of the model, and what it has compiled from that."""
 
     model: pm.Model
+    variables: ModelVariables
     simulate: Simulator
     log_densities: _LogDensities
     sampler: Resampler | None
@@ -100,12 +101,13 @@ class ModelSimulation:
 
     def __init__(
         self,
-        model: pm.Model,
+        model: Any,
         fit: Callable[..., Any] | None,
         var_names: Sequence[str] | None,
         lengths: dict[str, int],
         nuts_options: dict[str, Any],
     ) -> None:
+        model = as_pymc(model)
         self._template, self._fit = Template(model), fit
         self._lengths, self._nuts_options = lengths, nuts_options
         self._free = [rv.name for rv in model.free_RVs]
@@ -115,7 +117,10 @@ class ModelSimulation:
                 f"The model has a variable named {taken[0]!r}, which is also the name of a "
                 "dimension of a sampler's draws. Rename it."
             )
-        self._ranked = self._free if var_names is None else list(dict.fromkeys(var_names))
+        unknowns = [stand_ins(model).get(name, name) for name in self._free]
+        self._ranked = unknowns if var_names is None else list(dict.fromkeys(var_names))
+        #: With the unknowns behind Bambi's variables, whose priors count but which get no row.
+        self._covered = list(dict.fromkeys([*self._ranked, *implied_by(self._ranked, model)]))
         if unknown := [name for name in self._ranked if name not in [*self._free, *derived]]:
             raise ValueError(f"var_names has {unknown}, but the model {[*self._free, *derived]}.")
         self._labels = {
@@ -129,9 +134,9 @@ class ModelSimulation:
             "values, as a covariate would."
             for name in self._template.reused
         ]
-        if var_names is not None and (rest := [n for n in self._free if n not in self._ranked]):
+        if var_names is not None and (rest := [n for n in unknowns if n not in self._ranked]):
             self.notes.append(f"Not in var_names, so not ranked: {', '.join(rest)}.")
-        _require_workable(self._template.copy())
+        self._screen().require_usable()
 
     def __call__(self, seed: int) -> Ranked:
         rng, compiled = np.random.default_rng(seed), self._compiled.get(self._compile)
@@ -140,19 +145,33 @@ class ModelSimulation:
             self._template.set_data(compiled.model, data)
             with without_routine_warnings():
                 result = self._refit(compiled, data, seed ^ 1)
-            pairs = self._pairs(compiled, truth, _read(result, truth))
+            pairs = self._pairs(compiled, truth, _read(result, compiled.variables))
         except Exception as error:
             error.add_note(f"The data were simulated from {truth}.")
             raise
         sampler = compiled.sampler.name if compiled.sampler else None
         return Ranked(rank_all(pairs, rng), count_divergences(result), sampler)
 
+    def notes_on(self, failures: Sequence[Failure]) -> list[str]:
+        """Names any prior that made those simulations raise an error."""
+        cause = self._screen().cause_of_failures([failure.seed for failure in failures])
+        return [f"Where simulations raised an error: {cause}"] * bool(cause)
+
+    def _screen(self) -> PriorScreen:
+        model = self._template.copy()
+        # MixtureGibbs, and perhaps a sampler of the user's, can do with a weight that rounds to 0.
+        by_density = self._fit is None and not VariableBlueprint.all_in(model)
+        return PriorScreen(model, _workable_simulator(model), by_density=by_density)
+
     def _compile(self) -> _Compiled:
         model = self._template.copy()
+        variables = ModelVariables(model)
+        variables.shape(self._free[0])  # compiled now, while no other thread compiles
         return _Compiled(
             model,
+            variables,
             Simulator(model),
-            _LogDensities(model, self._ranked),
+            _LogDensities(model, self._covered),
             None if self._fit else resampler_for(model, **self._nuts_options),
         )
 
@@ -176,7 +195,7 @@ class ModelSimulation:
         (true_densities, true_derived), (densities, derived) = map(
             compiled.log_densities, (truth, draws)
         )
-        if sum(truth[name].size for name in self._ranked if name in truth) == 1:
+        if sum(truth[name].size for name in self._covered if name in truth) == 1:
             # Its own rank says as much as its prior's.
             densities = {LOG_LIKELIHOOD: densities[LOG_LIKELIHOOD]}
         truth, draws = truth | true_derived, draws | derived
@@ -193,25 +212,26 @@ class ModelSimulation:
         return {label: pair for label, (_, pair) in zip(labels, pairs, strict=True)}
 
 
-def _require_workable(model: pm.Model) -> None:
+def _workable_simulator(model: pm.Model) -> Simulator:
     simulate, rng = Simulator(model), np.random.default_rng(0)
     try:
         simulate.require_allowed_values(rng)
         # Other errors depend on the values drawn, and are reported with their simulations.
-        with suppress(ValueError, ArithmeticError):
+        with suppress(ValueError, ArithmeticError, TruncationError):
             simulate(rng)
     except NotImplementedError as error:
         raise ValueError(
             f"{name_missing_simulator(model)} has a density but cannot be simulated. Give a "
             "CustomDist its random= or dist=, or try check(idata, model)."
         ) from error
+    return simulate
 
 
-def _read(result: Any, truth: Unknowns) -> Unknowns:
-    everything = posterior_of(result)
-    if lacking := [name for name in truth if name not in everything]:
+def _read(result: Any, variables: ModelVariables) -> Unknowns:
+    everything = completed(posterior_of(result), variables, result)
+    if lacking := [name for name in variables.free if name not in everything]:
         raise ValueError(f"The draws hold {list(everything)}, and lack the unknowns {lacking}.")
-    draws = read_variables({name: everything[name] for name in truth})
-    for name, values in truth.items():
-        require_shape(name, draws[name], values.shape)
+    draws = variables.read(everything, variables.free)
+    for name, values in draws.items():
+        require_shape(name, values, variables.shape(name))
     return draws

@@ -79,6 +79,8 @@ class Refit:
         result = self._fit(y, **self._arguments(seed))
         if not is_model(result):
             return result
+        if not hasattr(result, "free_RVs"):
+            raise TypeError("fit returned a bambi.Model. Pass one itself, as in calibrate(model).")
         return self._compiled.get(self._compile).sample(result, seed, **self._lengths)
 
     def _compile(self) -> "CompiledFactory":

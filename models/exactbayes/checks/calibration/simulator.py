@@ -1,6 +1,6 @@
 """A user's PyMC model as a source of true values and of data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -28,18 +28,30 @@ class Simulator:
 
     def __init__(self, model: pm.Model) -> None:
         self._model, self._rngs = model, find_rng_nodes(model.basic_RVs)
-        self._draw = _interpreted(model, model.basic_RVs)
+        #: By the names of the unknowns that are held fixed.
+        self._draws: dict[tuple[str, ...], Any] = {(): interpreted(model, model.basic_RVs)}
         self._restricted = [rv for rv in model.free_RVs if _may_restrict(model, rv)]
-        self._allowed = _interpreted(model, [_is_allowed(model, rv) for rv in self._restricted])
+        self._allowed = interpreted(model, [_is_allowed(model, rv) for rv in self._restricted])
 
     def __call__(self, rng: np.random.Generator) -> tuple[Unknowns, Unknowns]:
         """The true values of the unknowns, and the data."""
-        reseed_rngs(self._rngs, next(seed for seed in _seeds(rng) if self._allows(seed)))
-        names = [rv.name for rv in self._model.basic_RVs]
+        return self.at(self.allowed_seed(rng))
+
+    def allowed_seed(self, rng: np.random.Generator) -> int:
+        return next(seed for seed in _seeds(rng) if self._allows(seed))
+
+    def at(self, seed: int, held: Unknowns | None = None) -> tuple[Unknowns, Unknowns]:
+        """Some unknowns may be ``held`` at given values. The rest use the same random numbers."""
+        model, held = self._model, held or {}
+        if tuple(held) not in self._draws:
+            self._draws[tuple(held)] = interpreted(model, model.basic_RVs, [model[n] for n in held])
+        reseed_rngs(self._rngs, seed)
+        names = [rv.name for rv in model.basic_RVs]
         with np.errstate(all="ignore"):
-            values = dict(zip(names, map(np.array, self._draw()), strict=True))
+            drawn = self._draws[tuple(held)](*held.values())
+        values = dict(zip(names, map(np.array, drawn), strict=True))
         for name in (name for name in names if not np.isfinite(values[name]).all()):
-            raise ValueError(f"The simulated {name} is not finite. Are the priors too wide?")
+            raise ValueError(f"The simulated {name} is not finite.")
         data = {rv.name: values.pop(rv.name) for rv in self._model.observed_RVs}
         for name, simulated in data.items():
             if simulated.shape != (given := own_data(self._model, name).get_value().shape):
@@ -74,7 +86,7 @@ def name_missing_simulator(model: pm.Model) -> str:
 
 def _can_draw(model: pm.Model, variables: list[Any]) -> bool:
     try:
-        _interpreted(model, variables)()
+        interpreted(model, variables)()
     except NotImplementedError:
         return False
     return True
@@ -95,9 +107,11 @@ def _is_allowed(model: pm.Model, rv: Any) -> Any:
     return pt.all(abs(gap) <= 1e-5 * pt.max(abs(value)) + 1e-12)
 
 
-def _interpreted(model: pm.Model, outputs: list[Any]) -> Any:
+def interpreted(model: pm.Model, outputs: list[Any], inputs: Sequence[Any] = ()) -> Any:
     """A few hundred calls do not repay a compiler."""
-    return model.compile_fn(outputs, inputs=[], mode="FAST_COMPILE", point_fn=False)
+    return model.compile_fn(
+        outputs, inputs=list(inputs), mode="FAST_COMPILE", point_fn=False, on_unused_input="ignore"
+    )
 
 
 def _seeds(rng: np.random.Generator) -> Iterator[int]:
