@@ -1,37 +1,20 @@
 """One unknown: its prior, its exact posterior and a sampler's draws."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from .._core.posterior import Posterior
 from .._core.types import Distribution, Floats
-from .._core.value import fields_of
 from .._numerics.distributions import is_discrete
-from ..checks.compare.answers.answer import Answer, ElementIndex
-from ..checks.compare.answers.forms import answer_for
-from ..checks.compare.answers.given import GivenDistributions
 from ..checks.compare.answers.reference import ReferenceDraws
-from ..checks.compare.draws import posterior_of, require_shape
-from ..checks.compare.matching import submodel
 from ..checks.compare.quantity import Reference
 from ..families.conjugate import Conjugate
-from ..families.contract import family_of
-from ..families.gamma import Gamma, gamma
-from ..families.student_t import StudentT
 from ..families.student_t.posterior import StudentTPosterior
 from ..mixture.fit import MixtureFit
-from ..mixture.hierarchical.groups import groups_of
-from ..mixture.hierarchical.prior import HierarchicalDPMixture
-from ..mixture.posterior import MixturePosterior, observations_of
-from ..mixture.prior import MixturePrior
-from ..mixture.priors import MixtureOfFiniteMixtures
-from .choosing import choose_unknown
 from .layer import Layer
+from .rows.forest import FOREST_LEVELS, plot_intervals
 from .style import (
     GREY,
     ORANGE,
@@ -43,84 +26,15 @@ from .style import (
     name_of_unknown,
     open_axes,
     padded,
-    require,
     stand_on_zero,
     whole_ticks,
     with_tails,
 )
+from .unknown import Unknown
 
 _POINTS, _BINS = 300, 40
 #: The prior is brought into view too, unless that would squeeze the posterior more than this.
 _MOST_SQUEEZE = 6
-
-
-@dataclass(frozen=True)
-class Unknown:
-    exact: Any
-    answer: Answer
-    #: As in ``"mu"``, and as in ``"mu[waiting]"``.
-    name: str
-    label: str
-    index: ElementIndex
-    posterior: Distribution | Reference
-
-    @classmethod
-    def chosen(cls, exact: Any, var_name: str | None) -> Self:
-        answer = answer_for(exact)
-        if not answer.names:
-            raise ValueError("exact is empty: there is no unknown to plot.")
-        name = var_name.partition("[")[0] if isinstance(var_name, str) else var_name
-        name = choose_unknown(var_name if var_name in answer.names else name, answer.names)
-        elements = answer.elements(name)
-        label = choose_unknown(var_name, list(elements))
-        index = elements[label]
-        return cls(exact, answer, name, label, index, answer.marginal(name, index))
-
-    def under(self, prior: Any) -> Distribution | Reference:
-        """Its distribution before the data."""
-        marginals = self._marginals_of(prior)
-        if self.name not in marginals:
-            raise ValueError(f"{prior!r} has no curve for {self.name}. Leave prior out.")
-        before = GivenDistributions({self.name: marginals[self.name]})
-        shape, needed = before.shape(self.name), self.answer.shape(self.name)[: len(self.index)]
-        if shape not in ((), needed):
-            raise ValueError(f"{self.name} has shape {needed}, but {shape} in the prior.")
-        return before.marginal(self.name, self.index if shape else ())
-
-    def among(self, draws: Any, model: str | None) -> Floats:
-        """Its draws, from all the chains."""
-        everything = posterior_of(draws)
-        found = submodel(everything, [self.name], model)
-        if self.name not in found:
-            remedy = " Pass mixture_from_pymc(idata, model)." * ("w" in everything)
-            raise ValueError(f"The draws hold {list(everything)}, but not {self.name}.{remedy}")
-        values = self.answer.read(found, [self.name])[self.name]
-        shape = self.answer.shape(self.name)[: len(self.index)]
-        if shape and values.shape[2:] == shape * 2:  # a covariance's marginals are its diagonal
-            values = np.linalg.diagonal(values)
-        require_shape(self.name, values, shape)
-        return np.asarray(values[:, :, *self.index], dtype=float).ravel()
-
-    def _marginals_of(self, prior: Any) -> Mapping[str, Distribution]:
-        kinds = Posterior, Mapping, StudentT, MixturePrior
-        require("prior", prior, kinds, "a prior, or a dict of SciPy distributions")
-        if isinstance(prior, Mapping):
-            return prior
-        if isinstance(prior, Posterior):
-            is_flat = isinstance(prior, Conjugate) and not family_of(prior).proper
-            return {} if is_flat else prior.marginals()
-        fields = fields_of(prior).items()
-        marginals = {name: gamma(v.shape, v.rate) for name, v in fields if isinstance(v, Gamma)}
-        if isinstance(prior, StudentT):
-            return marginals | dict(self._marginals_of(prior.base))
-        if isinstance(prior, MixtureOfFiniteMixtures):
-            marginals["n_components"] = prior.components
-        if self.name == "n_clusters" and isinstance(self.exact, MixturePosterior):
-            n, groups = len(observations_of(self.exact)), groups_of(self.exact)
-            grouped = isinstance(prior, HierarchicalDPMixture)
-            given = {"groups": groups.codes} if groups and grouped else {}
-            marginals["n_clusters"] = prior.n_clusters(n, **given)
-        return marginals
 
 
 def plot_posterior(
@@ -135,17 +49,22 @@ def plot_posterior(
 ) -> Axes:
     """Plot one unknown's exact posterior, over its prior and a histogram of its draws.
 
+    A vector is drawn as a forest: each element's median, and its 50% and 95% intervals, beside
+    those of the prior and of the draws.
+
     Parameters
     ----------
-    exact : pymc.Model, posterior, dict or xarray.DataTree
+    exact : pymc.Model, posterior, marginal, dict or xarray.DataTree
         As ``check`` takes it. A model is solved at each call, so for several plots pass its
-        solution. Reference draws are drawn as an outline.
+        solution. Reference draws are drawn as an outline. A solution's marginal may be of some
+        elements, as ``marginals()["b"][:3]`` is, or of an expression.
     var_name : str, optional
-        A row of ``exact.summary()``, such as ``"sigma"`` or ``"mu[age]"``. By default, the first.
+        A row of ``exact.summary()``, such as ``"sigma"`` or ``"mu[age]"``, or the name of a
+        vector. By default, the first row.
     prior : prior or dict, optional
         One of the package's priors, or a dict of SciPy distributions.
     draws : xarray.DataTree, dict or MixtureFit, optional
-        A sampler's draws, as ``check`` takes them.
+        A sampler's draws, as ``check`` takes them. An expression is evaluated at each.
     name : str, optional
         The prefix of a nested model, where the draws hold several.
     label : str, optional
@@ -167,9 +86,13 @@ def plot_posterior(
     'mu'
     """
     unknown = Unknown.chosen(exact, var_name)
-    posterior = _drawable(unknown.posterior)
-    before = None if prior is None else _drawable(unknown.under(prior))
-    values = None if draws is None else unknown.among(draws, name)
+    priors = None if prior is None else unknown.under(prior)
+    table = None if draws is None else unknown.among(draws, name)
+    if unknown.is_vector:
+        return _forest(unknown, priors, table, label, ax)
+    posterior = _drawable(unknown.posterior(0))
+    before = None if priors is None else _drawable(priors[0])
+    values = None if table is None else table[:, 0]
     edges, view = _frame(posterior, before, values)
 
     ax = open_axes(ax)
@@ -192,8 +115,25 @@ def plot_posterior(
     if discrete:
         whole_ticks(ax.xaxis)
     columns = exact.columns if isinstance(exact, Conjugate | StudentTPosterior) else None
-    x_label = name_of_unknown(unknown.label, columns)
+    x_label = name_of_unknown(unknown.labels[0], columns)
     return finish(ax, x_label, "probability" if discrete else "density")
+
+
+def _forest(
+    unknown: Unknown,
+    priors: list[Distribution | Reference] | None,
+    draws: Floats | None,
+    label: str | None,
+    ax: Axes | None,
+) -> Axes:
+    exact, before, drawn = unknown.quantiles(FOREST_LEVELS), None, None
+    if priors is not None:
+        before = np.transpose([each.ppf(FOREST_LEVELS) for each in priors])
+    if draws is not None:
+        drawn = np.quantile(draws, FOREST_LEVELS, axis=0, method="inverted_cdf")
+    return plot_intervals(
+        unknown.name, unknown.labels, _title(unknown), exact, before, drawn, label=label, ax=ax
+    )
 
 
 def _title(unknown: Unknown) -> str:

@@ -1,8 +1,7 @@
 """What ``solve`` returns."""
 
 from collections.abc import Iterable
-from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -15,27 +14,26 @@ from .._core.refusals import listed
 from .._core.types import Distribution, Seed
 from ..graph.node import Array
 from ..graph.reading.model import Variable
-from . import costs
-from .answers.axes import ModelAxes, row_names
-from .answers.log_likelihood import pointwise
+from .answers.axes import ModelAxes
+from .answers.expressions import Expressions
 from .answers.marginals import marginal
+from .answers.pointwise import pointwise
+from .answers.selection import Selection
 from .answers.summaries import LEAST_ERROR, Summaries
+from .answers.summary_table import COLUMNS, SummaryTable
+from .answers.summary_table import rounded_up as rounded_up
 from .field.route import FieldIntegrated
 from .field.summaries import FieldSummaries
 from .integration import Integrated
-from .integrators.integral import WORST_ERROR
 from .progress import Progress
 from .snapshot import Snapshot
 
-#: The mass of the intervals that are shown by default.
-_USUAL_PROB = 0.95
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
 #: A notebook shows no more rows than this, so a larger Deterministic is not worked out for it.
 _ROWS_SHOWN = 40
 _SAMPLE_DIMS = ("chain", "draw")
-_COLUMNS = ["mean", "sd", "lower", "upper"]
-#: In posterior sds, the errors of the moments and of an interval's ends past which a row is marked.
-#: The same draws give the ends several times less exactly.
-_ACCURATE = np.array([WORST_ERROR, 5 * WORST_ERROR])
 
 
 class Solution(ExactPosterior):
@@ -84,25 +82,23 @@ class Solution(ExactPosterior):
         graph = solved.density.graph
         #: The time limit and the seed of the solve. ``seed`` is for the summary's own draws.
         self._snapshot, self._settings = Snapshot(model), settings
-        self._solved, self._progress = solved, progress
-        #: By name and ``prob``, the rows of the summary, with the two errors as last columns.
-        self._rows: dict[tuple[str, float], Array] = {}
+        self._solved, self._progress, self._seed = solved, progress, seed
         nodes = {
             variable.name: variable.value for variable in graph.variables
         } | graph.deterministics
         self._nodes = {
             name: n for name, n in nodes.items() if n.size and graph.chance not in n.unknowns
         }
-        self._summaries = (
-            FieldSummaries(solved, seed)
-            if isinstance(solved, FieldIntegrated)
-            else Summaries(solved, self._nodes, seed)
-        )
-        self._marginals = {
-            name: marginal(name, n, self._summaries) for name, n in self._nodes.items()
-        }
+        kind: Any = FieldSummaries if isinstance(solved, FieldIntegrated) else Summaries
+        self._summaries: Summaries = kind(solved, self._nodes, seed)
         self._model_axes = ModelAxes(model)
         self._axes = {name: self._model_axes.of(name, n.shape) for name, n in self._nodes.items()}
+        self._marginals = {
+            name: marginal(Selection.whole(name, self._axes[name]), n, self._summaries)
+            for name, n in self._nodes.items()
+        }
+        self._expressions = Expressions(model, solved, self._summaries, self._marginals)
+        self._table = SummaryTable(self._marginals, progress)
         self._observed = {rv.name: graph.factors[rv.name] for rv in model.observed_RVs}
         is_proper = all(variable.normalised for variable in graph.variables)
         self.log_evidence: float | None = solved.integral.log_evidence if is_proper else None
@@ -113,11 +109,11 @@ class Solution(ExactPosterior):
     def error(self) -> float:
         """An estimated bound on the error of every number in ``summary``, in posterior sds.
 
-        It covers the 95% intervals, and any others that ``summary`` has shown.
+        It covers the 95% intervals, and any other quantiles that ``summary`` has shown.
         """
         for name in self._nodes:
-            self._rows_of(name, _USUAL_PROB)
-        return float(_largest(self._rows.values()).max())
+            self._table.rows(name)
+        return self._table.error
 
     def marginals(self) -> dict[str, Distribution]:
         """The distribution of each variable by itself.
@@ -127,39 +123,84 @@ class Solution(ExactPosterior):
         dict
             By name, distributions with the methods of SciPy's frozen ones, which answer for each
             element. Each also has ``error``, for its mean and sd in posterior sds, ``cdf_error`` in
-            probability, and ``ppf_error(q)`` in its own units.
+            probability, and ``ppf_error(q)`` in its own units. Index one by position or by label,
+            as in ``["b"][0]`` or ``["b"]["north"]``, for the distribution of some elements.
         """
         return dict(self._marginals)
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+    def marginal(self, expression: Any) -> Distribution:
+        """The distribution of an expression in the model's variables, with no new solve.
+
+        It is what a ``Deterministic`` would have had, given the data that the model was solved
+        with. A copy of the model serves as well as the model itself: its variables are matched by
+        name, and must be defined alike.
+
+        Parameters
+        ----------
+        expression : tensor or str
+            Any function of the free variables, the Deterministics and the ``pm.Data``, such as
+            ``model["a"] - model["b"]``. Or the name of a variable, or of a row of ``summary``.
+
+        Returns
+        -------
+        distribution
+            As in ``marginals``, with its own ``error``. The mean of an event is its probability.
+
+        Raises
+        ------
+        ValueError
+            If the expression is of another model, holds an observed variable, or makes a random
+            draw of its own.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> import exactbayes as eb
+        >>> with pm.Model() as model:
+        ...     p = pm.Beta("p", 1, 1, shape=2)
+        ...     y = pm.Binomial("y", 10, p, observed=[7, 4])
+        >>> exact = eb.solve(model, random_seed=0)
+        >>> print(exact.marginal(p[0] - p[1]).mean().round(3))
+        0.25
+        >>> print(exact.marginal(p[0] > p[1]).mean().round(3))
+        0.901
+        """
+        with self._progress:
+            return self._expressions(expression)
+
+    def summary(
+        self,
+        prob: float = 0.95,
+        *,
+        var_names: str | Iterable[str] | None = None,
+        quantiles: float | Iterable[float] | None = None,
+    ) -> pd.DataFrame:
         """Each element's mean, sd and equal-tailed credible interval.
 
         Parameters
         ----------
         prob : float
             The probability that the interval holds.
+        var_names : str or list of str, optional
+            The variables to list, in this order. By default, all.
+        quantiles : float or list of float, optional
+            Probabilities at which to give further quantiles: 0.5 adds the median, as ``"50%"``.
 
         Returns
         -------
         pandas.DataFrame
-            A row for each element, with the columns ``mean``, ``sd``, ``lower`` and ``upper``.
-            If some mean or sd cannot be had to 0.02 posterior sds, or the end of some interval to
-            0.1, a column ``error`` gives each row's bound.
+            A row for each element, with the columns ``mean``, ``sd``, ``lower`` and ``upper``, and
+            one for each of the ``quantiles``. If some mean or sd cannot be had to 0.02 posterior
+            sds, or some quantile or end of an interval to 0.1, a column ``error`` gives each
+            row's bound.
         """
-        return self._summary(list(self._marginals), probability("prob", prob))
-
-    def _rows_of(self, name: str, prob: float) -> Array:
-        if (name, prob) not in self._rows:
-            with self._progress:
-                self._rows[name, prob] = self._marginals[name].summary_rows(prob)
-        return self._rows[name, prob]
-
-    def _summary(self, names: list[str], prob: float) -> pd.DataFrame:
-        index = [row for name in names for row in row_names(name, self._axes[name])]
-        rows = np.vstack([np.zeros((0, 6)), *(self._rows_of(name, prob) for name in names)])
-        table = pd.DataFrame(rows[:, :4], index=index, columns=_COLUMNS)
-        is_poor = (_largest([rows]) > _ACCURATE).any()
-        return table.assign(error=rows[:, 4:].max(axis=1)) if is_poor else table
+        names = list(self._nodes) if var_names is None else _as_list(var_names)
+        if unknown := [n for n in names if not isinstance(n, str) or n not in self._nodes]:
+            raise ValueError(
+                f"var_names must be among {listed(map(repr, self._nodes))}; got {unknown[0]!r}."
+            )
+        levels = [probability("quantiles", q) for q in _as_list(quantiles)]
+        return self._table.frame(_distinct(names), probability("prob", prob), _distinct(levels))
 
     def draw(
         self,
@@ -223,6 +264,44 @@ class Solution(ExactPosterior):
             groups[group] = self._model_axes.dataset(data).copy(deep=True)
         return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 
+    def loo(self, var_name: str | None = None) -> "ELPDData":
+        """Leave-one-out cross-validation: each row's log density, given all the other rows.
+
+        Where it can, it takes each row out of the integral itself. Otherwise it reweights draws.
+        A row whose score is still not accurate is left out of the model, which is solved again.
+
+        Parameters
+        ----------
+        var_name : str, optional
+            The observed variable whose rows are left out. It is needed if there are several.
+
+        Returns
+        -------
+        arviz.ELPDData
+            As ``az.loo`` returns it, for ``az.compare``. It also has ``method``, and bounds in
+            nats on its numerical errors: ``error`` for ``elpd``, and ``error_i`` for ``elpd_i``.
+
+        Raises
+        ------
+        NotSolvableError
+            If the rows cannot be left out one at a time, or if that would take too long.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> import exactbayes as eb
+        >>> with pm.Model() as model:
+        ...     y = pm.Bernoulli("y", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        >>> print(eb.solve(model, random_seed=0).loo().elpd_i.values.round(3))
+        [-0.693 -0.693 -1.386]
+        """
+        from .loo.leave_one_out import leave_one_out  # It loads ArviZ, which a solve does not need.
+
+        with self._progress:
+            return leave_one_out(
+                model_of(self), self._solved, self._summaries, var_name, self._seed
+            )
+
     def predictive(self) -> NoReturn:
         """Refused, since only the model can say what its next observation is.
 
@@ -247,45 +326,22 @@ class Solution(ExactPosterior):
 
     def __repr__(self) -> str:
         """It works nothing out, so it states the error only once that is known."""
-        known = [name for name in self._nodes if (name, _USUAL_PROB) in self._rows]
+        known = [name for name in self._nodes if self._table.has_usual_rows(name)]
         waiting = [name for name in self._nodes if name not in known]
-        if not set(waiting) <= set(self._deferred):
+        if not set(waiting) <= set(self._summaries.deferred):
             return f"Solution({self.method} See summary() and error.)"
         note = f" Too large to summarise until summary() or error asks: {listed(waiting)}."
-        return f"Solution({self.method} {self._accuracy(known)}{note * bool(waiting)})"
-
-    @cached_property
-    def _deferred(self) -> list[str]:
-        if isinstance(self._solved, FieldIntegrated):
-            return self._solved.counted.deferred
-        return costs.deferred(self._solved.density)
-
-    def _accuracy(self, names: Iterable[str]) -> str:
-        errors = {
-            name: _largest(rows for (owner, _), rows in self._rows.items() if owner == name)
-            for name in names
-        }
-        poor = [name for name, error in errors.items() if (error > _ACCURATE).any()]
-        rest = [error for name, error in errors.items() if name not in poor]
-        of_moments, of_ends = np.max([_largest([]), *rest], axis=0)
-        bound = f"below {rounded_up(of_moments)} posterior sds"
-        if of_ends > of_moments:
-            bound += f", and {rounded_up(of_ends)} at the ends of intervals"
-        if not poor:
-            return f"Error {bound}."
-        worst = np.max(list(errors.values()))
-        size = f"up to {rounded_up(worst)} posterior sds" if worst < np.inf else "unknown"
-        others = f" Elsewhere it is {bound}." if rest else ""
-        return f"Not accurate for {listed(poor)}, where the error is {size}.{others}"
+        return f"Solution({self.method} {self._table.accuracy(known)}{note * bool(waiting)})"
 
     def _repr_html_(self) -> str:
         free = [variable.name for variable in self._solved.density.graph.variables]
         names = [name for name, n in self._nodes.items() if name in free or n.size <= _ROWS_SHOWN]
-        summary = self._summary(names, _USUAL_PROB)
-        cells = shown(summary[_COLUMNS])
+        summary = self._table.frame(names)
+        cells = shown(summary[COLUMNS])
         if "error" in summary:
             cells["error"] = list(map(rounded_up, summary["error"]))
-        notes = [self.method, f"{self._accuracy(names)} lower and upper bound a 95% interval."]
+        accuracy = self._table.accuracy(names)
+        notes = [self.method, f"{accuracy} lower and upper bound a 95% interval."]
         if left_out := [name for name in self._nodes if name not in names]:
             notes.append(f"summary() also lists {listed(left_out)}.")
         return html_card("Solution", cells, *notes)
@@ -294,9 +350,9 @@ class Solution(ExactPosterior):
 def summarise(solution: Solution) -> None:
     """Work out the default summary, but for any Deterministic that would dominate its time."""
     for name in solution._nodes:
-        if name not in solution._deferred:
+        if name not in solution._summaries.deferred:
             solution._progress.report(0)  # Looks at the clock.
-            solution._rows_of(name, _USUAL_PROB)
+            solution._table.rows(name)
 
 
 def model_of(solution: Solution) -> Any:
@@ -324,22 +380,17 @@ def error_of_draws(solution: Solution) -> float:
 
 def axes_of(solution: Solution, name: str) -> dict[str, list[Any] | None]:
     """A variable's dimensions, with their labels if the model gives any."""
-    return {
-        x.name: list(x.labels.to_numpy()) if x.has_coords else None for x in solution._axes[name]
-    }
+    return {axis.name: axis.coords for axis in solution._axes[name]}
 
 
-def rounded_up(error: float) -> str:
-    """A bound to one digit, which rounding must not lower."""
-    if not 0 < error < np.inf:
-        return f"{error:g}"
-    unit = 10 ** np.floor(np.log10(error))
-    return f"{np.ceil(error / unit - 1e-9) * unit:.1g}"
+def _as_list(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
-def _largest(tables: Iterable[Array]) -> Array:
-    """The largest error of a moment, and of an interval's end."""
-    return np.vstack([np.full(2, LEAST_ERROR), *(rows[:, 4:] for rows in tables)]).max(axis=0)
+def _distinct[T](items: list[T]) -> list[T]:
+    return list(dict.fromkeys(items))
 
 
 def _method(solved: Integrated, summaries: Summaries) -> str:

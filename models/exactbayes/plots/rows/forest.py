@@ -1,4 +1,6 @@
-"""A forest plot of each row's shrunken parameter."""
+"""Forest plots: of each row's shrunken parameter, and of the elements of a vector."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,8 @@ from ..layer import Layer
 _MOST_NAMED_ROWS = 40
 #: In rows: how far each later plot on the same axes stands below the one before.
 _STAGGER = 0.22
+#: The ends of the 95% interval, those of the 50% interval, and the median.
+FOREST_LEVELS = np.array([0.025, 0.975, 0.25, 0.75, 0.5])
 
 
 def plot_row_summary(
@@ -65,7 +69,7 @@ def plot_row_summary(
     mean, lower, upper = (table[f"{name}_{part}"].to_numpy() for part in ("mean", "lower", "upper"))
     n, alone = len(table), _estimates_alone(posterior).get(name)
 
-    ax = style.open_axes(ax, height=float(np.clip(1.2 + 0.28 * n, 3, 7)))
+    ax = _open_forest(ax, n)
     layer = _ForestLayer(ax, label)
     order = np.lexsort([upper, mean])[::-1] if sort else np.arange(n)
     layer.rows, layer.order = table.index, order
@@ -73,7 +77,7 @@ def plot_row_summary(
         order = layer.earlier[0].order
     heights = np.argsort(order) + _STAGGER * len(layer.earlier)
 
-    size, many = float(np.clip(200 / n, 1.5, 5)), n > style.MANY
+    size, many = _marker_size(n), n > style.MANY
     marks: style.Look = {"linestyle": "", "markersize": size, "rasterized": many}
     bars: style.Look = {"color": layer.colour, "linewidth": size / 3, "alpha": 0.6}
     ax.hlines(heights, lower, upper, rasterized=many, **bars)
@@ -82,18 +86,73 @@ def plot_row_summary(
     if alone is not None:
         colour, title = layer.accent(style.GREY), layer.name("the row alone")
         ax.plot(alone, heights, marker="x", color=colour, label=title, **marks)
-    named = np.arange(n if n <= _MOST_NAMED_ROWS else 0)
-    ax.set_yticks(named, [style.text(row) for row in table.index[order[named]]])
-    ax.yaxis.set_inverted(True)
-    rows = table.index.name or "row"
     x = style.name_of_unknown(name, modelled_by(posterior).columns)
-    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "markerscale": 5 / size}
-    return style.finish(ax, x, rows if len(named) else f"{n:,} rows", **above)
+    return _finish_forest(ax, table.index[order], x, table.index.name or "row", "rows", size)
+
+
+def plot_intervals(
+    name: str,
+    rows: list[str],
+    title: str,
+    exact: Floats,
+    prior: Floats | None,
+    draws: Floats | None,
+    *,
+    label: str | None,
+    ax: Axes | None,
+) -> Axes:
+    """Each table has the quantiles at ``FOREST_LEVELS``, with a column for each of the ``rows``."""
+    n, ax = len(rows), _open_forest(ax, len(rows))
+    layer = _IntervalLayer(ax, label)
+    if layer.earlier and layer.earlier[0].rows != rows:
+        layer.remove()
+        raise ValueError("ax holds a forest of other elements. Give each forest its own axes.")
+    parts = [(exact, layer.main_name(title), layer.colour, layer.marker)]
+    if draws is not None:
+        parts.append((draws, layer.name("draws"), layer.accent(style.ORANGE), "x"))
+    if prior is not None:
+        parts.append((prior, layer.name("prior"), layer.accent(style.GREY), "|"))
+    layer.rows, layer.count = rows, len(parts)
+    size, many = _marker_size(n), n > style.MANY
+    for k, (table, text, colour, marker) in enumerate(parts, sum(x.count for x in layer.earlier)):
+        heights, look = np.arange(n) + _STAGGER * k, {"color": colour, "rasterized": many}
+        view = ax.dataLim.intervalx.copy()
+        ax.hlines(heights, *table[:2], linewidth=size / 4, **look)
+        ax.hlines(heights, *table[2:4], linewidth=size / 1.8, **look)
+        ax.plot(table[4], heights, marker, markersize=1.3 * size, label=text, **look)
+        if table is prior:  # A vague one would squeeze the posterior to a point.
+            ax.dataLim.intervalx = view
+    ax.autoscale_view()
+    x = f"{name}: median, 50% and 95% intervals"
+    return _finish_forest(ax, rows, x, "", "elements", size)
 
 
 class _ForestLayer(Layer):
     rows: pd.Index
     order: np.ndarray
+
+
+class _IntervalLayer(Layer):
+    rows: list[str]
+    #: The intervals that it has drawn in each row.
+    count: int
+
+
+def _open_forest(ax: Axes | None, rows: int) -> Axes:
+    return style.open_axes(ax, height=float(np.clip(1.2 + 0.28 * rows, 3, 7)))
+
+
+def _marker_size(rows: int) -> float:
+    return float(np.clip(200 / rows, 1.5, 5))
+
+
+def _finish_forest(ax: Axes, rows: Any, x: str, y: object, plural: str, size: float) -> Axes:
+    """With the rows named from the top if they are few, and the legend above them."""
+    named = rows if len(rows) <= _MOST_NAMED_ROWS else []
+    ax.set_yticks(np.arange(len(named)), [style.text(row) for row in named])
+    ax.yaxis.set_inverted(True)
+    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "markerscale": 5 / size}
+    return style.finish(ax, x, y if len(named) else f"{len(rows):,} {plural}", **above)
 
 
 def _estimates_alone(posterior: MixturePosterior) -> dict[str, Floats]:

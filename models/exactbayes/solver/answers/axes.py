@@ -19,6 +19,10 @@ class Dimension:
     labels: pd.Index
     has_coords: bool
 
+    @property
+    def coords(self) -> list[Any] | None:
+        return list(self.labels.to_numpy()) if self.has_coords else None
+
 
 class ModelAxes:
     """Those of a model as it is now."""

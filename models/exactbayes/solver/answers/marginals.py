@@ -1,8 +1,10 @@
 """A variable's elementwise posterior, behind SciPy's frozen interface."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from math import prod
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -11,6 +13,7 @@ from ..._core.types import Seed
 from ..._numerics.distributions import Continuous, Discrete, Univariate
 from ...graph.node import Array, Node
 from .quantity import Estimand
+from .selection import Selection
 from .summaries import Summaries
 from .tables import ATOM, PmfTable, binomial_sd
 
@@ -24,12 +27,28 @@ class SolvedMarginal(Univariate):
     """Arguments broadcast against the variable's ``shape``, as in SciPy.
 
     A moment that does not exist is infinite. It is NaN if it has no sign, or is out of reach.
+    Indexing gives the distribution of some elements, by position or by label.
     """
 
-    def __init__(self, name: str, node: Node, summaries: Summaries) -> None:
-        self._name, self._summaries = name, summaries
-        self._quantities = summaries.quantities[name]
-        self.shape = node.shape
+    def __init__(self, selection: Selection, summaries: Summaries) -> None:
+        self._selection, self._summaries = selection, summaries
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._selection.places.shape
+
+    def __getitem__(self, key: Any) -> Self:
+        return self._of(self._selection[key])
+
+    def __iter__(self) -> Iterator[Self]:
+        if not self.shape:
+            raise TypeError(f"{self._selection.names[0]} is one number, so it has no elements.")
+        return (self._of(self._selection.at((k,))) for k in range(self.shape[0]))
+
+    def _of(self, selection: Selection) -> Self:
+        other = copy(self)
+        other._selection = selection
+        return other
 
     @abstractmethod
     def _quantile(self, quantity: Estimand, q: Array, elements: Array) -> Array: ...
@@ -79,55 +98,60 @@ class SolvedMarginal(Univariate):
         )
         return np.where(low == high, 0, np.maximum(at - low, high - at))
 
-    def summary_rows(self, prob: float) -> Array:
-        """Each element's mean, sd and interval, then the errors of its moments and its ends."""
-        rows = np.empty((int(np.prod(self.shape)), 6))
+    def summary_rows(self, levels: Sequence[float]) -> Array:
+        """Each element's mean, sd and quantiles, then the errors of its moments and quantiles."""
+        rows = np.empty((*self.shape, len(levels) + 4))
         with np.errstate(all="ignore"):
-            for quantity in self._quantities:
-                there, own = quantity.places
-                rows[there] = self._rows(quantity, prob)[own]
-        return rows
+            for quantity, own in self._located():
+                rows[own >= 0] = self._rows(quantity, levels)[own[own >= 0]]
+        return rows.reshape(-1, rows.shape[-1])
 
-    def _rows(self, quantity: Estimand, prob: float) -> Array:
+    def _rows(self, quantity: Estimand, levels: Sequence[float]) -> Array:
         moments, size = self._summaries.moments(quantity), quantity.node.size
 
-        def at_ends(function: _ByElement, prob: float) -> Array:
-            q = np.repeat([(1 - prob) / 2, (1 + prob) / 2], size)
-            return function(quantity, q, np.tile(np.arange(size), 2)).reshape(2, size)
+        def at(function: _ByElement, levels: Sequence[float]) -> Array:
+            elements = np.tile(np.arange(size), len(levels))
+            return function(quantity, np.repeat(levels, size), elements).reshape(-1, size)
 
         # Where there is no sd, a quarter of the 95% interval stands for it.
         unit = moments.sd
         if not np.isfinite(unit).all():
-            width = np.ptp(at_ends(self._quantile, 0.95), axis=0)
+            width = np.ptp(at(self._quantile, [0.025, 0.975]), axis=0)
             unit = np.where(np.isfinite(unit), unit, width / 4)
-        worst = at_ends(self._quantile_error, prob).max(axis=0)
+        worst = at(self._quantile_error, levels).max(axis=0)
         error = np.nan_to_num(np.where(worst == 0, 0, worst / unit), nan=np.inf, posinf=np.inf)
-        ends = at_ends(self._quantile, prob)
-        return np.column_stack([moments.mean, moments.sd, *ends, moments.error, error])
+        quantiles = at(self._quantile, levels)
+        return np.column_stack([moments.mean, moments.sd, *quantiles, moments.error, error])
 
     def __repr__(self) -> str:
-        return f"<posterior of {self._name}{list(self.shape) or ''}>"
+        if not self.shape:
+            return f"<posterior of {self._selection.names[0]}>"
+        part = "" if self.shape == self._selection.whole_shape else "part of "
+        return f"<posterior of {part}{self._selection.name}, shape {self.shape}>"
+
+    def _located(self) -> Iterator[tuple[Estimand, Array]]:
+        """The quantities that it needs, with their own element for each of its own, or else −1."""
+        for quantity in self._summaries.quantities[self._selection.name]:
+            own, (there, here) = np.full(prod(self._selection.whole_shape), -1), quantity.places
+            own[there] = here
+            if (found := np.asarray(own[self._selection.places])).max(initial=-1) >= 0:
+                yield quantity, found
 
     def _gathered(self, each: Callable[[Estimand], Array]) -> Any:
-        result = np.empty(self.shape).ravel()
+        result = np.empty(self.shape)
         with np.errstate(all="ignore"):
-            for quantity in self._quantities:
-                there, own = quantity.places
-                result[there] = np.broadcast_to(each(quantity), quantity.node.size)[own]
-        return result.reshape(self.shape)[()]
+            for quantity, own in self._located():
+                values = np.broadcast_to(each(quantity), quantity.node.size)
+                result[own >= 0] = values[own[own >= 0]]
+        return result[()]
 
     def _elementwise(self, function: _ByElement, x: Any) -> Any:
-        size = int(np.prod(self.shape))
-        x, elements = np.broadcast_arrays(
-            np.asarray(x, dtype=float), np.arange(size).reshape(self.shape)
-        )
+        x = np.broadcast_arrays(np.asarray(x, dtype=float), self._selection.places)[0]
         result = np.full(x.shape, np.nan)
-        for quantity in self._quantities:
-            own, (there, here) = np.full(size, -1), quantity.places
-            own[there] = here
-            mine = (own[elements] >= 0) & ~np.isnan(x)
+        for quantity, own in self._located():
+            mine = (own >= 0) & ~np.isnan(x)
             with np.errstate(all="ignore"):
-                result[mine] = function(quantity, x[mine], own[elements[mine]])
+                result[mine] = function(quantity, x[mine], np.broadcast_to(own, x.shape)[mine])
         return result[()]
 
 
@@ -230,7 +254,18 @@ def _probability(q: Any) -> Array:
     return np.where((q >= 0) & (q <= 1), q, np.nan)
 
 
-def marginal(name: str, node: Node, summaries: Summaries) -> SolvedMarginal:
+def marginal(selection: Selection, node: Node, summaries: Summaries) -> SolvedMarginal:
     on_counts_alone = node.unknowns and not any(unknown.is_float for unknown in node.unknowns)
     kind = DiscreteMarginal if on_counts_alone or not node.is_float else ContinuousMarginal
-    return kind(name, node, summaries)
+    return kind(selection, summaries)
+
+
+def selection_of(distribution: SolvedMarginal) -> Selection:
+    """The variable that it is of, and which of that variable's elements."""
+    return distribution._selection
+
+
+def element_at(distribution: SolvedMarginal, place: int) -> SolvedMarginal:
+    """By its place among the flattened elements, whatever the labels are."""
+    index = np.unravel_index(place, distribution.shape)
+    return distribution._of(distribution._selection.at(index))

@@ -1,6 +1,7 @@
 """How a variable or a Deterministic depends on the blocks, which decides how it is summarised."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -204,6 +205,29 @@ def alike(quantity: Estimand) -> tuple[Array, Array]:
         known = {u: link.block.classes.reshape(u.shape) for u in link.block.unknowns}
     found = Labels(known)(quantity.node)
     return found, first_of_each(found)
+
+
+def in_pieces(
+    whole: Estimand, most: int, density: Collapsed, *, merge_alike: bool
+) -> Iterator[Estimand]:
+    """Cut up to at ``most`` so many elements, so that memory does not grow with its size.
+
+    With ``merge_alike``, only the first is kept of elements that have the same distribution.
+    """
+    labels, firsts = alike(whole) if merge_alike else (np.arange(whole.node.size),) * 2
+    if len(firsts) == whole.node.size <= most:
+        yield whole
+        return
+    others = np.setdiff1d(np.arange(len(labels)), firsts, assume_unique=True)
+    for at in np.array_split(firsts, -(-len(firsts) // most)):
+        for piece in quantities(whole.name, arrays.selected(whole.node, at), density):
+            own, mine = np.full(len(firsts), -1), at[piece.elements]
+            own[labels[mine]] = np.arange(len(mine))
+            copies = np.array([whole.elements[others], own[labels[others]]])
+            copies = copies[:, copies[1] >= 0]
+            yield replace(
+                piece, elements=whole.elements[mine], copies=copies if copies.size else None
+            )
 
 
 def _link(node: Node, block: Block) -> Link | None:

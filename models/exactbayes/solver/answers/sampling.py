@@ -171,11 +171,13 @@ class WeightedSample:
     values: Array
     weights: Array
     replicate: Array
+    #: So many draws may share all but a part, and then count as one in what they can have missed.
+    repeats: int = 1
 
     @property
     def unseen(self) -> float:
         """The mass of a region that all the draws may have missed."""
-        return MISSABLE * float(self.weights @ self.weights)
+        return MISSABLE * self.repeats * float(self.weights @ self.weights)
 
 
 def weighted_draws(solved: Integrated, node: Node, seed: int) -> WeightedSample:

@@ -1,23 +1,23 @@
 """Works out each variable's moments and distribution when first asked, and keeps them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import astuple, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from ...graph.bounds import SQUARABLE
 from ...graph.node import Array, Node, Program, by_point, constant
-from ...graph.operations.arrays import selected
 from ...graph.operations.elementwise import mul
-from ..collapsed import Collapsed
+from .. import costs
 from ..integration import Integrated
 from ..integrators.integral import WORST_ERROR, Method, power_of_two
 from ..integrators.quadrature import Lattices
 from . import distributions, moments
 from .moments import MeanAndSd
 from .passes import Mixtures, outer_batches
-from .quantity import Estimand, alike, quantities
+from .quantity import Estimand, in_pieces, quantities
 from .sampling import WeightedSample, draws_at_nodes, independent_draws, weighted_draws
 from .steep.formula import sudden_operations
 from .steep.line_sampling import by_lines
@@ -64,29 +64,9 @@ class _Kept[T]:
         return self._latest[quantity]
 
 
-def _pieces(name: str, node: Node, density: Collapsed) -> Iterator[Estimand]:
-    """The variable's quantities, cut up so that memory does not grow with their size.
-
-    Of elements that have the same distribution, only the first is worked on.
-    """
-    for whole in quantities(name, node, density):
-        step, (labels, firsts) = _LINKED_AT_ONCE if whole.link else _DRAWN_AT_ONCE, alike(whole)
-        if len(firsts) == whole.node.size <= step:
-            yield whole
-            continue
-        others = np.setdiff1d(np.arange(len(labels)), firsts, assume_unique=True)
-        for at in np.array_split(firsts, -(-len(firsts) // step)):
-            for piece in quantities(name, selected(whole.node, at), density):
-                own, mine = np.full(len(firsts), -1), at[piece.elements]
-                own[labels[mine]] = np.arange(len(mine))
-                copies = np.array([whole.elements[others], own[labels[others]]])
-                copies = copies[:, copies[1] >= 0]
-                yield replace(
-                    piece, elements=whole.elements[mine], copies=copies if copies.size else None
-                )
-
-
 class Summaries:
+    """Of some nodes, by name. A latent field has a subclass."""
+
     def __init__(self, solved: Integrated, nodes: dict[str, Node], seed: int) -> None:
         self._solved, self._seed = solved, seed
         self.integration_error = solved.error
@@ -95,9 +75,7 @@ class Summaries:
         self._is_sampled = solved.integral.method is Method.SOBOL
         self.shared_error = solved.error - solved.integral.error * self._is_sampled
         self._free = {variable.name for variable in solved.density.graph.variables}
-        self.quantities = {
-            name: list(_pieces(name, node, solved.density)) for name, node in nodes.items()
-        }
+        self.quantities = {name: self._pieces(name, node) for name, node in nodes.items()}
         self._large = {
             name
             for name, pieces in self.quantities.items()
@@ -108,6 +86,22 @@ class Summaries:
         self._by_nodes, self._hidden = cache(self._find_by_nodes), cache(self._find_hidden)
         self.table = _Kept(self._find_table, lambda table: table.curves.v.size, _KEPT_KNOTS)
         self._draws = _Kept(self._find_draws, lambda sample: sample.values.size, _KEPT_VALUES)
+
+    def of(self, nodes: dict[str, Node]) -> Self:
+        """Those of other nodes, from the same integral. They leave these as they are."""
+        return type(self)(self._solved, nodes, self._seed)
+
+    @cached_property
+    def deferred(self) -> list[str]:
+        """The Deterministics that would dominate the time of a solve, and so wait until asked."""
+        return costs.deferred(self._solved.density)
+
+    def _pieces(self, name: str, node: Node) -> list[Estimand]:
+        density, found = self._solved.density, list[Estimand]()
+        for whole in quantities(name, node, density):
+            most = _LINKED_AT_ONCE if whole.link else _DRAWN_AT_ONCE
+            found += in_pieces(whole, most, density, merge_alike=True)
+        return found
 
     def independent_draws(
         self, nodes: list[Node], count: int, rng: np.random.Generator
@@ -216,7 +210,7 @@ class Summaries:
         if not is_extreme.any():
             return None
         unit = np.where(is_extreme, 2 ** np.floor(np.log2(size)), 1)
-        scaled = Summaries(self._solved, {"": mul(quantity.node, constant(1 / unit))}, self._seed)
+        scaled = self.of({"": mul(quantity.node, constant(1 / unit))})
         table = np.empty((3, len(unit)))
         for piece in scaled.quantities[""]:
             there, own = piece.places
@@ -268,7 +262,7 @@ def _either(is_first: Array | bool, first: MeanAndSd, second: MeanAndSd) -> Mean
 
 def with_rare(found: MeanAndSd, sample: WeightedSample, hidden: Array) -> MeanAndSd:
     """Replicates cannot measure what rests on a few draws, or on a region that none has met."""
-    squares = sample.weights[:, None] * (sample.values - found.mean) ** 2
+    squares = sample.repeats * sample.weights[:, None] * (sample.values - found.mean) ** 2
     few = 3 * np.where(found.sd > 0, np.nan_to_num(squares.max(axis=0) / found.sd**2), 0)
     return with_unseen(found, sample.unseen, hidden, few)
 

@@ -18,6 +18,7 @@ from ..answers.steep.formula import sudden_operations
 from ..answers.summaries import LEAST_ERROR, Summaries, with_rare, with_unseen
 from ..answers.tables import CdfTable
 from .route import FieldIntegrated
+from .sampling.rounds import pieces_of
 from .sampling.tally import Tally, is_smooth
 
 #: Operations to spend on each piece of a Deterministic that was not counted during the run.
@@ -27,12 +28,19 @@ _SHARE_OF_ERROR = 0.1
 
 
 class FieldSummaries(Summaries):
-    def __init__(self, solved: FieldIntegrated, seed: int) -> None:
-        super().__init__(solved, {}, seed)
+    def __init__(self, solved: FieldIntegrated, nodes: dict[str, Node], seed: int) -> None:
         self._field, self._run = solved.counted, solved.run
-        self.quantities = solved.counted.quantities
+        super().__init__(solved, nodes, seed)
         self.shared_error = solved.shared_error
         self._later = cache(self._tallied_later)
+
+    @cached_property
+    def deferred(self) -> list[str]:
+        return self._field.deferred
+
+    def _pieces(self, name: str, node: Node) -> list[Estimand]:
+        """Those that the run has counted, if it knew the node."""
+        return self._field.quantities.get((name, node)) or pieces_of(self._run, name, node)
 
     @cached_property
     def _unseen(self) -> float:
@@ -53,7 +61,8 @@ class FieldSummaries(Summaries):
     def _tallied(self) -> dict[Estimand, tuple[MeanAndSd, CdfTable]]:
         pieces = [q for each in self.quantities.values() for q in each]
         early = [q for q in pieces if q.name not in self._field.deferred and self._is_of_outer(q)]
-        return self._answers([*self._field.tallies.values(), *map(self._run.tally_of_outer, early)])
+        counted = [self._field.tallies[q] for q in pieces if q in self._field.tallies]
+        return self._answers([*counted, *map(self._run.tally_of_outer, early)])
 
     def _tallied_later(self, quantity: Estimand) -> tuple[MeanAndSd, CdfTable]:
         run = self._run
@@ -75,7 +84,9 @@ class FieldSummaries(Summaries):
         return self._later(quantity) if is_tallied else None
 
     def _find_draws(self, quantity: Estimand) -> WeightedSample:
-        return self._run.sample(quantity.node)
+        """The run has spent more on the Deterministics that it knew to need draws."""
+        is_known = any(quantity in each for each in self._field.quantities.values())
+        return (self._run if is_known else self._run.further).sample(quantity.node)
 
     def _find_moments(self, quantity: Estimand) -> MeanAndSd:
         if quantity.node.is_constant:

@@ -7,8 +7,7 @@ from scipy import special
 
 from ....graph.bounds import TINY
 from ....graph.node import Array, Node, Program, by_point
-from ....graph.operations.arrays import selected
-from ...answers.quantity import Estimand, quantities
+from ...answers.quantity import Estimand, in_pieces, quantities
 from ...integrators import importance
 from ...integrators.integral import (
     DECILE_RANGE,
@@ -51,8 +50,8 @@ _SQUEEZE = 3
 @dataclass(frozen=True)
 class Counted:
     integral: Integral
-    #: By name, each variable's pieces, and the tallies of those that were counted during the run.
-    quantities: dict[str, list[Estimand]]
+    #: By name and node, each variable's pieces, and the tallies of those that the run counted.
+    quantities: dict[tuple[str, Node], list[Estimand]]
     tallies: dict[Estimand, Tally]
     #: Deterministics that were too large to count.
     deferred: list[str]
@@ -63,13 +62,13 @@ def counted(run: FieldRun) -> Counted:
     free = {variable.name: variable.value for variable in graph.variables}
     nodes = free | graph.deterministics
     nodes = {name: x for name, x in nodes.items() if x.size and graph.chance not in x.unknowns}
-    pieces = {name: _pieces(run, name, node) for name, node in nodes.items()}
+    pieces = {(name, node): pieces_of(run, name, node) for name, node in nodes.items()}
     size = sum(node.size for node in free.values())
     deferred = [name for name, x in nodes.items() if x.size > max(size, _TALLIED_AT_ONCE)]
     tallies = {
         quantity: run.tally(quantity)
-        for name in nodes
-        for quantity in pieces[name]
+        for (name, _), each in pieces.items()
+        for quantity in each
         if name not in deferred and run.has_tally(quantity)
     }
     # Effects count in every round. A value for each row counts while its own budget lasts.
@@ -80,17 +79,11 @@ def counted(run: FieldRun) -> Counted:
     return Counted(_integral(run, error), pieces, tallies, deferred)
 
 
-def _pieces(run: FieldRun, name: str, node: Node) -> list[Estimand]:
+def pieces_of(run: FieldRun, name: str, node: Node) -> list[Estimand]:
     density, found = run.sampler.density, []
     for whole in quantities(name, node, density):
-        step, parts = _TALLIED_AT_ONCE if run.has_tally(whole) else _DRAWN_AT_ONCE, [whole]
-        if whole.node.size > step:
-            runs = np.array_split(np.arange(whole.node.size), -(-whole.node.size // step))
-            parts = [
-                replace(piece, elements=whole.elements[at][piece.elements])
-                for at in runs
-                for piece in quantities(name, selected(whole.node, at), density)
-            ]
+        most = _TALLIED_AT_ONCE if run.has_tally(whole) else _DRAWN_AT_ONCE
+        parts = in_pieces(whole, most, density, merge_alike=False)
         # Without a tally, a link would lead to the Gaussian's own law, which is not corrected.
         found += [each if run.has_tally(each) else replace(each, link=None) for each in parts]
     return found

@@ -35,6 +35,10 @@ _PILOT = 1024
 _REPLAYING = 4e9
 #: A replicate's points at which only a fit is evaluated: for each real one, and their range.
 _CHEAP_FACTOR, _CHEAP_POINTS = 8, (2**11, 2**14)
+#: A further run stops at so many draws, whose mean has four standard errors of 0.008 sds.
+_ENOUGH_DRAWS = 2**18
+#: The most times that it chooses the groups' nodes in each draw. Arbitrary.
+_MOST_REPEATS = 8
 
 
 @dataclass
@@ -62,6 +66,8 @@ class FieldRun:
         self.counts: list[int] = []
         self._nodes = quadrature_nodes(self.sampler)
         self._cheap = np.zeros((REPLICATES, 0, 0))
+        #: The joint draws that are made of each draw, by choosing among its groups' nodes.
+        self._repeats = 1
         self._controls: dict[Node, Control | None] = {}
         logs = tuned.trial.log_weights
         #: Weights are measured in this, so that they are near one.
@@ -69,6 +75,11 @@ class FieldRun:
 
     def extend(self, count: int, tallies: list[Tally]) -> None:
         """One more round, of so many points in each replicate."""
+        self._place(count)
+        self.add_to(tallies, slice(-1, None))
+
+    def _place(self, count: int) -> None:
+        """The points of a round, whose draws wait for the first visit."""
         lots = []
         for engine in self._engines:
             points, logs = proposed(self.tuned.proposal, engine, count)
@@ -82,7 +93,23 @@ class FieldRun:
         self._rounds.append(lots)
         vars(self).pop("controlled", None)
         self.counts.append(count + sum(self.counts[-1:]))
-        self.add_to(tallies, slice(-1, None))
+
+    @cached_property
+    def further(self) -> "FieldRun":
+        """Another run from the same proposal, as long as can be afforded, for ``sample`` alone.
+
+        This one stopped when its tallies were exact enough, and plain draws need many more points.
+        """
+        run = FieldRun(self.tuned, np.random.default_rng(self._joint_seed.spawn(1)[0]))
+        most = min(self._affordable, _ENOUGH_DRAWS / self.sampler.draws) / REPLICATES
+        run._place(self.counts[0])
+        while (left := most - run.counts[-1]) >= self.counts[0]:
+            run._place(power_of_two(left, 1, run.counts[-1]))
+        if self.sampler.rule.groups:
+            draws = REPLICATES * run.counts[-1] * self.sampler.draws
+            room = min(_MOST_NUMBERS / self.sampler.block.size, 2 * _ENOUGH_DRAWS)
+            run._repeats = int(np.clip(room / draws, 1, _MOST_REPEATS))
+        return run
 
     def add_to(self, tallies: list[Tally], rounds: slice) -> None:
         cost = self.cost_of(tallies)
@@ -212,12 +239,23 @@ class FieldRun:
             )
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
+    @property
+    def _affordable(self) -> float:
+        """The points whose joint draws can be made and kept."""
+        numbers = self.sampler.draws * self.sampler.block.size
+        return min(_MOST_NUMBERS / numbers, _REPLAYING / self.sampler.cost)
+
     @cached_property
     def _joint(self) -> tuple[Array, Array]:
         """The field's draws from the first rounds, and their weights, by replicate and point."""
-        numbers = self.sampler.draws * self.sampler.block.size
-        rounds = self.rounds_within(min(_MOST_NUMBERS / numbers, _REPLAYING / self.sampler.cost))
-        found = self._visit(lambda _, drawn, w, rng: (drawn.joint(rng), w.weights), slice(rounds))
+
+        def visit(
+            _: int, drawn: FieldDraws, weights: DrawWeights, rng: np.random.Generator
+        ) -> tuple[Array, Array]:
+            x = np.hstack([drawn.joint(rng) for _ in range(self._repeats)])
+            return x, np.tile(weights.weights, self._repeats)
+
+        found = self._visit(visit, slice(self.rounds_within(self._affordable)))
         x, weights = (
             np.array([np.concatenate([lot[k] for lot in mine]) for mine in found]) for k in (0, 1)
         )
@@ -226,14 +264,13 @@ class FieldRun:
     def sample(self, node: Node) -> WeightedSample:
         """Weighted draws of any node, the same each time."""
         (x, weights), rng = self._joint, np.random.default_rng(self._joint_seed)
-        rounds = self.rounds_within(_MOST_NUMBERS / self.sampler.draws / node.size)
+        rounds = self.rounds_within(_MOST_NUMBERS / x.shape[2] / node.size)
         kept = slice(min(self.counts[rounds - 1], x.shape[1]))
         points, x, weights = (np.concatenate(each[:, kept]) for each in (self.points, x, weights))
         (values,), weights = self._evaluated([node], points, x, rng), weights.ravel()
         replicate, is_used = np.arange(len(weights)) * REPLICATES // len(weights), weights > 0
-        return WeightedSample(
-            values[is_used].astype(float), weights[is_used] / weights.sum(), replicate[is_used]
-        )
+        values, weights = values[is_used].astype(float), weights[is_used] / weights.sum()
+        return WeightedSample(values, weights, replicate[is_used], self._repeats)
 
     def independent_draws(
         self, nodes: list[Node], wanted: int, left_out: float, rng: np.random.Generator
