@@ -111,8 +111,7 @@ def test_arviz_checks_and_compares_the_draws_of_a_field():
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")
 def test_a_predictive_check_needs_no_further_step(model, solution):
     draws = solution.draw(20, random_seed=0)
-    pm.sample_posterior_predictive(
-        draws, model, extend_inferencedata=True, progressbar=False, random_seed=0
-    )
+    quick = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    pm.sample_posterior_predictive(draws, model, extend_inferencedata=True, random_seed=0, **quick)
     az.plot_ppc_dist(draws, var_names="y", num_samples=5, backend="matplotlib")
     plt.close("all")

@@ -6,7 +6,7 @@ name, and then its whole definition is compared with that of the model's own.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
 
 from ..node import Node, unknown
@@ -42,6 +43,8 @@ class ReadExpression(NamedTuple):
     #: An unknown for each variable that it names, and how to read it again in terms of those alone.
     inputs: dict[str, Node]
     of_inputs: Callable[[], Node]
+    #: The variables and data that it follows element by element, and so may take its labels from.
+    followed: list[str]
 
 
 class ExpressionReader:
@@ -83,7 +86,13 @@ class ExpressionReader:
         inputs = {each: unknown(each, self._nodes[each].value) for each in names}
         is_variable = expression in own and bool(inputs)
         return ReadExpression(
-            name, node, is_variable, graph, inputs, lambda: read(inputs, Translator())
+            name,
+            node,
+            is_variable,
+            graph,
+            inputs,
+            lambda: read(inputs, Translator()),
+            [x.name for x in _followed(expression, own) if x.name],
         )
 
     def _read(
@@ -147,10 +156,13 @@ class ExpressionReader:
         ours = self._data.get(x.name)
         if ours not in self._held or x.type != ours.type:
             return None
-        # A pickle keeps the serial name, so other values in such a copy come of ``pm.set_data``.
-        if x.auto_name != ours.auto_name and not _are_close(x.get_value(), self._held[ours].data):
+        if not self._holds_the_same(x, ours):
             raise _foreign(x.name, "holds other values there")
         return ours
+
+    def _holds_the_same(self, x: Any, ours: Any) -> bool:
+        """A pickle keeps the serial name, so other values in such a copy come of ``set_data``."""
+        return x.auto_name == ours.auto_name or _are_close(x.get_value(), self._held[ours].data)
 
     def _is_same(self, theirs: Any, ours: Any) -> bool:
         """Whether two graphs take the same steps, from the same constants and named variables."""
@@ -181,10 +193,19 @@ class ExpressionReader:
         if b in self._held:
             now, then = a.get_value(), self._held[b].data
             is_sized = now == then if b.name in self._lengths else now.shape == then.shape
-            return a.name == b.name and bool(is_sized)
+            return a.name == b.name and bool(is_sized) and self._holds_the_same(a, b)
         if isinstance(b, Constant):
             return _are_close(a.data, b.data)
         return not (a.owner or b.owner)
+
+
+def _followed(expression: Any, variables: Collection[Any]) -> list[Any]:
+    ends = [x for x in ancestors([expression], variables) if not _is_elementwise(x)]
+    return [x for x in ancestors([expression], [*ends, *variables]) if x in variables]
+
+
+def _is_elementwise(x: Any) -> bool:
+    return bool(x.owner) and isinstance(x.owner.op, Elemwise)
 
 
 def _is_data(x: Any) -> bool:

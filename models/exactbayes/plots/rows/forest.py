@@ -18,6 +18,8 @@ from ..layer import Layer
 _MOST_NAMED_ROWS = 40
 #: In rows: how far each later plot on the same axes stands below the one before.
 _STAGGER = 0.22
+#: Further intervals go between the first ones, so that none reaches the next row.
+_ROW_DEPTH = 3.5 * _STAGGER
 #: The ends of the 95% interval, those of the 50% interval, and the median.
 FOREST_LEVELS = np.array([0.025, 0.975, 0.25, 0.75, 0.5])
 
@@ -115,13 +117,16 @@ def plot_intervals(
     layer.rows, layer.count = rows, len(parts)
     size, many = _marker_size(n), n > style.MANY
     for k, (table, text, colour, marker) in enumerate(parts, sum(x.count for x in layer.earlier)):
-        heights, look = np.arange(n) + _STAGGER * k, {"color": colour, "rasterized": many}
+        heights = np.arange(n) + _STAGGER * k % _ROW_DEPTH
+        look: style.Look = {"color": colour, "rasterized": many, "zorder": 2 + (table is exact)}
+        look["alpha"] = 2 * style.WASH if table is prior else 1
         view = ax.dataLim.intervalx.copy()
         ax.hlines(heights, *table[:2], linewidth=size / 4, **look)
         ax.hlines(heights, *table[2:4], linewidth=size / 1.8, **look)
         ax.plot(table[4], heights, marker, markersize=1.3 * size, label=text, **look)
         if table is prior:  # A vague one would squeeze the posterior to a point.
             ax.dataLim.intervalx = view
+    ax.update_datalim([(0, -_STAGGER), (0, n - _ROW_DEPTH)], updatex=False)
     ax.autoscale_view()
     x = f"{name}: median, 50% and 95% intervals"
     return _finish_forest(ax, rows, x, "", "elements", size)

@@ -47,7 +47,9 @@ class Expressions:
             read = self._read(expression)
             if read.is_variable:
                 return self._marginals[read.name]
-            return self._summarised(read, getattr(expression.type, "dims", [None]))
+            return self._summarised(
+                read, getattr(expression.type, "dims", None) or self._dims(read)
+            )
         except NotSolvableError as refused:
             message = f"The expression has no exact distribution: {_reason(refused)}."
             raise NotSolvableError(message) from refused
@@ -63,6 +65,12 @@ class Expressions:
             f"{name!r} names no variable of the solution, nor one row of its summary. It has "
             f"{listed(map(repr, self._marginals))}."
         )
+
+    def _dims(self, read: ReadExpression) -> list[str | None]:
+        """Along each axis, the one dimension with coords that it follows, if there is one."""
+        each = [self._axes.of(name, read.node.shape) for name in read.followed]
+        named = [{x.name for x in axes if x.has_coords} for axes in zip(*each, strict=True)]
+        return [dims.pop() if len(dims) == 1 else None for dims in named] or [None]
 
     def _summarised(self, read: ReadExpression, dims: Any) -> SolvedMarginal:
         name, node, density = read.name, read.node, copy(self._solved.density)
