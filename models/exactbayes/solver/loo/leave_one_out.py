@@ -12,26 +12,30 @@ import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from ...graph.node import Array, Node
+from ..._core.refusals import listed
+from ...graph.node import Array
 from ..answers.summaries import LEAST_ERROR, Summaries
+from ..answers.summary_table import rounded_up
 from ..field.route import FieldIntegrated
 from ..integration import Integrated
 from ..integrators.integral import Method
 from ..progress import OPERATIONS_A_SECOND
-from .given_outer import LocalDowndate, RowsGivenOuter, rows_given_outer
-from .psis import DRAWS, GOOD_K, by_psis, posterior_draws
+from .downdates.local import LocalDowndate
+from .given_outer import RowsGivenOuter, rows_given_outer
+from .psis import DRAWS, GOOD_K, TOLERANCE, by_psis
 from .refits import refit
 from .reweighting import by_reweighting, reweighting_cost
 from .rows import ObservedRows
 from .scores import RowScores
-from .unseen import RAYS, at_walls, in_other_modes
+from .unseen import at_walls, in_other_modes
+from .waiting import refit_cost, require_time
 
-#: In nats, the error past which a row is refitted: by the integral's method, and from draws.
-_TOLERANCES, _OF_DRAWS = {Method.SUM: 1e-3, Method.LATTICE: 1e-3, Method.SOBOL: 0.02}, 0.1
+#: In nats, the error past which a row is refitted: by the integral's method.
+_TOLERANCES = {Method.SUM: 1e-4, Method.LATTICE: 1e-3, Method.SOBOL: 0.02}
 #: A refit is itself no better than so many times the solution's error.
 _OF_REFIT = 3
-#: The operations up to which a quadrature is made for each row of a large group.
-_MOST_QUADRATURES = 20 * OPERATIONS_A_SECOND
+#: The operations that are spent on an exact route, where draws could be used instead.
+_AFFORDABLE = 20 * OPERATIONS_A_SECOND
 
 
 @dataclass(kw_only=True, repr=False)
@@ -51,8 +55,8 @@ class SolvedELPD(ELPDDataLOO):  # type: ignore[misc]
             f"         Estimate       SE\n"
             f"elpd_loo {self.elpd:8.2f} {self.se:8.2f}\n"
             f"p_loo    {self.p:8.2f}        -\n\n"
-            f"Numerical error below {_rounded_up(self.error)} in elpd_loo, and "
-            f"{_rounded_up(float(self.error_i.max()))} in each row."
+            f"Numerical error below {rounded_up(self.error)} in elpd_loo, and "
+            f"{rounded_up(float(self.error_i.max()))} in each row."
         )
 
 
@@ -60,49 +64,44 @@ def leave_one_out(
     model: Any, solved: Integrated, summaries: Summaries, var_name: str | None, seed: int
 ) -> SolvedELPD:
     density, rng = solved.density, np.random.default_rng(seed)
-    rows = ObservedRows(model, density, var_name)
-    unknowns = [v.unknown for v in density.graph.variables if v.unknown in rows.logp.unknowns]
-    # Draws never reach a discrete value that a row all but rules out, and their weights hide that.
-    is_discrete = not all(u.is_float for u in unknowns)
+    rows = ObservedRows(model, solved, var_name)
     given = None if isinstance(solved, FieldIntegrated) else rows_given_outer(density, rows)
-    if given and (is_discrete or not _is_dear(solved, given)):
+    if given and not _is_better_by_draws(solved, rows, given):
+        require_time(reweighting_cost(solved, given), "reweight the integral for each row")
         scores = by_reweighting(solved, given, rng)
-        if density.dimension and not density.is_log_concave:
-            scores.bound[:] += in_other_modes(solved, given, scores.held_out, rng)
-        tolerance, count = _TOLERANCES[solved.integral.method], len(solved.integral.points)
-        way = f"reweighting the solution's {solved.integral.method.value.removeprefix('a ')}"
-        way = way if density.plan.outer else "integrating each one out exactly"
-        unknowns = [v.unknown for v in density.plan.outer if v.unknown in unknowns]
+        scores.bound[:] += in_other_modes(solved, given, scores.held_out, rng)
+        tolerance = max(_TOLERANCES[solved.integral.method], _OF_REFIT * solved.error)
+        way = "reweighting the solution" if density.plan.outer else "a ratio of integrals"
+        count, integrated = len(solved.integral.points), density.blocks
     else:
-        scores, tolerance, count = by_psis(density, summaries, rows, rng), _OF_DRAWS, DRAWS
-        way = "Pareto-smoothed importance sampling"
-        scores.bound[:] += np.inf if is_discrete else 0
-    is_poor = scores.errors > max(tolerance, _OF_REFIT * solved.error)
-    is_poor |= _at_walls(solved, summaries, rows, unknowns, rng)
+        # Even if every row is refitted, p_loo needs these draws.
+        scores, way = by_psis(solved, summaries, rows, rng), "Pareto-smoothed importance sampling"
+        tolerance = -np.inf if not given and _is_better_by_refits(solved, rows) else TOLERANCE
+        count, integrated = DRAWS, []
+    is_poor = (scores.errors > tolerance) | at_walls(density, summaries, rows, integrated, rng)
     # An error of the posterior moves a row's score by as many sds of the row's log density.
     spread = np.sqrt(np.clip(scores.fitted - scores.held_out, 0, 1))
     scores.bound[:] += summaries.shared_error * spread
-    if is_poor.any():
-        refit(solved, rows, np.flatnonzero(is_poor), scores, rng)
+    refit(solved, rows, np.flatnonzero(is_poor), scores, rng)
     return _gathered(rows, scores, is_poor, way, count)
 
 
-def _is_dear(solved: Integrated, given: RowsGivenOuter) -> bool:
-    """Whether groups are so large that draws, whose weights are then tame, are much the quicker."""
+def _defeats_draws(rows: ObservedRows) -> bool:
+    """Draws never reach a discrete value that a row all but rules out, and no weight shows it."""
+    return not all(unknown.is_float for unknown in rows.logp.unknowns)
+
+
+def _is_better_by_draws(solved: Integrated, rows: ObservedRows, given: RowsGivenOuter) -> bool:
+    """In large groups, a quadrature for each row is slow, and importance weights are tame."""
     is_deep = any(isinstance(x, LocalDowndate) and x.depth > 1 for x in given.downdates)
-    return is_deep and reweighting_cost(solved, given) > _MOST_QUADRATURES
+    return is_deep and reweighting_cost(solved, given) > _AFFORDABLE and not _defeats_draws(rows)
 
 
-def _at_walls(
-    solved: Integrated,
-    summaries: Summaries,
-    rows: ObservedRows,
-    unknowns: list[Node],
-    rng: np.random.Generator,
-) -> Array:
-    if rows.logp.bounds.finite or not unknowns:
-        return np.zeros(rows.logp.size, bool)
-    return at_walls(rows, posterior_draws(solved.density, summaries, RAYS, rng), unknowns, rng)
+def _is_better_by_refits(solved: Integrated, rows: ObservedRows) -> bool:
+    """Where a block has no formula for its rows, refits are exact. A field's are sampled too."""
+    if isinstance(solved, FieldIntegrated):
+        return False
+    return _defeats_draws(rows) or rows.logp.size * refit_cost(solved) < _AFFORDABLE
 
 
 def _gathered(
@@ -110,6 +109,7 @@ def _gathered(
 ) -> SolvedELPD:
     pointwise, refitted = rows.labelled(scores.held_out), int(rows.counts @ is_refitted)
     count = pointwise.size
+    ways = [f"{count - refitted:,} by {way}"] * (refitted < count) + [f"{refitted:,} by refitting"]
     return SolvedELPD(
         elpd=float(pointwise.sum()),
         se=float(np.sqrt(count * pointwise.var())),
@@ -124,12 +124,5 @@ def _gathered(
         error=max(scores.error_of_total(rows.counts), LEAST_ERROR),
         error_i=rows.labelled(np.maximum(scores.errors, LEAST_ERROR)),
         n_refitted=refitted,
-        method=f"Left out each row of {rows.name}: {count - refitted:,} by {way}, and "
-        f"{refitted:,} by refitting.",
+        method=f"Scored the rows of {rows.name}: {listed(ways)}.",
     )
-
-
-def _rounded_up(error: float) -> str:
-    """To one digit, which rounding must not lower."""
-    unit = 10 ** np.floor(np.log10(error))
-    return f"{np.ceil(error / unit - 1e-9) * unit:.1g}"

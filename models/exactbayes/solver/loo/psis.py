@@ -18,22 +18,27 @@ from ...graph.node import Array, Values, at_points
 from ...graph.operations.arrays import selected
 from ..answers.summaries import Summaries
 from ..collapsed import Collapsed, PointBatch
+from ..integration import Integrated
 from ..integrators.integral import REPLICATES
-from .given_outer import HELD_OUT, Downdate, LocalDowndate, NoFormulaError, RowsGivenOuter
+from .downdates.downdate import Downdate, NoFormulaError
+from .downdates.local import LocalDowndate
+from .given_outer import HELD_OUT, RowsGivenOuter
 from .rows import ObservedRows
 from .scores import RowScores
+from .waiting import refit_cost, require_time
 
 #: Above this Pareto shape, weights give no usable estimate (Vehtari et al. 2024).
 GOOD_K = 0.7
+#: Above this shape they have no variance. A Normal row gets there at a leverage of a half, where
+#: its share of p_loo is about the second number.
+_FINITE_VARIANCE, _INFLUENTIAL = 0.5, 0.5
 #: The first draws, and how many times as many are made for rows that need more.
 DRAWS, _MORE = 340 * REPLICATES, 4
-#: In nats: a row with a larger error is tried again.
-_AIM = 0.05
+#: In nats: the largest error that a row may keep, which is four standard errors.
+TOLERANCE = 0.1
 #: The most log densities that are held at once.
 _MOST_NUMBERS = 2e7
-#: An effect is integrated out if no more rows than this need it, in any one element.
-_DEEPEST = 8
-#: The draws at which the quadrature over that effect is tested.
+#: The draws at which the quadrature over an effect is tested.
 _TELLING = 64
 #: Log weights that differ by less than this are equal, and have no tail to fit.
 _TIED = 1e-9
@@ -42,24 +47,34 @@ _SMOOTHING_COST = 150
 
 
 def by_psis(
-    density: Collapsed, summaries: Summaries, rows: ObservedRows, rng: np.random.Generator
+    solved: Integrated, summaries: Summaries, rows: ObservedRows, rng: np.random.Generator
 ) -> RowScores:
-    size, draws = rows.logp.size, posterior_draws(density, summaries, DRAWS, rng)
-    scores = RowScores.unknown(size)
-    for at in _in_lots(np.arange(size), DRAWS):
-        logs = _log_weights(density, rows, at, [], [draws])[0]
-        scores.fitted[at] = special.logsumexp(-logs, axis=1) - np.log(DRAWS)
-        scores.improve(at, _smoothed(density, logs))
-    for at in _in_lots(np.flatnonzero(scores.errors > _AIM), DRAWS):
-        if downdate := _own_effect(density, rows, at):
-            downdate.refine(at_points(draws, slice(_TELLING)), np.full(_TELLING, 1 / _TELLING))
-            scores.improve(
-                at, _smoothed(density, *_log_weights(density, rows, at, [downdate], [draws]))
-            )
-    for at in _in_lots(np.flatnonzero(scores.errors > _AIM), _MORE * DRAWS):
+    density, scores = solved.density, RowScores.unknown(rows.logp.size)
+    draws = posterior_draws(density, summaries, DRAWS, rng)
+
+    def attempt(at: Array, downdates: list[Downdate], sets: Iterable[Values]) -> Array:
+        logs, errors = _log_weights(density, rows, at, downdates, sets)
+        scores.replace(at, _smoothed(density, logs, errors))
+        return logs
+
+    for at in _in_lots(np.arange(rows.logp.size), DRAWS):
+        scores.fitted[at] = special.logsumexp(-attempt(at, [], [draws]), axis=1) - np.log(DRAWS)
+    # By luck, a row's heavy tail may not show in its draws. Its influence always does.
+    is_influential = scores.fitted - scores.held_out > _INFLUENTIAL
+    for at in _in_lots(np.flatnonzero(_is_noisy(scores) | is_influential), DRAWS):
+        if downdates := _own_effect(solved, rows, at, draws, DRAWS):
+            attempt(at, downdates, [draws])
+    for at in _in_lots(np.flatnonzero(_is_noisy(scores)), _MORE * DRAWS):
         more = (posterior_draws(density, summaries, DRAWS, rng) for _ in range(_MORE))
-        scores.improve(at, _smoothed(density, *_log_weights(density, rows, at, [], more)))
+        attempt(at, _own_effect(solved, rows, at, draws, _MORE * DRAWS), more)
+    scores.bound[is_influential & (scores.pareto_k > _FINITE_VARIANCE)] = np.inf
     return scores
+
+
+def _is_noisy(scores: RowScores) -> Array:
+    """If any row must be tried again, those that only just pass go with it."""
+    errors = scores.errors
+    return (errors > TOLERANCE / 2) & (errors.max() > TOLERANCE)
 
 
 def posterior_draws(
@@ -76,15 +91,19 @@ def _in_lots(distinct: Array, draws: int) -> list[Array]:
     return [distinct[at] for at in chunks(len(distinct), draws, _MOST_NUMBERS)]
 
 
-def _own_effect(density: Collapsed, rows: ObservedRows, at: Array) -> Downdate | None:
-    """For the largest variable that has independent elements, each in a few of the rows."""
-    for variable in sorted(density.graph.variables, key=lambda v: -v.unknown.size):
+def _own_effect(
+    solved: Integrated, rows: ObservedRows, at: Array, draws: Values, count: int
+) -> list[Downdate]:
+    """For the largest variable with independent elements, if that is quicker than refitting."""
+    for variable in sorted(solved.density.graph.variables, key=lambda v: -v.unknown.size):
         if variable.unknown in rows.logp.unknowns and variable.unknown.size > 1:
             with suppress(NoFormulaError, TooDenseError):
-                found = LocalDowndate(density, variable, rows, at, [HELD_OUT])
-                if 0 < found.depth <= _DEEPEST:
-                    return found
-    return None
+                found = LocalDowndate(solved.density, variable, rows, at, [HELD_OUT])
+                if found.depth and count * found.cost < len(at) * refit_cost(solved):
+                    require_time(count * found.cost, f"integrate over {variable.name} at each draw")
+                    found.refine(at_points(draws, slice(_TELLING)), np.full(_TELLING, 1 / _TELLING))
+                    return [found]
+    return []
 
 
 def _log_weights(
@@ -107,7 +126,7 @@ def _log_weights(
     return np.hstack(logs), errors
 
 
-def _smoothed(density: Collapsed, log_weights: Array, errors: Array | float = 0) -> RowScores:
+def _smoothed(density: Collapsed, log_weights: Array, errors: Array) -> RowScores:
     scores = RowScores.unknown(len(log_weights))
     for row, logs in enumerate(log_weights):
         if not np.isfinite(logs).all():

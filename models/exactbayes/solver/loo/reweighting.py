@@ -42,7 +42,6 @@ def by_reweighting(
     at, weights = spread_out(nodes.weights, _TELLING, rng)
     for downdate in given.downdates:
         downdate.refine(density.outer(nodes.points[at], nodes.states[at]), weights)
-    density.progress.require(reweighting_cost(solved, given))
     sums = np.array([_of_replicate(integral, given, k) for k in range(integral.replicates)])
     mass, inverse, fitted, doubtful, unseen, _ = special.logsumexp(sums, axis=0)
     scores = RowScores.unknown(len(mass))
@@ -60,8 +59,8 @@ def by_reweighting(
 def _of_replicate(integral: Integral, given: RowsGivenOuter, replicate: int) -> Array:
     """The results of ``_of_batch``, for all its points and states."""
     density, total = integral.density, np.array(-np.inf)
-    for points, states, *more in _with_states(integral, replicate):
-        of_batch = partial(_of_batch, density, given, *more)
+    for points, states, log_weights, is_edge in _with_states(integral, replicate):
+        of_batch = partial(_of_batch, density, given, log_weights, is_edge)
         for sums in density.over_batches(of_batch, points, states, width=given.width):
             total = np.broadcast_to(total, sums.shape)
             total = np.vstack([np.logaddexp(total[:-1], sums[:-1]), np.fmax(total[-1], sums[-1])])
@@ -98,7 +97,7 @@ def _of_batch(
     terms = np.where(is_known, logs + weights[:, None], -np.inf)
     tops = terms.max(axis=1)
     shares = np.exp(terms - np.nan_to_num(tops)[:, None])
-    # However large an error is, it cannot do more than leave its own point in doubt.
+    # Far out in a tail an error may be enormous. It counts for no more than its point's own share.
     doubts = np.fmin(errors[0], 1) + _BEYOND_EDGE * is_edge[batch.rows, None]
     inverse, fitted = tops + np.log(shares.sum(axis=1))
     doubtful = tops[0] + np.log((shares[0] * doubts).sum(axis=0))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from pytensor.graph import traversal
+from pytensor.tensor.random.op import RandomVariable
 
 from ..._core.refusals import NotSolvableError, listed
 from ...graph.dependence import owners
@@ -19,9 +20,11 @@ from ...graph.node import Array, Node, ancestors, constant, substituted
 from ...graph.operations import arrays
 from ...graph.operations.elementwise import elementwise
 from ...graph.reading.model import ModelGraph
+from ...graph.reading.priors import family
 from ...graph.reading.reference import PlainEvaluator
+from ..answers.sampling import draws_at_nodes
 from ..blocks.local import LocalBlock
-from ..collapsed import Collapsed
+from ..integration import Integrated
 
 #: Each trial changes a random half of the rows, and so shows a link between two once in four.
 _TRIALS = 16
@@ -30,13 +33,13 @@ _TRIALS = 16
 class ObservedRows:
     """Rows that are proved to have the same score are worked on once, as one *distinct* row."""
 
-    def __init__(self, model: Any, density: Collapsed, var_name: str | None) -> None:
-        self._density, self._model = density, model
+    def __init__(self, model: Any, solved: Integrated, var_name: str | None) -> None:
+        self._density, self._model = solved.density, model
         self.name = _chosen(model, var_name)
-        self._factor = factor = density.graph.factors[self.name]
-        _require_separate_rows(model, density.graph, self.name)
+        self._factor = factor = solved.density.graph.factors[self.name]
+        _require_separate_rows(model, solved, self.name)
         # A row that is left out counts as missing, so its parameters must still be valid.
-        self._checks = [node for node in ancestors([factor]) if _is_check(node)]
+        self._checks = [node for node in ancestors([factor]) if factor.size > 1 and _is_check(node)]
         (self._all,) = substituted([factor], {x: constant(np.zeros(x.shape)) for x in self._checks})
         #: For each row, its distinct row. For each of those, its first row and its number of rows.
         self.labels = self._labels()
@@ -111,13 +114,15 @@ def _is_check(node: Node) -> bool:
     return is_wall and node.size == 1
 
 
-def _require_separate_rows(model: Any, graph: ModelGraph, name: str) -> None:
+def _require_separate_rows(model: Any, solved: Integrated, name: str) -> None:
+    graph = solved.density.graph
     rv, factor = model.named_vars[name], graph.factors[name]
-    value = next(x for x, to in graph.source.definitions.items() if getattr(to, "name", 0) == name)
+    value = next(x for x in graph.source.definitions if x.name == name)
     (data,) = (x.value for x in PlainEvaluator(graph.source)([value], {}))
     others = [x for x in [*model.basic_RVs, *model.potentials] if x is not rv]
     children = [x.name for x in others if _is_parent(rv, x, model)]
     missing = f"{name.removesuffix('_observed')}_unobserved"
+    is_plain = isinstance(rv.owner.op, RandomVariable) and family(rv.owner.op)
     if not factor.size:
         reason = "it has no rows"
     elif any(u.detail == missing for u in factor.unknowns):
@@ -132,7 +137,7 @@ def _require_separate_rows(model: Any, graph: ModelGraph, name: str) -> None:
             f"its {data.size:,} values are one event, so no row would be left. Write it as "
             "independent rows given some unknowns, or compare models by log_evidence"
         )
-    elif _are_linked(graph, name, value, data):
+    elif not is_plain and _are_linked(solved, name, value, data):
         reason = (
             "the density of a row depends on other rows. To score each given its past, pass the "
             "earlier values as data, as covariates are"
@@ -153,17 +158,17 @@ def _is_parent(rv: Any, child: Any, model: Any) -> bool:
     return rv in traversal.walk([child], sources)
 
 
-def _are_linked(graph: ModelGraph, name: str, value: Any, data: Array) -> bool:
+def _are_linked(solved: Integrated, name: str, value: Any, data: Array) -> bool:
     """Whether changing some rows changes the density of others. Data are constants in our graph."""
-    shape, source = graph.factors[name].shape, graph.source
-    if data.shape[: len(shape)] != shape:
-        return bool(shape)
+    factor, source = solved.density.graph.factors[name], solved.density.graph.source
+    if data.shape[: len(factor.shape)] != factor.shape:
+        return True
     rng, evaluate = np.random.default_rng(0), PlainEvaluator(source)
-    rows = data.reshape(graph.factors[name].size, -1)
-    # Off the start, where a coefficient of zero would hide a link.
+    rows = data.reshape(factor.size, -1)
+    drawn = draws_at_nodes(solved, list(source.unknowns), 1, rng)
     point = {
-        x: u.value + rng.uniform(0.1, 0.5, u.shape) if u.is_float else u.value.astype(x.dtype)
-        for u, x in source.unknowns.items()
+        x: draw.reshape(u.shape).astype(x.dtype)
+        for (u, x), draw in zip(source.unknowns.items(), drawn, strict=True)
     }
 
     def logps(changed: Array) -> Any:

@@ -1,6 +1,6 @@
 """What each route returns: the distinct rows' log predictive densities, and their errors."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -38,10 +38,7 @@ class RowScores:
     def error_of_total(self, counts: Array) -> float:
         return float(self.bound @ counts + Method.SOBOL.error(self.deviations @ counts))
 
-    def improve(self, rows: Array, other: Self) -> None:
-        """Take another route's scores for some rows, wherever they are the more exact."""
-        is_better = other.errors < self.errors[rows]
-        for field in fields(self):
-            if field.name != "fitted":
-                new = getattr(other, field.name)[..., is_better]
-                getattr(self, field.name)[..., rows[is_better]] = new
+    def replace(self, rows: Array, other: Self) -> None:
+        """Take another attempt at leaving some rows out."""
+        self.held_out[rows], self.bound[rows] = other.held_out, other.bound
+        self.deviations[:, rows], self.pareto_k[rows] = other.deviations, other.pareto_k

@@ -1,0 +1,1 @@
+"""For each kind of block, how one row is taken out of it."""
