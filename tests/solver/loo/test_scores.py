@@ -304,3 +304,11 @@ def test_an_influential_row_is_not_left_to_weights_that_look_tame(monkeypatch):
     result = loo(model)
     assert_right(result, stats.norm.logpdf(X, 0, np.sqrt(10)), 1e-4)
     assert result.n_refitted == 0
+
+
+def test_a_row_whose_absence_moves_a_count_beyond_its_sum_is_refitted():
+    y, sizes = np.array([900.0, 903, 1500]), np.arange(3000)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Poisson("size", 1000), 4, observed=y)
+    table = stats.norm.logpdf(y, sizes[:, None], 4)
+    assert_right(loo(model), on_grid(stats.poisson.logpmf(sizes, 1000), table), 1e-6)

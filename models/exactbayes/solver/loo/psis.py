@@ -29,9 +29,10 @@ from .waiting import refit_cost, require_time
 
 #: Above this Pareto shape, weights give no usable estimate (Vehtari et al. 2024).
 GOOD_K = 0.7
-#: Above this shape they have no variance. A Normal row gets there at a leverage of a half, where
-#: its share of p_loo is about the second number.
-_FINITE_VARIANCE, _INFLUENTIAL = 0.5, 0.5
+#: Above this shape they have no variance, as for a Normal row whose leverage is over a half.
+_FINITE_VARIANCE = 0.5
+#: A share of p_loo. A Normal row's is at least −log(1 − leverage²) / 2, which is this at 0.63.
+_INFLUENTIAL = 0.25
 #: The first draws, and how many times as many are made for rows that need more.
 DRAWS, _MORE = 340 * REPLICATES, 4
 #: In nats: the largest error that a row may keep, which is four standard errors.
@@ -40,8 +41,8 @@ TOLERANCE = 0.1
 _MOST_NUMBERS = 2e7
 #: The draws at which the quadrature over an effect is tested.
 _TELLING = 64
-#: Log weights that differ by less than this are equal, and have no tail to fit.
-_TIED = 1e-9
+#: Log weights within this of each other have no tail to fit, only the noise of a quadrature.
+_TIED = 1e-5
 #: Operations to smooth one weight, as measured.
 _SMOOTHING_COST = 150
 
@@ -59,7 +60,7 @@ def by_psis(
 
     for at in _in_lots(np.arange(rows.logp.size), DRAWS):
         scores.fitted[at] = special.logsumexp(-attempt(at, [], [draws]), axis=1) - np.log(DRAWS)
-    # By luck, a row's heavy tail may not show in its draws. Its influence always does.
+    # By luck, a row's heavy tail may not show in its draws. Its influence is steadier.
     is_influential = scores.fitted - scores.held_out > _INFLUENTIAL
     for at in _in_lots(np.flatnonzero(_is_noisy(scores) | is_influential), DRAWS):
         if downdates := _own_effect(solved, rows, at, draws, DRAWS):
@@ -132,7 +133,7 @@ def _smoothed(density: Collapsed, log_weights: Array, errors: Array) -> RowScore
         if not np.isfinite(logs).all():
             continue
         if np.ptp(logs) < _TIED:
-            scores.held_out[row], scores.bound[row] = -logs[0], 0
+            scores.held_out[row], scores.bound[row] = -logs[0], np.ptp(logs)
             continue
         try:
             smoothed, k = array_stats.psislw(-logs)
