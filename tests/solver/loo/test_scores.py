@@ -152,6 +152,7 @@ def poisson_lognormal(means, sd):
     return np.log(masses.sum(axis=-2) * (u[1] - u[0]))
 
 
+@pytest.mark.slow
 def test_an_effect_for_each_row_is_exact_where_psis_fails():
     import arviz as az
 
