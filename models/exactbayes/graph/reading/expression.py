@@ -154,7 +154,7 @@ class ExpressionReader:
 
     def _same_data(self, x: Any) -> Any:
         ours = self._data.get(x.name)
-        if ours not in self._held or x.type != ours.type:
+        if ours is None or ours not in self._held or x.type != ours.type:
             return None
         if not self._holds_the_same(x, ours):
             raise _foreign(x.name, "holds other values there")

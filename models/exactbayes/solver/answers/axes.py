@@ -64,5 +64,6 @@ class ModelAxes:
 
 def row_names(name: str, axes: list[Dimension]) -> list[str]:
     """Each element's name, such as ``b[north]``."""
-    places = (", ".join(map(str, place)) for place in product(*(axis.labels for axis in axes)))
+    labels = (axis.labels.to_numpy() for axis in axes)
+    places = (", ".join(map(str, place)) for place in product(*labels))
     return [f"{name}[{place}]" if axes else name for place in places]
