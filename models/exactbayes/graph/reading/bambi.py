@@ -50,7 +50,8 @@ class BambiTerms(TypedDict):
 
 def as_pymc(model: Any) -> Any:
     """A ``bambi.Model``, built or not, is converted and left unchanged. All else is returned."""
-    if not isinstance(model, getattr(sys.modules.get("bambi"), "Model", ())):
+    is_bambis = isinstance(model, getattr(sys.modules.get("bambi"), "Model", ()))
+    if not is_bambis:
         return model
     if not model.built:
         model = copy.copy(model)
@@ -143,7 +144,7 @@ def _converted(source: pm.Model, terms: BambiTerms, effects: list[str]) -> pm.Mo
             graph.add_output(new, import_missing=True)
             if old in graph.variables:
                 graph.replace(old, new.transpose(np.argsort(order).tolist()))
-            if np.ndim(starts.get(name)):
+            if np.ndim(starts.get(name, 0)):
                 starts[name] = np.broadcast_to(starts[name], old.shape.eval()).transpose(order)
 
     model = model_from_fgraph(graph, mutate_fgraph=True)
