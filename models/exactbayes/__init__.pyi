@@ -8,7 +8,7 @@ from ._numerics.predictive import ContinuousPredictive as ContinuousPredictive
 from ._numerics.predictive import DiscretePredictive as DiscretePredictive
 from .checks.calibration.calibrate import calibrate as calibrate
 from .checks.calibration.verdict import CalibrationReport as CalibrationReport
-from .checks.compare.check import check as check
+from .checks.check import check as check
 from .checks.compare.report import CheckReport as CheckReport
 from .checks.held_out.compare_densities import compare_densities as compare_densities
 from .checks.replicates import Failure as Failure

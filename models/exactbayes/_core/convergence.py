@@ -15,7 +15,7 @@ MIN_ESS = 400
 #: Chains shorter than this show no autocorrelation to measure, and count as one draw each.
 _FEWEST_DRAWS = 8
 #: The share of the draws in each tail.
-_TAIL = 0.05
+TAIL = 0.05
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def effective_draws(series: Floats, *, tails: bool = False) -> float:
     if series.shape[1] < _FEWEST_DRAWS:
         return float(len(series))
     ess = array_stats.ess(series, method="bulk")
-    if tails and _commonest_share(series) < _TAIL:
-        ess = min(ess, array_stats.ess(series, method="tail", prob=_TAIL))
+    if tails and _commonest_share(series) < TAIL:
+        ess = min(ess, array_stats.ess(series, method="tail", prob=TAIL))
     return float(ess)
 
 
@@ -92,7 +92,7 @@ def r_hat(series: Floats) -> float:
 
 def hardly_varies(series: Floats) -> bool:
     """Whether one value fills so much of the series that the rest are too few to diagnose."""
-    return _commonest_share(series) > 1 - _TAIL
+    return _commonest_share(series) > 1 - TAIL
 
 
 def _commonest_share(series: Floats) -> float:

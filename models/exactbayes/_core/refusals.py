@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 
+_OPENING, _ADVICE = (
+    "This model cannot be solved: ",
+    ". To test draws of it, use check(idata, model).",
+)
+
 
 class NotSolvableError(ValueError):
     """``solve`` cannot find this model's posterior accurately, or the posterior is improper.
@@ -28,9 +33,11 @@ class ImproperError(NotSolvableError):
 
 def refusal(reason: str) -> NotSolvableError:
     """For a model that has a posterior, which the solver cannot reach."""
-    return NotSolvableError(
-        f"This model cannot be solved: {reason}. To test a sampler on it, use calibrate(model)."
-    )
+    return NotSolvableError(f"{_OPENING}{reason}{_ADVICE}")
+
+
+def reason_for(refused: NotSolvableError) -> str:
+    return str(refused).removeprefix(_OPENING).removesuffix(_ADVICE)
 
 
 def improper(names: Iterable[str]) -> NotSolvableError:

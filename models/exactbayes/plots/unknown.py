@@ -94,6 +94,10 @@ class Unknown:
         names = self.answer.names if isinstance(self.answer, _Ingredients) else [self.name]
         everything = posterior_of(draws)
         found = submodel(everything, names, model)
+        if not isinstance(self.answer, _Ingredients) and self.answer.model is not None:
+            from ..checks.compare.bambi import completed  # it loads PyMC
+
+            found = completed(found, self.answer, draws)
         if lacking := [name for name in names if name not in found]:
             remedy = " Pass mixture_from_pymc(idata, model)." * ("w" in everything)
             raise ValueError(f"The draws hold {list(everything)}, but not {lacking[0]}.{remedy}")

@@ -31,14 +31,14 @@ class Progress:
     """A context in which work is reported, and in which NumPy does not warn of far tails.
 
     The limit covers its first use, which is the solve. What is asked of a solution later has none.
-    Without ``is_timed`` the limit still decides the effort, but the clock is not looked at.
+    The clock stops the solve at ``deadline``, which by default is the limit too.
     """
 
     def __init__(
-        self, show: bool, time_limit: float | None = None, *, is_timed: bool = True
+        self, show: bool, time_limit: float | None = None, *, deadline: float | None = None
     ) -> None:
-        self._show, self._is_timed = show, is_timed
-        self._limit = np.inf if time_limit is None else time_limit
+        self._show, self._limit = show, np.inf if time_limit is None else time_limit
+        self._deadline = self._limit if deadline is None else deadline
         self._contexts: list[ExitStack] = []
         self._update: Callable[[int], None] | None = None
         self._started, self._half_way = 0.0, _HALF_WAY
@@ -59,7 +59,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._contexts.pop().close()
         if not self._contexts:
-            self._limit = np.inf
+            self._limit = self._deadline = np.inf
 
     @property
     def left(self) -> float:
@@ -83,7 +83,7 @@ class Progress:
             if not self._contexts:
                 return
             seconds = time.monotonic() - self._started
-            if self._is_timed and seconds > self._limit:
+            if seconds > self._deadline:
                 raise _out_of_time(f"it was not finished at its time_limit of {self._limit:g} s")
             if self._show and self._update is None and seconds > _PATIENCE:
                 self._update = self._contexts[0].enter_context(progress_bar("Solving", _STEPS))

@@ -17,6 +17,8 @@ from .solution import Solution, summarise
 
 #: In seconds.
 TIME_LIMIT = 120
+#: In seconds: the work in a quick solve, and when one that was misjudged is given up.
+_QUICK, _GIVEN_UP = 4, 30
 
 
 def solve(
@@ -83,9 +85,15 @@ def solve_lazily(
     return _solved(model, time_limit, random_seed, progress, is_summarised=False)
 
 
+def solve_quickly(model: Any) -> Solution:
+    """A lazy solution, if its count of operations is small. A busy machine gives the same one."""
+    progress = Progress(False, _QUICK, deadline=_GIVEN_UP)
+    return _solved(model, _QUICK, 0, progress, is_summarised=False)
+
+
 def solve_again(model: Any, time_limit: float | None, seed: int) -> Solution:
     """Loads a pickle, so its name and arguments must stay. A slow machine does not stop it."""
-    progress = Progress(False, time_limit, is_timed=False)
+    progress = Progress(False, time_limit, deadline=np.inf)
     return _solved(model, time_limit, seed, progress, is_summarised=True)
 
 

@@ -123,11 +123,15 @@ def _funnel(symptoms: Symptoms) -> Iterator[str]:
             and (is_cut_off or is_thin)
             and not is_shifted
         ):
-            yield (
-                f"the neck of a funnel was missed. Where {quantity.name} is small, the unknowns "
-                "that it scales are squeezed too tightly for the sampler's steps. Write them "
-                "non-centred: as their mean + the scale × a standard Normal."
-            )
+            yield missed_neck(quantity.name)
+
+
+def missed_neck(scale: str) -> str:
+    return (
+        f"the neck of a funnel was missed. Where {scale} is small, the unknowns that it scales are "
+        "squeezed too tightly for the sampler's steps. Write them non-centred: as their mean + the "
+        "scale × a standard Normal."
+    )
 
 
 def _log_jacobians(elements: list[Quantity]) -> dict[str, dict[str, Floats]]:

@@ -36,6 +36,15 @@ class MatchedDraws:
     #: Why even right draws may not pass. If there is such a reason, they must not fail.
     doubt: str | None
 
+    def remarks(self, chains: int) -> list[str]:
+        """All that a report says of the run itself."""
+        count = self.divergences
+        diverged = f"The sampler reported {count} divergence{'s' * (count > 1)}."
+        alone = (
+            "One chain can only be compared with itself. Run several, to help reveal a missed mode."
+        )
+        return [*self.notes, *[diverged] * bool(count), *[alone] * (chains == 1)]
+
 
 def match(
     draws: Any,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from .quantity import Quantity
 from .statistics.intervals import INTERVAL
 from .statistics.standard_errors import REACHES, unreached
 
-_HEADLINES = ("mean", "sd", "score mean", "score sd", "value")
+_HEADLINES = ("mean", "sd", "score mean", "score sd", "value", "location", "spread")
 _LONGEST_IN_ORDER = 40
 _ON_SCORES = (
     "Where tails are too heavy for a mean or sd to be estimated, each draw is replaced by its "
@@ -38,6 +38,8 @@ class CheckReport(Report):
     table : pandas.DataFrame
         A row for each quantity and statistic, with the columns ``sampled``, ``exact``, ``mcse``,
         ``z``, ``p_value``, ``ess``, ``r_hat`` and ``off``.
+    method : {"solution", "identities"}
+        Whether the draws were compared with an answer, or held to identities that need none.
 
     Examples
     --------
@@ -48,6 +50,7 @@ class CheckReport(Report):
     pass 3.0
     """
 
+    method: Literal["solution", "identities"] = "solution"
     _minor: frozenset[str] = frozenset()
 
     def _shown(self) -> pd.DataFrame:
@@ -64,7 +67,7 @@ class CheckReport(Report):
         columns = {
             "sampled": [_shown_values(row)[0] for row in rows],
             "exact": [_shown_values(row)[1] for row in rows],
-            "z": ["" if np.isnan(row.z) else _signed(row.z) for row in rows],
+            "z": ["" if np.isnan(row.z) else signed(row.z) for row in rows],
             "ess": ["" if np.isnan(row.ess) else f"{row.ess:.0f}" for row in rows],
             "": ["off" if row.off else "" for row in rows],
         }
@@ -129,7 +132,7 @@ def _shown_values(row: Any) -> tuple[str, str]:
     return show_to_error(row.sampled, step), show_to_error(row.exact, step)
 
 
-def _signed(z: float) -> str:
+def signed(z: float) -> str:
     return f"{z:+.1f}" if abs(z) < 1e4 else f"{z:+.0e}"
 
 
@@ -154,5 +157,5 @@ def _sentence(row: Any, quantity: Quantity) -> str:
     statistic += " quantile" * statistic.endswith("%")
     return (
         f"{name}: the {statistic} is too {words[int(row.z > 0)]}, {sampled} against {exact} "
-        f"(z = {_signed(row.z)})."
+        f"(z = {signed(row.z)})."
     )

@@ -65,15 +65,9 @@ def judge(
         f"z is in Monte Carlo standard errors. All {len(table)} comparisons are in .table; right "
         f"draws fail any of them with a chance of at most {false_alarm:g}.",
         *comparison.notes,
-        *matched.notes,
         *(doubt for doubt in coverage.doubts if doubt not in findings),
+        *matched.remarks(chains),
     ]
-    if divergences:
-        notes.append(f"The sampler reported {divergences} divergence{'s' * (divergences > 1)}.")
-    if chains == 1:
-        notes.append(
-            "One chain can only be compared with itself. Run several, to help reveal a missed mode."
-        )
     subject = answer.subject + coverage.caveat()
     if verdict == "pass" and answer.solution is not None and not answer.solution.is_proved:
         notes.insert(0, _UNPROVED)

@@ -28,7 +28,7 @@ class PriorCover:
 
     def __init__(self, density: Collapsed, rng: np.random.Generator) -> None:
         variables = [*density.continuous, *density.discrete]
-        draws = _prior_draws(density.graph, variables, rng)
+        draws = prior_draws(density.graph, variables, _DRAWS, rng)
         self.start = np.concatenate([v.unknown.value.ravel() for v in variables]).astype(float)
         #: Joint draws, which keep what the coordinates have in common.
         self.draws = np.where(np.isfinite(rows := np.hstack(draws)), rows, self.start)
@@ -69,8 +69,8 @@ class PriorCover:
         return logs
 
 
-def _prior_draws(
-    graph: ModelGraph, variables: list[Variable], rng: np.random.Generator
+def prior_draws(
+    graph: ModelGraph, variables: list[Variable], count: int, rng: np.random.Generator
 ) -> list[Array]:
     """Draws of each variable's unknown, with NaN where the prior gives none."""
     wanted, nodes = {variable.unknown for variable in variables}, {}
@@ -79,12 +79,12 @@ def _prior_draws(
             nodes[variable.unknown] = node
             wanted |= {parent for parent in ancestors([node]) if parent.size <= _LARGEST_PARENT}
     values = {v.unknown: v.unknown.example for v in graph.variables}
-    values[graph.chance], draws = np.zeros((_DRAWS, 1)), {}
+    values[graph.chance], draws = np.zeros((count, 1)), {}
     for unknown, node in reversed(nodes.items()):
         (draws[unknown],) = Program([node])(values)
         values[unknown] = np.where(np.isfinite(draws[unknown]), draws[unknown], unknown.example)
         values[unknown] = values[unknown].astype(unknown.example.dtype)
-    return [by_point(draws.get(v.unknown, v.unknown.example * np.nan), _DRAWS) for v in variables]
+    return [by_point(draws.get(v.unknown, v.unknown.example * np.nan), count) for v in variables]
 
 
 def broken_line(at: Array, x: Array, y: Array) -> tuple[Array, Array]:

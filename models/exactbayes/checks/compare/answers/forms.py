@@ -41,14 +41,11 @@ def answer_for(exact: Any, draws: Any = None) -> Answer:
     from ....graph.reading.bambi import as_pymc
     from ....solver.solution import Solution
     from ....solver.solve import solve_lazily
-    from .solution import SolvedModel, changed_data
+    from .solution import SolvedModel
 
     exact = as_pymc(exact)
     if isinstance(exact, Solution) or is_model(exact):
-        solution = exact if isinstance(exact, Solution) else solve_lazily(exact, random_seed=0)
-        answer = SolvedModel(solution, changed_data(draws, exact) if is_model(exact) else ())
-        answer.solution = solution
-        return answer
+        return SolvedModel(solve_lazily(exact, random_seed=0) if is_model(exact) else exact)
     raise TypeError(
         "exact must be a posterior, such as prior.update(y), a pm.Model, a dict of SciPy "
         f"distributions or reference draws; got {type(exact).__name__}."

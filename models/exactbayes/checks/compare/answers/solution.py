@@ -35,9 +35,11 @@ class SolvedModel(ModelVariables, ReferenceDraws):
     subject = "the model's solution"
     independent = True
 
-    def __init__(self, solution: Solution, changed: Sequence[str] = ()) -> None:
+    def __init__(self, solution: Solution, causes: Sequence[str] = ()) -> None:
+        """``causes`` are what is known to make draws differ from it."""
         super().__init__(model_of(solution))
-        self._solution, self._changed = solution, list(changed)
+        self.solution = self._solution = solution
+        self._causes = tuple(causes)
         self._marginals = solution.marginals()
         ReferenceDraws.__init__(self, dict.fromkeys(self._marginals))
 
@@ -94,8 +96,7 @@ class SolvedModel(ModelVariables, ReferenceDraws):
             notes.append(
                 f"Large Deterministics are compared only if var_names lists them: {listed(large)}."
             )
-        cause = f"other data. The model's {listed(self._changed)} changed after it was sampled."
-        comparison = replace(comparison, notes=tuple(notes), causes=(cause,) * bool(self._changed))
+        comparison = replace(comparison, notes=tuple(notes), causes=self._causes)
         if self.left_out(list(variables)):
             return comparison
 
@@ -167,8 +168,8 @@ class SolvedModel(ModelVariables, ReferenceDraws):
         return bool(heights.min() < min(heights[0], heights[-1]) - 2)
 
 
-def changed_data(draws: Any, model: Any) -> list[str]:
-    """The data that were sampled with and that the model no longer holds, as after predictions."""
+def other_data(draws: Any, model: Any) -> list[str]:
+    """A cause, if the model no longer holds the data that were sampled, as after predictions."""
     if not isinstance(draws, xr.DataTree):
         return []
     now = {data.name: data for data in model.data_vars}
@@ -176,12 +177,14 @@ def changed_data(draws: Any, model: Any) -> list[str]:
     groups = [
         draws[g].to_dataset() for g in ("observed_data", "constant_data") if g in draws.children
     ]
-    return [
+    changed = [
         str(name)
         for group in groups
         for name, then in group.items()
         if name in now and not _are_equal(np.asarray(then), now[name].eval(mode="FAST_COMPILE"))
     ]
+    cause = f"other data. The model's {listed(changed)} changed after it was sampled."
+    return [cause] if changed else []
 
 
 def _flat(variables: DrawnVariables, names: list[str]) -> DrawnVariables:

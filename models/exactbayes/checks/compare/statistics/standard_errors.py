@@ -22,7 +22,7 @@ _SURE_SHARE_OF_ESS = 0.75
 #: independent draws as the chain is worth.
 _CHAIN_SKEW = 1.5
 #: An ESS is itself estimated, about as well as a variance from one in this many effective draws.
-_DRAWS_A_DEGREE = 8
+DRAWS_A_DEGREE = 8
 #: The relative error that an exact mean may carry from its own sums.
 _ROUNDING = 1e-9
 
@@ -126,7 +126,7 @@ def gaps_of_reach(draws: Floats, law: Any, ess: float, error: float = 0.0) -> di
 
 def _p_value(z: float, skewness: float, ess: float) -> float:
     """Two-sided: Student's t for the noise in the ESS, and a Gamma's tail on the skewed side."""
-    tail = special.stdtr(max(ess / _DRAWS_A_DEGREE, 1), -abs(z))
+    tail = special.stdtr(max(ess / DRAWS_A_DEGREE, 1), -abs(z))
     skew = _CHAIN_SKEW * skewness * np.sign(z) / np.sqrt(ess)
     if skew > 1e-3 and tail > 0:
         shape, score = 4 / skew**2, -special.ndtri(tail)

@@ -1,0 +1,1 @@
+"""Judges draws with no solution, by identities that hold for the posterior of any model."""
