@@ -18,6 +18,7 @@ import pymc as pm
 from identity_models import MODELS, SET_ASIDE, build
 from identity_runs import Sampler
 from pymc.blocking import DictToArrayBijection, RaveledVars
+from scipy import optimize
 
 import exactbayes as eb
 from exactbayes.solver.solve import solve_quickly
@@ -97,19 +98,15 @@ def normal_fit(fill, method):
     model = build(fill)
     with warnings.catch_warnings(action="ignore"):
         if method == "laplace":
-            mode = pm.find_MAP(model=model, progressbar=False)
-            start = DictToArrayBijection.map({v.name: mode[v.name] for v in model.value_vars})
-            slope, mean = model.compile_dlogp(), start.data
+            start = DictToArrayBijection.map(model.initial_point())
 
-            def gradient(x):
-                return slope(DictToArrayBijection.rmap(RaveledVars(x, start.point_map_info)))
+            def negated(function):
+                info = start.point_map_info
+                return lambda x: -function(DictToArrayBijection.rmap(RaveledVars(x, info)))
 
-            for _ in range(20):  # find_MAP leaves the Jacobian out, so Newton's method finishes
-                steps = 1e-5 * np.eye(len(mean))
-                cov = np.linalg.inv(
-                    [(gradient(mean - h) - gradient(mean + h)) / 2e-5 for h in steps]
-                )
-                mean = mean + cov @ gradient(mean) / 2
+            depth, slope = negated(model.compile_logp()), negated(model.compile_dlogp())
+            mean = optimize.minimize(depth, start.data, jac=slope).x
+            cov = np.linalg.inv(optimize.approx_fprime(mean, slope, 1e-6))
             info = [(name, shape) for name, shape, *_ in start.point_map_info]
         else:
             fit = pm.fit(

@@ -73,6 +73,8 @@ def plot_check(report: CheckReport, *, label: str | None = None, ax: Axes | None
     'Check: pass'
     """
     style.require("report", report, CheckReport, "what check returns")
+    if report.table.empty:
+        raise ValueError(f"The report has no comparisons to plot. {report.findings[0]}")
     table = report.table.reset_index()
     table["main"] = ~table["quantity"].isin(minor_quantities(report))
     table["distance"] = table["z"].abs()
@@ -196,7 +198,8 @@ def _head(
 
 
 def _mark_statistics(ax: Axes, layer: _CheckLayer, table: pd.DataFrame, reach: float) -> None:
-    kinds = table["statistic"].str.removeprefix("score ")
+    kinds = table["statistic"].str.removeprefix("score ").str.removeprefix("joint ")
+    kinds = kinds.replace({"location": "mean", "spread": "sd"})
     kinds = kinds.where(kinds.isin(list(_KINDS)), "quantile or other")
     y = table["quantity"].map(layer.rows.index) + kinds.map(lambda kind: _KINDS[kind][1])
     y += 0.07 * (len(layer.earlier) % 3)

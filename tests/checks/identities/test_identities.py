@@ -1,5 +1,6 @@
 """Draws by formula, right and wrong, as a user would check them."""
 
+import re
 from functools import cache, partial
 
 import numpy as np
@@ -93,7 +94,9 @@ def test_the_gradient_finds_the_one_fault_in_a_wide_regression(rng):
     report.assert_passed()
     assert any(note.startswith("Of 60 unknowns") for note in report.notes)
     b[..., 47] += 0.1 * np.sqrt(cov[47, 47])
-    assert check({"b": b}, model).findings[0].startswith("b[47]: the draws are too high")
+    report = check({"b": b}, model)
+    assert report.findings[0].startswith("b[47]: the draws are too high")
+    assert "Normal approximation" not in cause(report)
 
 
 def test_the_best_mean_field_fit_fails_though_it_meets_steins_first_two_identities(rng):
@@ -124,7 +127,8 @@ def test_walls_kinks_flat_priors_and_upper_bounds(rng):
         "steep": rng.gamma(0.05, size=RUN),
     }
     check(draws, model).assert_passed()
-    assert check(draws | {"x": rng.random((*RUN, 2))}, model).findings[0].startswith("x[:]")
+    flat = check(draws | {"x": rng.random((*RUN, 2))}, model)
+    assert re.match(r"x\[.\]: the draws are too low", flat.findings[0])
     lower = check(draws | {"capped": stats.truncnorm(-np.inf, 1, -0.5).rvs(RUN, rng)}, model)
     assert lower.findings[0].startswith("capped: the draws are too low")
     draws["x"][0, 500, 1] = 1.2
@@ -150,6 +154,53 @@ def test_whole_numbers(rng):
         ("rare", 1 * (rng.random((*RUN, 50)) < 0.01)),
     ):
         assert check(draws | {name: wrong}, model).verdict == "fail"
+
+
+def test_right_marginals_with_a_false_dependence(rng):
+    with pm.Model() as model:
+        pm.Normal("x", shape=400)
+    report = check({"x": np.repeat(rng.normal(size=(*RUN, 1)), 400, axis=2)}, model)
+    assert "the draws go too much with x[" in " ".join(report.findings)
+    with pm.Model() as model:
+        pm.Normal("a")
+        pm.Bernoulli("b", 0.5)
+    a = rng.normal(size=RUN)
+    report = check({"a": a, "b": 1 * (rng.normal(size=RUN) > a / 3)}, model)
+    assert re.match("[ab]: the draws go too little with [ab]", report.findings[0])
+
+
+def test_regions_that_no_short_step_joins_must_have_their_shares(rng):
+    with pm.Model() as model:
+        pm.Normal("x", 20 * pm.Bernoulli("side", 0.3))
+
+    def draws(chance):
+        side = 1 * (rng.random(RUN) < chance)
+        return {"side": side, "x": rng.normal(20 * side)}
+
+    check(draws(0.3), model).assert_passed()
+    assert "favour the high values" in check(draws(0.45), model).findings[0]
+
+
+def test_counts_with_a_fixed_sum_are_judged_by_jumps_or_not_at_all(rng):
+    for size, right in ((4, "pass"), (30, "inconclusive")):
+        with pm.Model() as model:
+            pm.Multinomial("n", 100, np.full(size, 1 / size))
+        even, uneven = np.ones(size), np.r_[1.5, np.ones(size - 1)]
+        assert check({"n": rng.multinomial(100, even / size, RUN)}, model).verdict == right
+        assert not check({"n": rng.multinomial(100, uneven / uneven.sum(), RUN)}, model)
+        assert not check({"n": np.tile(rng.multinomial(100, even / size), (*RUN, 1))}, model)
+
+
+def test_an_empty_variable_and_an_undefined_deterministic_are_left_out(rng):
+    with pm.Model() as model:
+        pm.Normal("none", shape=0)
+        pm.Deterministic("logarithm", pt.log(pm.Normal("x")))
+    x = rng.normal(size=RUN)
+    draws = {"x": x, "logarithm": np.log(np.where(x > 0, x, np.nan)), "none": np.zeros((*RUN, 0))}
+    for method in ("solution", "identities"):
+        report = check(draws, model, method=method)
+        report.assert_passed()
+        assert "not compared: logarithm" in repr(report)
 
 
 def test_labels_are_summed_out_for_the_tests_of_their_weight(rng):
@@ -189,8 +240,8 @@ def test_deterministics_and_constraints_must_hold(rng):
         pm.Deterministic("twice", 2 * pm.Dirichlet("p", [2.0, 3, 4]))
     p = rng.dirichlet([2, 3, 4], RUN)
     check({"p": p.round(6), "twice": (2 * p).round(5)}, model).assert_passed()
-    assert check({"p": p, "twice": 2.1 * p}, model).findings[0].startswith("twice[0]: ")
-    assert check({"p": 1.05 * p}, model).findings[0].startswith("p[0]: ")
+    assert check({"p": p, "twice": 2.1 * p}, model).findings[0].startswith("twice[")
+    assert check({"p": 1.05 * p}, model).findings[0].startswith("p[")
 
 
 def test_what_cannot_be_judged_never_passes(rng):

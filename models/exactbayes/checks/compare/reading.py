@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from .draws import count_divergences, notes_on, posterior_of
 from .layout import elements_by_whole, in_chains
 from .matching import (
@@ -11,6 +13,7 @@ from .matching import (
     coverage_of,
     elements_hint,
     is_samplers_own,
+    listed,
     renamed,
     require_among,
     submodel,
@@ -72,6 +75,8 @@ def match(
     available = expected.available(found)
     require_among("var_names", var_names or (), "the draws", available)
     chosen = [each for each in wanted if each in available]
+    undefined = [] if var_names else _undefined(found, chosen, expected)
+    chosen = [each for each in chosen if each not in undefined]
     if not chosen:
         raise ValueError(
             f"There is nothing to compare: the draws hold {list(everything)}, and the exact answer "
@@ -88,9 +93,21 @@ def match(
         chosen,
         coverage_of(lacking, spare, expected.unjudged(spare), on_purpose=bool(var_names)),
         count_divergences(draws),
-        (*[_ONE_RUN] * any(each in flat for each in chosen), *notes_on(draws)),
+        (
+            *[_ONE_RUN] * any(each in flat for each in chosen),
+            *notes_on(draws),
+            *[f"Not always finite, so not compared: {listed(undefined)}."] * bool(undefined),
+        ),
         None if expected.model is None else doubt_about_backend(expected.model, draws, [*lacking]),
     )
+
+
+def _undefined(found: Mapping[str, Any], chosen: list[str], expected: Expected) -> list[str]:
+    """The Deterministics that are sometimes NaN or infinite, as a logarithm may rightly be."""
+    derived = [] if expected.model is None else [d.name for d in expected.model.deterministics]
+    return [
+        n for n in chosen if n in derived and not np.isfinite(np.asarray(found[n], float)).all()
+    ]
 
 
 def _unused(held: Mapping[str, Any], used: set[str]) -> list[str]:

@@ -79,8 +79,13 @@ class ModelVariables(Expected):
     """The free variables and the Deterministics of a PyMC model."""
 
     def __init__(self, model: Any) -> None:
-        self.model, self.free = model, [rv.name for rv in model.free_RVs]
-        self.names = [*self.free, *(each.name for each in model.deterministics)]
+        self.model = model
+        self.names = [each.name for each in (*model.free_RVs, *model.deterministics)]
+
+    @cached_property
+    def free(self) -> list[str]:
+        """The free variables that are not empty."""
+        return [rv.name for rv in self.model.free_RVs if self.size(rv.name)]
 
     def shape(self, name: str) -> tuple[int, ...]:
         return self._shapes[name]
@@ -99,10 +104,11 @@ class ModelVariables(Expected):
         from ...graph.reading.bambi import stand_ins  # it loads PyMC, which only a model needs
 
         unknowns = {*self.free, *stand_ins(self.model).values()}
-        return [n for n in self.names if n in unknowns or self.size(n) <= _LARGEST_DETERMINISTIC]
+        names = [name for name in self.names if self.size(name)]
+        return [n for n in names if n in unknowns or self.size(n) <= _LARGEST_DETERMINISTIC]
 
     def left_out(self, chosen: list[str]) -> list[str]:
-        return [name for name in self.free if name not in chosen and self.size(name)]
+        return [name for name in self.free if name not in chosen]
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -112,12 +118,13 @@ class ModelVariables(Expected):
         from ...graph.reading.model import reading
 
         model = self.model
+        names = [each.name for each in (*model.free_RVs, *model.deterministics)]
         with reading("the shapes of its variables"):
             shapes = pytensor.function(
                 [],
-                [pt.as_tensor(model[name].shape, dtype="int64") for name in self.names],
+                [pt.as_tensor(model[name].shape, dtype="int64") for name in names],
                 givens=[(rv, model.rvs_to_values[rv]) for rv in model.observed_RVs],
                 mode="FAST_COMPILE",
                 on_unused_input="ignore",
             )()
-        return {n: tuple(map(int, shape)) for n, shape in zip(self.names, shapes, strict=True)}
+        return {n: tuple(map(int, shape)) for n, shape in zip(names, shapes, strict=True)}

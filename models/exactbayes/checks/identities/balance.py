@@ -22,6 +22,8 @@ from ..._core.types import Floats
 from ..compare.statistics.standard_errors import DRAWS_A_DEGREE
 from .mixing import ess_of_means
 
+#: The statistics that every step gives.
+SHAPES = ("location", "spread", "skew")
 #: Steps are tuned until tanh²(r / 2) has this mean, which for a Normal takes 1.4 sds. There the
 #: location, spread and skew keep 99%, 95% and 85% of the z that a known mean and sd would give.
 _IMBALANCE = 0.32

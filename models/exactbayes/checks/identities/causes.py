@@ -10,12 +10,15 @@ from scipy import stats
 from ...graph.reading.model import Variable
 from ..compare.causes import missed_neck
 from ..compare.matching import listed
+from .balance import SHAPES
 from .examination import Examination
 
 #: The draws' Normality and independence are judged on so many of their columns.
 _MOST_COLUMNS = 200
 #: Draws that are Normal, or uncorrelated, seem not to be this seldom.
 _CHANCE = 1e-3
+#: In log density.
+_ROUNDING = 1e-3
 #: A z beyond which a row is plainly off.
 _PLAINLY = 4.0
 
@@ -42,10 +45,10 @@ def likely_cause(upsets: Upsets) -> list[str]:
 
 
 def _normal_fit(upsets: Upsets) -> Iterator[str]:
-    """Independent draws that are Normal on the unconstrained scale, where the posterior is not."""
-    draws = upsets.examination.draws
-    shapes = upsets.suspects[upsets.suspects["statistic"].str.contains("spread|skew|tail")]
-    if not (len(shapes) and upsets.converged and draws.layout.is_continuous.all()):
+    """Independent draws that are Normal on the unconstrained scale, and lack what the model has."""
+    draws, statistics = upsets.examination.draws, upsets.suspects["statistic"]
+    is_misshapen = statistics.str.contains("spread|skew|tail|dependence").any()
+    if not (is_misshapen and upsets.converged and draws.layout.is_continuous.all()):
         return
     columns = [*upsets.suspects["column"].clip(lower=0), *range(draws.layout.size)]
     columns = list(dict.fromkeys(columns))[:_MOST_COLUMNS]
@@ -55,19 +58,23 @@ def _normal_fit(upsets: Upsets) -> Iterator[str]:
         return
     correlations = np.atleast_2d(np.corrcoef(rows.T)) - np.eye(len(columns))
     chance = stats.norm.isf(_CHANCE / len(columns) ** 2) / np.sqrt(len(rows))
-    if (
-        shapes["variable"].nunique() + shapes["column"].nunique() > 2
-        and np.abs(correlations).max() < chance
-    ):
+    if (statistics == "dependence").any() and np.abs(correlations).max() < chance:
         yield (
-            "a mean-field variational fit, such as ADVI's. The draws are independent Normals on "
-            "the unconstrained scale, and the posterior is not. Use pm.sample."
+            "a mean-field variational fit, such as ADVI's. It leaves out the correlations, and so "
+            "is too narrow for each unknown alone. Use pm.sample."
         )
-    elif shapes["statistic"].str.contains("skew|tail").any():
+    elif not _is_normal(upsets.examination):
         yield (
-            "a Normal approximation, such as full-rank ADVI or Laplace's. The draws are Normal on "
-            "the unconstrained scale, and the posterior is not. Use pm.sample."
+            "a Normal approximation, such as ADVI's or Laplace's. The draws are Normal on the "
+            "unconstrained scale, and the posterior is not. Use pm.sample."
         )
+
+
+def _is_normal(examination: Examination) -> bool:
+    """Whether the log density is a parabola between draws, with no third difference."""
+    pilot = examination.draws.pilot
+    heights = np.array([examination.joint(each) for each in np.linspace(pilot, pilot[::-1], 4)])
+    return bool(np.abs(np.diff(heights, 3, axis=0)).max() < _ROUNDING)
 
 
 def _funnel(upsets: Upsets) -> Iterator[str]:
@@ -108,7 +115,7 @@ def _own_term(upsets: Upsets) -> Iterator[str]:
     if not (variables and upsets.converged and len(upsets.examination.joint.variables) > 1):
         return
     name = variables[0].name
-    conditionals = suspects[suspects["statistic"].isin(["location", "spread", "skew"])]
+    conditionals = suspects[suspects["statistic"].isin([*SHAPES, "dependence", "jump"])]
     if set(conditionals["variable"]) <= {name} < set(upsets.table["variable"]):
         yield (
             f"a wrong prior on {name}, or another term in {name} alone. Each of the other unknowns "

@@ -8,7 +8,7 @@ them. The false alarms of every element are counted, whether or not it was tried
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import batched, groupby
 from typing import Any
 
@@ -24,19 +24,18 @@ from ...graph.operations import arrays
 from ...graph.operations.elementwise import elementwise
 from ...graph.reading.model import Variable
 from ...solver.threads import in_threads
-from .balance import FlowTerms, flow_terms, imbalances, tested, tuned_steps
+from .balance import SHAPES, FlowTerms, flow_terms, imbalances, tested, tuned_steps
 from .densities import JointDensity, value_of
 from .sample import UnconstrainedDraws
 
 #: A term whose pattern of dependence is larger is taken to hold every element of the variable.
 _MOST_ENTRIES = 2e6
-#: A variable with up to so many colours, as a chain or a lattice has, is always tested whole.
+#: A variable with up to so many colours, as a chain or a lattice has, is tested first.
 _FEW_COLOURS = 4
 #: Whole numbers with a range up to this may be labels, so they step by every distance.
 _MOST_LABELS = 12
-#: A gradient's z, taken as if the draws were independent, above which a fault could be confirmed.
+#: A z, taken as if the draws were independent, above which a fault could be confirmed.
 _SUSPECT_Z = 4.0
-_STATISTICS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,8 +158,9 @@ def conditional_tests(
             # A half goes evenly to the elements, a quarter evenly to the variables' elements, and
             # a quarter to their averages. So a scale is not drowned among its effects.
             of_element = 1 / (2 * everything) + 1 / (4 * len(variables) * size)
-            shares = np.where(table["column"] < 0, 1 / (4 * len(variables)), of_element)
-            tables.append(table.assign(share=shares / _STATISTICS, variable=variable.name))
+            of_average = 1 / (4 * len(variables) * len(SHAPES))
+            shares = np.where(table["column"] < 0, of_average, of_element / (len(SHAPES) + 1))
+            tables.append(table.assign(share=shares, variable=variable.name))
         yield pd.concat(tables, ignore_index=True)
 
 
@@ -171,20 +171,20 @@ def _in_order(
     if len(every) <= most:
         yield every
         return
-    is_cheap = {
-        v: len(each) <= min(_FEW_COLOURS, v.unknown.size / 2) for v, each in colours.items()
-    }
     suspicion = _suspicion(joint, draws)
     worst = {c: suspicion[draws.layout.columns[c.variable]][c.elements].max() for c in every}
-    ranked = sorted((c for c in every if not is_cheap[c.variable]), key=lambda c: -worst[c])
-    yield [c for c in every if is_cheap[c.variable]] + ranked[:most]
+    # The scalars, and the variables that few colours cover, take up to half of the first batch.
+    cheap = [c for c in every if len(colours[c.variable]) <= _FEW_COLOURS]
+    cheap = sorted(cheap, key=lambda c: (-len(c.elements), -worst[c]))[: (most + 1) // 2]
+    ranked = [*cheap, *sorted((c for c in every if c not in cheap), key=lambda c: -worst[c])]
+    yield ranked[:most]
     yield from map(list, batched((c for c in ranked[most:] if worst[c] > _SUSPECT_Z), most))
 
 
 def _suspicion(joint: JointDensity, draws: UnconstrainedDraws) -> Floats:
     """For each column, the largest z of E[f g + f'] = 0. It is infinite with no gradient g."""
     columns = draws.layout.columns_of(joint.differentiable)
-    sums, squares = np.zeros((2, _STATISTICS, len(columns)))
+    sums, squares = np.zeros((2, len(SHAPES), len(columns)))
     for at in chunks(len(draws.rows), draws.layout.size):
         slopes = np.nan_to_num(joint.gradient(draws.rows[at]), posinf=0, neginf=0)
         scale = 2 * draws.sds[columns]
@@ -203,9 +203,7 @@ def _test_colours(own: _OwnTerms, draws: UnconstrainedDraws, colours: list[Colou
     columns = draws.layout.columns[variable].start + np.concatenate([c.elements for c in colours])
     steps = _steps(own, draws, colours, columns) * draws.signs[columns]
     moved = own.imbalances(draws.rows, draws.tested, colours, np.vstack([steps, -steps]))
-    moved[..., ~np.isfinite(draws.log_densities[draws.tested]) | draws.is_on_edge[draws.tested]] = (
-        np.nan
-    )
+    moved[..., ~draws.is_usable[draws.tested]] = np.nan
 
     def of_some(at: slice) -> tuple[list[pd.DataFrame], dict[str, FlowTerms]]:
         both = np.ascontiguousarray(moved[at]).reshape(-1, 2, len(steps), *draws.shape)
@@ -214,9 +212,10 @@ def _test_colours(own: _OwnTerms, draws: UnconstrainedDraws, colours: list[Colou
             tested(each, draws.ess[columns[at]]).assign(statistic=name, column=columns[at])
             for name, each in terms.items()
         ]
-        totals = {
-            n: FlowTerms(t.values.sum(axis=0)[None], t.lower, t.upper) for n, t in terms.items()
-        }
+        if variable.is_discrete:
+            tables[0]["mobility"] = np.nanmean(1 + both, axis=(3, 4)).sum(axis=(1, 2)) / 2
+        tables += _dependence(terms["location"], columns[at], draws)
+        totals = {n: replace(t, values=t.values.sum(axis=0)[None]) for n, t in terms.items()}
         return tables, totals
 
     parts = list(in_threads(of_some, chunks(len(columns), 2 * moved[0].size)))
@@ -224,15 +223,33 @@ def _test_colours(own: _OwnTerms, draws: UnconstrainedDraws, colours: list[Colou
     # The average of elements that were picked for being far off would be far off too.
     if len(columns) == variable.unknown.size > 1:
         for name, first in parts[0][1].items():
-            total = FlowTerms(
-                np.sum([totals[name].values for _, totals in parts], axis=0),
-                first.lower,
-                first.upper,
+            total = np.sum([totals[name].values for _, totals in parts], axis=0)
+            table = tested(
+                replace(first, values=total), np.median(draws.ess[columns], keepdims=True)
             )
-            table = tested(total, np.median(draws.ess[columns], keepdims=True))
             table[["sampled", "mcse"]] /= len(columns)
             tables.append(table.assign(statistic=name, column=-1))
     return pd.concat(tables, ignore_index=True)
+
+
+def _dependence(
+    location: FlowTerms, columns: Ints, draws: UnconstrainedDraws
+) -> list[pd.DataFrame]:
+    """The flow must balance whatever the other unknowns are, so it is uncorrelated with each.
+
+    An element gets a row only if its most correlated partner is suspect.
+    """
+    partners, values = draws.partners
+    flows = np.nan_to_num(location.values.reshape(len(columns), -1))
+    z = np.nan_to_num(np.abs(flows @ values) / np.sqrt(flows**2 @ values**2))
+    z[columns[:, None] == partners] = 0
+    if not len(at := np.flatnonzero(z.max(axis=1) > _SUSPECT_Z)):
+        return []
+    best = z[at].argmax(axis=1)
+    terms = FlowTerms(location.values[at] * values.T[best].reshape(-1, *draws.shape))
+    table = tested(terms, np.minimum(draws.ess[columns[at]], draws.ess[partners[best]]))
+    table["p_value"] *= len(partners)
+    return [table.assign(statistic="dependence", column=columns[at], partner=partners[best])]
 
 
 def _steps(

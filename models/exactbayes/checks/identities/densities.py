@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._core.refusals import NotSolvableError
 from ..._core.types import Floats, Ints
@@ -46,6 +47,14 @@ class RowLayout:
     def columns_of(self, variables: Iterable[Variable]) -> Ints:
         every = np.arange(self.size)
         return np.concatenate([every[:0], *(every[self.columns[v]] for v in variables)])
+
+    def is_in_range(self, rows: Floats) -> NDArray[np.bool_]:
+        inside = np.ones(len(rows), bool)
+        for variable, columns in self.columns.items():
+            if variable.is_discrete:
+                lower, upper = variable.unknown.bounds
+                inside &= ((lower <= rows[:, columns]) & (rows[:, columns] <= upper)).all(axis=1)
+        return inside
 
     def values(self, rows: Floats) -> Values:
         values: Values = {}

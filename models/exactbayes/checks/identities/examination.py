@@ -10,13 +10,16 @@ from ...graph.reading.model import Variable
 from ...solver.progress import OPERATIONS_A_SECOND
 from .conditionals import conditional_tests
 from .densities import JointDensity, MarginalDensity, RowDensity, marginal_density
+from .jumps import jump_tests
 from .ridges import ridge_tests
 from .sample import UnconstrainedDraws
 
-#: Each of the two kinds of test makes as many moves as fit in so many operations, within limits.
+#: Conditionals and ridges each make as many moves as fit in so many operations, within limits.
 #: A move is two evaluations a draw, where NUTS takes 15 to 2,000 gradients with its tuning.
 _EFFORT = OPERATIONS_A_SECOND
 _FEWEST_MOVES, _MOST_MOVES = 5, 32
+#: Of the false alarms. Arbitrary.
+_SHARES = {"conditionals": 0.6, "ridges": 0.3, "jumps": 0.1}
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,18 @@ class Examination:
 
         That is Bonferroni's correction with weights (Genovese, Roeder and Wasserman 2006).
         """
-        targets = [target for target in (self.marginal, self.joint) if target]
-        tables = ridge_tests(targets, self.draws, variables, self.moves)
-        kinds = 1 + bool(tables)
-        for table in conditional_tests(self.joint, self.draws, variables, self.moves):
-            tables.append(table)
-            if (kinds * table["p_value"] < false_alarm * table["share"]).any():
+        draws, targets = self.draws, [target for target in (self.marginal, self.joint) if target]
+
+        def corrected(table: pd.DataFrame, kind: str) -> pd.DataFrame:
+            shares = _SHARES[kind] * table.pop("share")
+            return table.assign(p_value=np.minimum(table["p_value"] / shares, 1))
+
+        ridges = ridge_tests(targets, draws, variables, self.moves)
+        jumps = jump_tests(self.joint, draws, variables, self.moves // 2)
+        tables = [corrected(t, "ridges") for t in ridges] + [corrected(t, "jumps") for t in jumps]
+        for table in conditional_tests(self.joint, draws, variables, self.moves):
+            tables.append(corrected(table, "conditionals"))
+            if (tables[-1]["p_value"] < false_alarm).any():
                 break
         table = pd.concat(tables, ignore_index=True)
-        return table.assign(p_value=np.minimum(kinds * table["p_value"] / table.pop("share"), 1))
+        return table.reindex(columns=table.columns.union(["mobility", "partner"], sort=False))

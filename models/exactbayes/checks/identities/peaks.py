@@ -94,7 +94,7 @@ def missed_peak(
     joint: JointDensity, marginal: RowDensity | None, draws: UnconstrainedDraws
 ) -> MissedPeak | None:
     """The heaviest that is found. Discrete unknowns that are not summed keep a draw's values."""
-    usable = np.flatnonzero(np.isfinite(draws.log_densities) & ~draws.is_on_edge)
+    usable = np.flatnonzero(draws.is_usable)
     if not len(usable):
         return None
     starts, held = _FROM_PRIOR + _FROM_DRAWS, draws.rows[usable[-1]]

@@ -10,6 +10,7 @@ folds, each of which follows the regression of the next two. No two folds then u
 their errors are uncorrelated, which those of ordinary cross-fitting are not.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,7 +34,6 @@ _MANY_ELEMENTS = 100
 _WORTHWHILE = 1.5
 #: Fewer elements than this have no spread to speak of.
 _FEWEST_TO_SWELL = 3
-_STATISTICS = 5
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,8 @@ class _Regressions:
         self._draws = draws
         self._runs = [draws.layout.columns[v] for v in target.variables if not v.is_discrete]
         self.folds = np.array_split(draws.tested, _FOLDS)
-        usable = np.isfinite(draws.rows).all(axis=1)
         later = [fold[int(_GAP * len(fold)) :] for fold in self.folds]
-        self._learnt = [fold[usable[fold]] for fold in later]
+        self._learnt = [fold[draws.is_usable[fold]] for fold in later]
         self._log_spreads = {
             run.start: np.log(draws.rows[:, run].std(axis=1))
             for run in self._runs
@@ -124,7 +123,7 @@ def _shrunk(first: Floats, second: Floats, sds: Floats) -> Floats:
 
 
 def ridge_tests(
-    targets: list[RowDensity], draws: UnconstrainedDraws, variables: list[Variable], most: int
+    targets: Sequence[RowDensity], draws: UnconstrainedDraws, variables: list[Variable], most: int
 ) -> list[pd.DataFrame]:
     """A table for each anchor, which is held to the first of the targets that has its variable.
 
@@ -138,7 +137,7 @@ def ridge_tests(
             continue
         regressions = _Regressions(draws, target)
         at_draws = target(draws.rows)
-        at_draws = np.where(np.isfinite(at_draws) & ~draws.is_on_edge, at_draws, np.nan)
+        at_draws = np.where(np.isfinite(at_draws) & draws.is_usable, at_draws, np.nan)
         for variable, anchor, is_needed in own:
             kinds = ["still", "follow", *["swell"] * (not variable.log_jacobian.is_constant)]
             steps = _steps(target, draws, [regressions.ridge(anchor, kind, 0) for kind in kinds])
@@ -149,7 +148,7 @@ def ridge_tests(
                 tables.append(table.assign(variable=variable.name, column=anchor))
     sizes = pd.Series([table["variable"].iloc[0] for table in tables]).value_counts()
     return [
-        table.assign(share=1 / (_STATISTICS * len(sizes) * sizes[table["variable"].iloc[0]]))
+        table.assign(share=1 / (len(table) * len(sizes) * sizes[table["variable"].iloc[0]]))
         for table in tables
     ]
 

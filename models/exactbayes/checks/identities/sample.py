@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.convergence import MIN_ESS
-from ..._core.types import Floats
+from ..._core.types import Floats, Ints
 from ..._numerics.chunks import chunks
 from ...graph.dependence import owners
 from ...graph.node import Node, Program, by_point
@@ -25,6 +25,8 @@ from .mixing import mixing_of_each
 #: over thousands of unknowns would show the bias of steps that were tuned on the same draws.
 _PILOT_SHARE = 0.03
 _PILOT_ROWS = 32
+#: Pairs of all the unknowns would take a time that grows with their square.
+_PARTNERS = 256
 #: The step of an unknown that has not moved, beside its size. Arbitrary.
 _WHERE_STUCK = 1e-3
 #: A recorded value may differ from the model's by this share of its size, since files keep six
@@ -73,6 +75,24 @@ class UnconstrainedDraws:
     def is_impossible(self) -> NDArray[Any]:
         is_zero = np.isneginf(self.log_densities) | np.isnan(self.rows).any(axis=1)
         return is_zero & ~self.is_on_edge
+
+    @cached_property
+    def is_usable(self) -> NDArray[Any]:
+        return np.isfinite(self.log_densities) & np.isfinite(self.rows).all(axis=1)
+
+    @cached_property
+    def partners(self) -> tuple[Ints, Floats]:
+        """The columns on which false dependence is sought, and their tested values, squashed.
+
+        They are picked at random, but small variables before large ones.
+        """
+        sizes = np.bincount(self.layout.owners)[self.layout.owners]
+        order = np.argsort(sizes * np.random.default_rng(0).random(len(sizes)))
+        columns = np.sort(order[:_PARTNERS])
+        values = (self.rows[np.ix_(self.tested, columns)] - self.centre[columns]) / self.sds[
+            columns
+        ]
+        return columns, np.nan_to_num(np.tanh(values / 2)).astype(np.float32)
 
     def mismatch(self, name: str, node: Node) -> Floats:
         """For each element, the share of its recorded draws that the unknowns do not give."""

@@ -21,6 +21,7 @@ from ..compare.mixing import too_few, unconverged
 from ..compare.reading import MatchedDraws
 from ..compare.report import CheckReport, signed
 from ..compare.variables import ModelVariables
+from .balance import SHAPES
 from .causes import Upsets, likely_cause
 from .densities import JointDensity
 from .examination import Examination
@@ -48,7 +49,11 @@ _WORDS = {
     "skew": ("lean too far to the left", "lean too far to the right"),
     "low tail": ("reach too seldom into the low tail", "lie too often in the low tail"),
     "high tail": ("reach too seldom into the high tail", "lie too often in the high tail"),
+    "jump": ("favour the low values too much", "favour the high values too much"),
+    "dependence": ("go too little with {}", "go too much with {}"),
 }
+#: Steps can move a whole number if they change it this often, beside how often two draws differ.
+_MOBILE = 0.01
 
 
 def judge_by_identities(
@@ -58,7 +63,7 @@ def judge_by_identities(
     if lacking := expected.left_out(list(matched.found)):
         need = f"The identities need every unknown, and the draws lack {listed(lacking)}."
         return without_tests(need, *matched.coverage.doubts[:-1])
-    free = [name for name in expected.free if expected.size(name)]
+    free = expected.free
     values = expected.read(matched.found, list(dict.fromkeys([*free, *matched.chosen])))
     for name, each in values.items():
         require_shape(name, each, expected.shape(name))
@@ -67,8 +72,7 @@ def judge_by_identities(
     if short := too_few(*values[free[0]].shape[:2]):
         return without_tests(*short)
     # Far from the draws, where the steps and the climbs go, anything may overflow.
-    with np.errstate(all="ignore"), one_blas_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
+    with np.errstate(all="ignore"), one_blas_thread(), warnings.catch_warnings(action="ignore"):
         try:
             joint = JointDensity(ModelGraph(expected.model))
             axes = {name: expected.axes(name) for name in values}
@@ -108,8 +112,7 @@ def _report(
     unmixed = _unmixed(draws, columns)
     table["off"] = ~(table["p_value"] >= false_alarm) & (not unmixed)
     is_far = ~(table["z"].abs() <= _FAR_Z) & (table["p_value"] < _FAR_P)
-    suspects = table[is_far if unmixed else table["off"]]
-    suspects = suspects.sort_values("z", key=abs, ascending=False, na_position="first")
+    suspects = _gravest_first(table[is_far if unmixed else table["off"]])
     sentences = [_sentence(row) for row in suspects.itertuples()]
     cause = [f"Likely cause: {each}" for each in causes if sentences]
     if not (cause or suspects["z"].isna().any()):
@@ -118,7 +121,7 @@ def _report(
     peak = missed_peak(examination.joint, examination.marginal, draws)
     is_telling = peak is not None and peak.share > _TELLING_SHARE and peak.column in columns
     missed = [_peak_sentence(peak, examination)] if peak and is_telling else []
-    doubts = [*missed, *_lost(draws), *matched.coverage.doubts]
+    doubts = [*missed, *_lost(draws), *_immobile(table, draws), *matched.coverage.doubts]
     verdict: Verdict = "inconclusive"
     if peak and is_telling and (peak.is_higher or peak.share > 1 / 2):
         verdict, findings = "fail", [*missed, *sentences, *unmixed]
@@ -151,18 +154,42 @@ def _report(
     )
 
 
+def _gravest_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """By the size of z, with an unknown's own rows by their flows, and false dependence last.
+
+    An unknown that is moved upsets its neighbours' conditionals, and one whose prior is wrong
+    upsets their marginals. Only its own are both upset, so such a one comes first.
+    """
+    is_plain, size = rows["statistic"].isin(SHAPES), rows["z"].abs().fillna(np.inf)
+    is_joint = rows["statistic"].str.contains("^joint [^j]|tail")
+    furthest = rows.loc[size[is_joint].nlargest(1).index, "quantity"]
+    is_doubly_off = rows["quantity"].isin(set(furthest) & set(rows.loc[is_plain, "quantity"]))
+    is_last = rows["statistic"] == "dependence"
+    keys = pd.DataFrame(
+        {
+            "rule": rows["z"].notna(),
+            "last": is_last,
+            "doubly": ~is_doubly_off,
+            "size": -size.groupby([rows["quantity"], is_last]).transform("max"),
+            "flow": -rows["sampled"].abs().round(2),
+        }
+    )
+    return rows.loc[keys.sort_values(list(keys), kind="stable").index]
+
+
 def _labelled(table: pd.DataFrame, draws: UnconstrainedDraws) -> pd.DataFrame:
     """In the model's order, each variable's average first."""
     order = {variable.name: k for k, variable in enumerate(draws.layout.variables)}
     table = table.assign(
         order=table["variable"].map(order),
-        is_joint=~table["statistic"].isin(["location", "spread", "skew"]),
+        is_joint=~table["statistic"].isin(SHAPES),
     ).sort_values(["order", "column", "is_joint"], kind="stable")
     at, is_average = table["column"].to_numpy(), table["column"] < 0
     ess, r_hat = (np.where(is_average, np.nan, each[at]) for each in draws.mixing)
     labels = np.array(distinct(draws.labels), object)[at]
     quantities = (table["variable"] + "[:]").where(is_average, labels)
-    return table.assign(quantity=quantities, ess=ess, r_hat=r_hat)
+    partners = table["partner"].map(dict(enumerate(draws.labels)))
+    return table.assign(quantity=quantities, partner=partners, ess=ess, r_hat=r_hat)
 
 
 def _broken_rules(draws: UnconstrainedDraws, nodes: dict[str, Node]) -> pd.DataFrame:
@@ -207,6 +234,20 @@ def _high_by_chance(draws: UnconstrainedDraws) -> NDArray[np.bool_]:
     return is_high
 
 
+def _immobile(table: pd.DataFrame, draws: UnconstrainedDraws) -> list[str]:
+    """Where nothing flows, everything balances, so the tests say nothing."""
+    mobility = table.groupby("column")["mobility"].max().dropna()
+    mobility = mobility[~draws.layout.is_continuous[mobility.index]]
+    values = draws.rows[:, mobility.index]
+    differ = (values != np.roll(values, len(values) // 2, axis=0)).mean(axis=0)
+    is_frozen = mobility.groupby(draws.layout.owners[mobility.index]).transform("max") == 0
+    names = [draws.labels[k] for k in mobility.index[is_frozen | (mobility < _MOBILE * differ)]]
+    return [
+        f"{listed(names)} cannot be judged: the model lets it change only with many other "
+        "unknowns. Sum it out of the model, or use calibrate."
+    ] * bool(names)
+
+
 def _lost(draws: UnconstrainedDraws) -> list[str]:
     share = draws.is_on_edge.mean()
     names = [draws.labels[k] for k in np.flatnonzero(np.isinf(draws.rows).any(axis=0))]
@@ -223,8 +264,9 @@ def _sentence(row: Any) -> str:
     if np.isnan(row.z):
         return f"{row.quantity}: {share} of its draws are not what the model makes of the unknowns."
     words = _WORDS[row.statistic.removeprefix("joint ")][int(row.z > 0)]
-    given = ", given the other unknowns" * (row.statistic in ("location", "spread", "skew"))
-    return f"{row.quantity}: the draws {words}{given} (z = {signed(row.z)})."
+    given = ", given the other unknowns" * (row.statistic in SHAPES)
+    given += ", or too loosely tied to them" * (row.statistic == "spread" and row.z > 0)
+    return f"{row.quantity}: the draws {words.format(row.partner)}{given} (z = {signed(row.z)})."
 
 
 def _peak_sentence(peak: MissedPeak, examination: Examination) -> str:

@@ -333,7 +333,8 @@ def log_jacobians(model: Any, values: Mapping[str, Any]) -> dict[str, Floats]:
 def _sums(graph: ModelGraph, nodes: list[Node], values: Mapping[str, Any]) -> list[Floats]:
     given = {}
     for name, x in ((variable.name, variable.unknown) for variable in graph.variables):
-        given[x] = np.asarray(values[name], x.example.dtype).reshape(-1, 1, *x.shape)
+        if x.size:
+            given[x] = np.asarray(values[name], x.example.dtype).reshape(-1, 1, *x.shape)
     program, count = Program(nodes), len(next(iter(given.values())))
     sums = np.empty((len(nodes), count))
     for at in chunks(count, program.width):
