@@ -131,7 +131,7 @@ def normal_draws(fill, method, folder):
         for (name, shape), part in zip(info, parts, strict=True):
             values = np.exp(part) if name.endswith("_log__") else part
             draws[name.removesuffix("_log__")] = values.reshape(4, 1000, *shape)
-        yield draws, "", "Normal"
+        yield draws, "", "ADVI's"
 
 
 def without_jacobian(fill, name, folder):

@@ -5,7 +5,7 @@ from pathlib import Path
 #: The manual in reading order. A page that is not named here is listed under "More".
 MANUAL = {
     "Start here": "choosing models input",
-    "Checking a sampler": "checking solving calibration",
+    "Checking a sampler": "checking identities draws solving comparing calibration",
     "Mixtures": (
         "mixtures clustering answers tables cells groups own-model large-data saving scikit-learn"
     ),

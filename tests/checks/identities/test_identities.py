@@ -95,6 +95,7 @@ def test_the_gradient_finds_the_one_fault_in_a_wide_regression(rng):
     assert any(note.startswith("Of 60 unknowns") for note in report.notes)
     b[..., 47] += 0.1 * np.sqrt(cov[47, 47])
     report = check({"b": b}, model)
+    assert not any("go too" in finding for finding in report.findings)
     assert report.findings[0].startswith("b[47]: the draws are too high")
     assert "Normal approximation" not in cause(report)
 

@@ -115,6 +115,8 @@ def _own_term(upsets: Upsets) -> Iterator[str]:
     if not (variables and upsets.converged and len(upsets.examination.joint.variables) > 1):
         return
     name = variables[0].name
+    if suspects["statistic"].iloc[0] == "dependence":
+        return
     conditionals = suspects[suspects["statistic"].isin([*SHAPES, "dependence", "jump"])]
     if set(conditionals["variable"]) <= {name} < set(upsets.table["variable"]):
         yield (

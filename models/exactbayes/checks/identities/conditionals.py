@@ -241,7 +241,10 @@ def _dependence(
     """
     partners, values = draws.partners
     flows = np.nan_to_num(location.values.reshape(len(columns), -1))
-    z = np.nan_to_num(np.abs(flows @ values) / np.sqrt(flows**2 @ values**2))
+    # A flow that is off on average would also show in its product with anything not centred.
+    sums = flows @ values
+    centred = sums - np.outer(flows.mean(axis=1), values.sum(axis=0))
+    z = np.nan_to_num(np.minimum(abs(sums), abs(centred)) / np.sqrt(flows**2 @ values**2))
     z[columns[:, None] == partners] = 0
     if not len(at := np.flatnonzero(z.max(axis=1) > _SUSPECT_Z)):
         return []

@@ -59,15 +59,22 @@ def gravest_first(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.loc[keys.sort_values(list(keys), kind="stable").index]
 
 
-def sentence_for(row: Any) -> str:
+def sentences_for(rows: pd.DataFrame) -> list[str]:
+    """A joint row that only repeats the plain one, or the other way round, has none."""
+    kinds = rows.assign(kind=rows["statistic"].str.removeprefix("joint "), is_high=rows["z"] > 0)
+    return list(map(_sentence, kinds.drop_duplicates(["quantity", "kind", "is_high"]).itertuples()))
+
+
+def _sentence(row: Any) -> str:
     share = f"{100 * row.sampled:.3g}%"
     if row.quantity == _ALLOWED:
         return f"{share} of the draws are impossible: the model gives them no density."
     if np.isnan(row.z):
         return f"{row.quantity}: {share} of its draws are not what the model makes of the unknowns."
-    words = _WORDS[row.statistic.removeprefix("joint ")][int(row.z > 0)]
+    words = _WORDS[row.kind][int(row.is_high)]
     given = ", given the other unknowns" * (row.statistic in SHAPES)
-    given += ", or too loosely tied to them" * (row.statistic == "spread" and row.z > 0)
+    if row.kind == "spread" and row.is_high:
+        given = ", or too loosely tied to the other unknowns"
     return f"{row.quantity}: the draws {words.format(row.partner)}{given} (z = {signed(row.z)})."
 
 

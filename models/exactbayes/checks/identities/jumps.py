@@ -32,7 +32,7 @@ def jump_tests(
     if len(small) > 1 and len(together := draws.layout.columns_of(small)) <= _LARGEST:
         groups.append(together)
 
-    tables, fifth = [], len(draws.tested) // 5
+    tables, fifth, at_draws = [], len(draws.tested) // 5, joint(draws.rows)[draws.tested]
     for columns in groups:
         values = draws.rows[np.ix_(draws.tested, columns)]
         jumps = np.roll(values, -fifth, axis=0) - np.roll(values, -2 * fifth, axis=0)
@@ -43,7 +43,7 @@ def jump_tests(
             for side, sign in enumerate((1, -1)):
                 rows[:, columns] = values[at] + sign * jumps[at]
                 logs[side, at] = np.where(draws.layout.is_in_range(rows), joint(rows), -np.inf)
-        up, down = imbalances(logs - draws.log_densities[draws.tested])
+        up, down = imbalances(logs - at_draws)
         weights = np.tanh(draws.signs[columns] * jumps / draws.sds[columns]).T
         terms = np.where(draws.is_usable[draws.tested], weights * (down - up) / 2, np.nan)
         table = tested(FlowTerms(terms.reshape(-1, *draws.shape)), draws.ess[columns])

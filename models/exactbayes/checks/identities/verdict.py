@@ -28,7 +28,7 @@ from .findings import (
     lost_draws,
     notes_for,
     peak_sentence,
-    sentence_for,
+    sentences_for,
     unmixed_chains,
 )
 from .peaks import missed_peak
@@ -103,7 +103,7 @@ def _report(
     table["off"] = ~(table["p_value"] >= false_alarm) & (not unmixed)
     is_far = ~(table["z"].abs() <= _FAR_Z) & (table["p_value"] < _FAR_P)
     suspects = gravest_first(table[is_far if unmixed else table["off"]])
-    sentences = [sentence_for(row) for row in suspects.itertuples()]
+    sentences = sentences_for(suspects)
     cause = [f"Likely cause: {each}" for each in causes if sentences]
     if not (cause or suspects["z"].isna().any()):
         cause = likely_cause(Upsets(examination, table, suspects, not unmixed))
