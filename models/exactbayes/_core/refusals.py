@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-_OPENING, _ADVICE = (
-    "This model cannot be solved: ",
-    ". To test draws of it, use check(idata, model).",
-)
+_OPENING = "This model cannot be solved: "
+_ADVICE = ". To test a sampler on it, use check(idata, model) or calibrate(model)."
 
 
 class NotSolvableError(ValueError):
