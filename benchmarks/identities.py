@@ -2,6 +2,7 @@
 
 python benchmarks/identities.py FOLDER PART [--only MODEL ...]
 
+The parts are right, solved, one-unknown, approximations, other-models, set-aside and time.
 The samplers' runs are kept in FOLDER. Making them takes about an hour on one core.
 """
 

@@ -16,7 +16,7 @@ from .compare.variables import ModelVariables
 from .compare.verdict import judge
 
 #: With more unknowns, comparing them with a solution takes longer than sampling them did.
-_MOST_SOLVED = 300
+_MOST_SOLVED = 100
 
 
 def check(

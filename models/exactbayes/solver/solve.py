@@ -18,7 +18,7 @@ from .solution import Solution, summarise
 #: In seconds.
 TIME_LIMIT = 120
 #: In seconds: the work in a quick solve, and when one that was misjudged is given up.
-_QUICK, _GIVEN_UP = 4, 30
+_QUICK, _GIVEN_UP = 2, 30
 
 
 def solve(
