@@ -227,4 +227,4 @@ def _most_entropy(points: Floats) -> float:
     variances = (
         np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T))) if is_whole else points.var(axis=0)
     )
-    return float(np.log(2 * np.pi * np.e * variances).sum() / 2)
+    return float((1 + np.log(2 * np.pi * variances)).sum() / 2)
