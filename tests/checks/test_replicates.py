@@ -87,7 +87,8 @@ def test_a_long_run_says_once_how_long_it_will_take(
 
     options = {"label": "Fitting", "progressbar": progressbar, "advice": "Hurry."}
     run_replicates([job] * 200, random_seed=1, **options)
-    assert capsys.readouterr().err == said
+    # Old releases of rich end a progress bar with an empty line.
+    assert capsys.readouterr().err.strip() == said.strip()
 
 
 def test_the_forecast_allows_for_jobs_that_end_in_waves(monkeypatch, capsys):
