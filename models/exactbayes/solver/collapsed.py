@@ -20,7 +20,7 @@ from .blocks.block import Block, Conditional
 from .blocks.local import LocalBlock
 from .plan import MOST_STATES, BlockPlan
 from .progress import Progress
-from .threads import in_threads
+from .threads import in_threads, runs_users_code
 
 #: A count with more possible values than can be summed starts with this many either side of a peak.
 _WINDOW = 32
@@ -148,11 +148,7 @@ class Collapsed:
         tests = [node for node in ancestors(terms) if node.kind in ("lt", "le")]
         self._tested = Program(x for node in tests for x in node.inputs if x.unknowns)
         self._exponents = Program(n.inputs[0] for n in ancestors(terms) if n.kind == "exp")
-        # A loop does not show what is in it, but an opaque operation there makes it jump.
-        self._has_opaque = any(
-            node.kind in ("opaque", "loop") and node.op.smoothness == "jump"
-            for node in ancestors([*graph.terms, *graph.deterministics.values()])
-        )
+        self._has_opaque = runs_users_code([*graph.terms, *graph.deterministics.values()])
         # Freeing one large block raises malloc's thresholds (see mallopt(3)). Otherwise it hands
         # each batch's arrays back to the system, and fetching them again doubles the time.
         np.empty(_KEPT_BY_MALLOC, np.uint8)

@@ -86,7 +86,7 @@ def solve_lazily(
 
 
 def solve_quickly(model: Any) -> Solution:
-    """A lazy solution, if its count of operations is small. A busy machine gives the same one."""
+    """A lazy solution, if its count of operations is small and the clock does not run out."""
     progress = Progress(False, _QUICK, deadline=_GIVEN_UP)
     return _solved(model, _QUICK, 0, progress, is_summarised=False)
 

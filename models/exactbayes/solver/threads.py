@@ -12,6 +12,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from ..graph.node import Node, ancestors
+
 #: Between NumPy's calls a thread needs the GIL, so more than this many mostly wait for it.
 _MOST_THREADS = 4
 _NAME = "exactbayes"
@@ -39,6 +41,15 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
                 yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def runs_users_code(nodes: Iterable[Node]) -> bool:
+    """Whether they need an opaque operation, which may not be safe in threads."""
+    # A loop does not show what is in it, but an opaque operation there makes it jump.
+    return any(
+        node.kind in ("opaque", "loop") and node.op.smoothness == "jump"
+        for node in ancestors(nodes)
+    )
 
 
 def one_blas_thread() -> Any:

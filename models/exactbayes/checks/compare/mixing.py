@@ -53,3 +53,11 @@ def unconverged(mixings: Mapping[str, Mixing | None]) -> list[str]:
         ]
         sentences.append(f"{name} has {', and '.join(faults)}.")
     return sentences
+
+
+def unmixed(stuck: list[str], mixings: Mapping[str, Mixing | None]) -> list[str]:
+    """All that is wrong with the mixing, the gravest first. ``stuck`` are names of quantities."""
+    still = [f"{name} hardly moves, though it should: the chains are stuck." for name in stuck]
+    slow = unconverged(mixings)
+    advice = "The chains have not converged: run them for longer, or reparameterise."
+    return [*still[:1], *[advice] * bool(slow), *still[1:], *slow]

@@ -10,7 +10,7 @@ from ..._core.report import Verdict
 from .answers.answer import Answer
 from .causes import Symptoms, likely_causes
 from .draws import distinct, require_finite
-from .mixing import diagnose, diagnose_rare, too_few, unconverged
+from .mixing import diagnose, diagnose_rare, too_few, unmixed
 from .quantity import Comparison, Quantity, Reference
 from .reading import MatchedDraws
 from .report import CheckReport, far_off, what_is_far_off, what_is_off
@@ -18,7 +18,7 @@ from .statistics.against_exact import AgainstExact
 from .statistics.against_reference import AgainstReference
 
 #: A likely cause follows so many findings, which keeps it among those that are displayed.
-_BEFORE_THE_CAUSE = 3
+BEFORE_THE_CAUSE = 3
 _UNPROVED = (
     "It is not proved that the solution has every mode. If the search and the sampler missed the "
     "same one, they would still agree."
@@ -35,13 +35,9 @@ def judge(
     table, smooth, mixings = _tabulate(comparison.quantities)
     limit = false_alarm / len(table)
 
-    short, slow = too_few(chains, draws), unconverged(mixings)
-    stuck = [
-        f"{quantity.name} hardly moves, though it should: the chains are stuck."
-        for quantity in smooth
-        if hardly_varies(quantity.draws)
-    ]
-    converged = not (short or slow or stuck)
+    stuck = [quantity.name for quantity in smooth if hardly_varies(quantity.draws)]
+    troubles = too_few(chains, draws) or unmixed(stuck, mixings)
+    converged = not troubles
     # Standard errors from chains that have not converged cannot be trusted.
     table["off"] = ~(table["p_value"] >= limit) & converged & (not comparison.doubts)
     suspects = table[table["off"] if converged else far_off(table, quantities, limit)]
@@ -52,12 +48,11 @@ def judge(
     if comparison.doubts:
         findings = list(comparison.doubts)
     elif not converged:
-        advice = "The chains have not converged: run them for longer, or reparameterise."
-        first, *rest = short or [*stuck[:1], *[advice] * bool(slow), *stuck[1:], *slow]
+        first, *rest = troubles
         findings = [first, *what_is_far_off(suspects, quantities), *causes, *rest]
     elif len(suspects):
         verdict, findings = "fail", what_is_off(suspects, quantities)
-        findings[_BEFORE_THE_CAUSE:_BEFORE_THE_CAUSE] = causes
+        findings[BEFORE_THE_CAUSE:BEFORE_THE_CAUSE] = causes
     elif not (findings := list(coverage.doubts)):
         verdict = "pass"
 

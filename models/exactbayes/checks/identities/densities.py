@@ -15,13 +15,13 @@ from ..._core.refusals import NotSolvableError
 from ..._core.types import Floats, Ints
 from ..._numerics.chunks import AT_ONCE, IN_CACHE, chunks
 from ...graph.derivatives import gradient
-from ...graph.node import Node, Program, Values, ancestors, by_point, split
+from ...graph.node import Node, Program, Values, by_point, split
 from ...graph.reading.model import ModelGraph, Variable
 from ...graph.terms import TermSum, WeightedTerms, as_log_density, weighted_terms
 from ...solver.collapsed import Collapsed
 from ...solver.plan import make_plan
 from ...solver.progress import Progress
-from ...solver.threads import in_threads
+from ...solver.threads import in_threads, runs_users_code
 
 #: A batch has enough rows that arithmetic takes so many times as long as calling NumPy.
 _ARITHMETIC = 15
@@ -103,11 +103,7 @@ class JointDensity(RowDensity):
         self.terms: WeightedTerms = weighted_terms(parts, unknowns)
         self._sum = TermSum(parts, unknowns)
         self.cost = self._sum.program.cost + self.layout.size
-        # An opaque operation runs the user's code, which may not be safe in threads.
-        self._has_opaque = any(
-            node.kind in ("opaque", "loop") and node.op.smoothness == "jump"
-            for node in ancestors(parts)
-        )
+        self._has_opaque = runs_users_code(parts)
 
     def __call__(self, rows: Floats) -> Floats:
         def of_batch(at: slice) -> Floats:

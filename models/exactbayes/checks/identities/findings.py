@@ -11,7 +11,7 @@ from ..._core.types import Ints
 from ...graph.node import Node, Program
 from ...graph.reading.model import Variable
 from ..compare.matching import listed
-from ..compare.mixing import unconverged
+from ..compare.mixing import unmixed
 from ..compare.report import signed
 from .balance import SHAPES
 from .examination import Examination
@@ -111,17 +111,12 @@ def unmixed_chains(draws: UnconstrainedDraws, columns: Ints) -> list[str]:
     """Sentences on chains that have not converged, the first of which says what to do."""
     (ess, r_hat), labels = draws.mixing, draws.labels
     r_hat = np.where(_high_by_chance(draws), np.nan, r_hat)
-    slow = unconverged(
-        {labels[k]: Mixing(float(ess[k]), float(r_hat[k])) for k in columns if not np.isnan(ess[k])}
-    )
+    mixings = {
+        labels[k]: Mixing(float(ess[k]), float(r_hat[k])) for k in columns if not np.isnan(ess[k])
+    }
     # A column that is out of range, or rounded onto its end, is told of elsewhere.
     is_stuck = np.isnan(ess) & draws.layout.is_continuous & np.isfinite(draws.rows).all(axis=0)
-    stuck = [
-        f"{labels[k]} hardly moves, though it should: the chains are stuck."
-        for k in columns[is_stuck[columns]]
-    ]
-    advice = "The chains have not converged: run them for longer, or reparameterise."
-    return [*stuck[:1], *[advice] * bool(slow), *stuck[1:], *slow]
+    return unmixed([labels[k] for k in columns[is_stuck[columns]]], mixings)
 
 
 def _high_by_chance(draws: UnconstrainedDraws) -> NDArray[np.bool_]:

@@ -31,6 +31,8 @@ def jump_tests(
     groups = [draws.layout.columns_of([variable]) for variable in small[:most]]
     if len(small) > 1 and len(together := draws.layout.columns_of(small)) <= _LARGEST:
         groups.append(together)
+    if not groups:
+        return []
 
     tables, fifth, at_draws = [], len(draws.tested) // 5, joint(draws.rows)[draws.tested]
     for columns in groups:

@@ -35,7 +35,7 @@ _ROUNDING, _NEGLIGIBLE = 1e-4, 0.02
 
 
 class UnconstrainedDraws:
-    """The arrays have a first axis for the chains, a second for the draws and then the columns."""
+    """A row for each draw and a column for each unknown. A pilot of the rows is kept apart."""
 
     def __init__(
         self, model: Any, joint: JointDensity, draws: DrawnVariables, axes: Mapping[str, Axes]

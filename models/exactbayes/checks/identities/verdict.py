@@ -17,6 +17,7 @@ from ..compare.mixing import too_few
 from ..compare.reading import MatchedDraws
 from ..compare.report import CheckReport
 from ..compare.variables import ModelVariables
+from ..compare.verdict import BEFORE_THE_CAUSE
 from .balance import SHAPES
 from .causes import Upsets, likely_cause
 from .densities import JointDensity
@@ -42,8 +43,6 @@ _MOST_DISPLAYED = 10
 _TELLING_SHARE = 0.02
 #: For chains that have not converged: a z and a p-value that slow mixing can hardly explain.
 _FAR_Z, _FAR_P = 4, 0.01
-#: A likely cause follows so many findings, which keeps it among those that are displayed.
-_BEFORE_THE_CAUSE = 3
 
 
 def judge_by_identities(
@@ -116,10 +115,10 @@ def _report(
     if peak and is_telling and (peak.is_higher or peak.share > 1 / 2):
         verdict, findings = "fail", [*missed, *sentences, *unmixed]
     elif unmixed:
-        findings = [unmixed[0], *missed, *sentences[:_BEFORE_THE_CAUSE], *cause, *unmixed[1:]]
+        findings = [unmixed[0], *missed, *sentences[:BEFORE_THE_CAUSE], *cause, *unmixed[1:]]
     elif sentences:
         verdict = "fail"
-        findings = [*sentences[:_BEFORE_THE_CAUSE], *cause, *missed, *sentences[_BEFORE_THE_CAUSE:]]
+        findings = [*sentences[:BEFORE_THE_CAUSE], *cause, *missed, *sentences[BEFORE_THE_CAUSE:]]
     elif not (findings := doubts):
         verdict = "pass"
 
