@@ -74,7 +74,7 @@ def sweeps():
         y, rng = groups(n, 1), np.random.default_rng(1)
         prior = eb.DPMixture.for_data(y[:10_000])
         target = target_of(prior, family_of(prior.base).read(y))
-        chains, plan = warm_up(
+        chains, plan, _ = warm_up(
             UncollapsedKernel(target), Launch(1, 2, Workers(cores=2), lambda _: None, rng)
         )
         one, two = (

@@ -48,13 +48,18 @@ def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable
 def relabelled(text: str) -> Iterator[None]:
     """Meanwhile, the bars on show say why they stand still."""
     bars = _bars.copy()
-    for _, relabel, _ in bars:
-        relabel(text)
+    for _, show, _ in bars:
+        show(text)
     try:
         yield
     finally:
-        for label, relabel, _ in bars:
-            relabel(label)
+        for label, show, _ in bars:
+            show(label)
+
+
+def forget_bars() -> None:
+    """For a forked process, which must leave its parent's bars alone."""
+    _bars.clear()
 
 
 class Forecast:
@@ -75,7 +80,7 @@ class Forecast:
             say = _bars[-1][2] if _bars else lambda text: print(text, file=sys.stderr)
             say(
                 f"{self._label}: {len(self._ends)} of {self._total} done. The rest will take "
-                f"about {_duration(pace * left)}. {self._advice}"
+                f"about {duration(pace * left)}. {self._advice}"
             )
 
     def _seconds_a_job(self) -> float | None:
@@ -89,8 +94,9 @@ class Forecast:
         return (now - first) / later  # The first job also compiles.
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     """To two digits at most, since jobs differ."""
+    seconds = max(seconds, 2)
     unit, length = next(
         each
         for each in (("hours", 3600), ("minutes", 60), ("seconds", 1))

@@ -7,14 +7,17 @@ This is the only file that touches Numba's private parts.
 """
 
 import gc
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from llvmlite import binding as llvm
-from numba.core import cgutils, config, typed_passes, untyped_passes
+from numba._dispatcher import compute_fingerprint
+from numba.core import cgutils, config, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.extending import intrinsic
 
 from .._core.progress import relabelled
 
@@ -117,13 +120,17 @@ class SubroutineCompiler(Compiler):  # type: ignore[misc]
 
 class EntryCompiler(Compiler):  # type: ignore[misc]
     library: type[_Whole] = _Whole
+    seconds: ClassVar[float] = 0.0
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         codegen = self.state.targetctx.codegen()
         self.state.library = self.library(codegen, function.__qualname__)
         self.state.library.enable_object_caching()
+        started, before = time.monotonic(), EntryCompiler.seconds
         with _without_waste(codegen), relabelled("Compiling, on first use only"):
-            return super().compile_extra(function)
+            result = super().compile_extra(function)
+        EntryCompiler.seconds = before + time.monotonic() - started
+        return result
 
 
 class LeanEntryCompiler(EntryCompiler):
@@ -142,6 +149,53 @@ def _without_waste(codegen: Any) -> Iterator[None]:
         codegen._library_class = usual
         if collecting:
             gc.enable()
+
+
+def _call_at(_: Any, address: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, tuple(arguments)
+        pointer = convention.get_function_type(types.none, kinds).as_pointer()
+        function, given = builder.inttoptr(values[0], pointer), values[1]
+        status, _ = convention.call_function(
+            builder, function, types.none, kinds, cgutils.unpack_tuple(builder, given)
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return types.none(address, arguments), generate
+
+
+#: ``call_at(address, arguments)`` calls an entry point that returns nothing, from compiled code.
+#: The address must be the one that ``compile.address_of`` gives for just such arguments.
+call_at = intrinsic(_call_at)
+
+
+_types: dict[bytes, Any] = {}
+
+
+def types_of(entry: Any, *arguments: Any) -> tuple[Any, ...]:
+    """Typing a nested tuple takes a millisecond, so it is looked up as Numba's own calls do."""
+
+    def type_of(value: Any) -> Any:
+        if not isinstance(value, tuple):
+            return entry.typeof_pyval(value)
+        if (key := compute_fingerprint(value)) not in _types:
+            _types[key] = entry.typeof_pyval(value)
+        return _types[key]
+
+    return tuple(map(type_of, arguments))
+
+
+def machine_code(entry: Any, signature: tuple[Any, ...]) -> int:
+    """The address of an entry point that has been compiled for these types."""
+    result = entry.overloads[signature]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def seconds_compiling() -> float:
+    """So far, in this process."""
+    return EntryCompiler.seconds
 
 
 def checks_bounds() -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.convergence import MAX_R_HAT, MIN_ESS, hardly_varies, mixing_of
+from .._core.progress import duration
 from .._core.types import Floats, Ints
 from .._core.warnings import ConvergenceWarning, warn
 from .clusters.interface import SIZE
@@ -27,6 +28,8 @@ _MOST_DRAWS = 1000
 _FEWEST_JUMPS = 50
 #: Advice aims so many times past what is needed, since short chains flatter their own ESS.
 _MARGIN = 3
+#: Chains with a higher R-hat lie apart. Its excess then says little, and is counted up to this.
+_APART, _MOST_EXCESS = 1.1, 50
 
 
 class SeparateModes(NamedTuple):
@@ -84,31 +87,55 @@ class MixingVerdict:
     modes: SeparateModes | None = None
 
     def __str__(self) -> str:
-        if self._shortfall > 1:
+        if self.shortfall > 1:
             return f"Not converged: {self._faults}"
         if self.chains == 1:
             return "One chain cannot show convergence, though its two halves agree."
         return "The chains agree."
 
-    def warn_unless_converged(self, remedy: str | None = None) -> None:
-        """The usual remedy is the number of further draws that should end the warning."""
-        if self._shortfall > 1:
-            more = int(self.draws * (_MARGIN * self._shortfall - 1))
-            unit = 10 ** max(len(str(more)) - 2, 0)
-            rounded_up = -(-more // unit) * unit
-            remedy = remedy or f"Run them for longer, with fit = fit.extend({rounded_up:_})."
-            warn(f"The chains have not converged: {self._faults} {remedy}", ConvergenceWarning)
+    def warn_unless_converged(
+        self,
+        remedy: str | None = None,
+        seconds_a_draw: float | None = None,
+        time_limit: float | None = None,
+    ) -> None:
+        """``time_limit`` is given if it ended the run."""
+        if self.shortfall > 1:
+            remedy = remedy or self._how_much_longer(seconds_a_draw, time_limit)
+            message = f"The chains have not converged: {self._faults} {remedy}"
+            warn(message.strip(), ConvergenceWarning)
 
     @property
-    def _shortfall(self) -> float:
+    def shortfall(self) -> float:
         """How many times too short the run is."""
-        # ESS and jumps grow in proportion to the draws, and R-hat's excess over 1 shrinks so.
-        excess = np.nan_to_num((self.diagnostics["r_hat"].max() - 1) / (MAX_R_HAT - 1)).clip(max=50)
-        shortfalls = [MIN_ESS / self.diagnostics["ess"].min(), excess]
-        if self.modes:
-            jumps = self.modes.jumps_a_draw * self.chains * self.draws
-            shortfalls.append(_FEWEST_JUMPS / max(jumps, 1))
-        return float(max(shortfalls))
+        table = self.diagnostics
+        shortfall = _shortfall(table["ess"].min(), table["r_hat"].max())
+        return max(shortfall, _FEWEST_JUMPS / max(self._jumps_in(self.draws), 1))
+
+    def could_pass_with(self, draws: int) -> bool:
+        """Not if too few jumps between separate modes are to be expected."""
+        return self._jumps_in(draws) >= _FEWEST_JUMPS
+
+    def _jumps_in(self, draws: int) -> float:
+        return self.modes.jumps_a_draw * self.chains * draws if self.modes else np.inf
+
+    def _how_much_longer(self, seconds_a_draw: float | None, time_limit: float | None) -> str:
+        more = int(self.draws * (_MARGIN * self.shortfall - 1))
+        if not self.could_pass_with(self.draws + more):
+            return ""
+        remedy = f"fit = fit.extend({_rounded_up(more):_})"
+        if seconds_a_draw is None:
+            return f"Run them for longer, with {remedy}."
+        # Chains that have not yet met give no sign of when they will.
+        about = "at least" if self.diagnostics["r_hat"].max() > _APART else "about"
+        longer = f"{about} {duration(more * seconds_a_draw)} more"
+        if time_limit is None:
+            return f"Run them for {longer}, with {remedy}."
+        enough = _rounded_up(int(2 * time_limit + more * seconds_a_draw) + 1)
+        return (
+            f"The time limit of {time_limit:g} s ended the run, which needs {longer}. Go on with "
+            f"{remedy}, or fit again with time_limit={enough:_}."
+        )
 
     @property
     def _faults(self) -> str:
@@ -129,6 +156,23 @@ class MixingVerdict:
         if not settled:
             return f"{fault}. Trust none of the answers yet."
         return f"{fault}. The chains do agree on {' and on '.join(settled)}: trust only that much."
+
+
+def shortfall_of(several: Iterable[Floats]) -> float:
+    """How many times too short a run is for these quantities."""
+    return _shortfall(*_worst(several))
+
+
+def _shortfall(ess: float, r_hat: float) -> float:
+    """The ESS grows in proportion to the draws, and R-hat's excess over 1 shrinks so."""
+    excess = np.nan_to_num((r_hat - 1) / (MAX_R_HAT - 1)).clip(max=_MOST_EXCESS)
+    return float(max(MIN_ESS / ess, excess))
+
+
+def _rounded_up(number: int) -> int:
+    """To two digits."""
+    unit: int = 10 ** max(len(str(number)) - 2, 0)
+    return -(-number // unit) * unit
 
 
 def _fault_in(diagnostics: pd.DataFrame) -> str:

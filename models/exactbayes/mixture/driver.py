@@ -1,7 +1,7 @@
 """What a kernel must offer, and the one driver that warms up, runs and extends every kernel.
 
 Work is counted in rows and clusters, never in seconds, so that a seed always gives the same draws.
-Nothing adapts after warm-up.
+Nothing adapts after warm-up. ``converging.py`` decides how long a default run goes on.
 """
 
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ WARM_UP_SHARE, _STEPS = 0.25, 1000
 _TIMES = 30
 #: Autocorrelation times are sweeps to an effective draw. With so many draws in each, a draw is
 #: worth about 0.4 independent ones, and a thousand of them pass the diagnostics with room to spare.
-DRAWS_A_TIME = 2.5
+_DRAWS_A_TIME = 2.5
 #: What one chain may spend on a thousand draws, in visits to a row among a few narrow clusters.
 _VISITS = 12_000_000
 
@@ -115,7 +115,6 @@ class Tuning[S: ChainState, P: Plan]:
     length: int
     longest: float = 0
     most_thin: int = 1
-    draws_a_time: float = DRAWS_A_TIME
     #: The sweeps already made that count towards ``tune``.
     spent: int = 0
     #: Between separate modes. They are made only once warm-up is over.
@@ -140,18 +139,13 @@ class MarkovKernel[T: Target, S: ChainState, P: Plan](ABC):
     ) -> tuple[S, Run]:
         """Advancing by m draws and then by n gives exactly what advancing by m + n does.
 
-        The state that is given stays as it is. A call for no draws compiles all that is needed.
+        So too, a draw of m sweeps must leave the state that m draws of one sweep do. The state
+        that is given stays as it is. A call for no draws compiles all that is needed.
         """
 
     @abstractmethod
     def resume(self, last: Checkpoint, made: Draws, chain: int) -> S:
         """One chain's state, from what a saved fit holds."""
-
-    def settled(
-        self, tuning: Tuning[S, P], plan: P, times: tuple[float, float], rng: np.random.Generator
-    ) -> P:
-        """The plan for sampling, given the autocorrelation times of the partition and the base."""
-        return plan
 
     def draws(self, runs: list[Any], keep_every: int, rng: np.random.Generator) -> Draws:
         made = Draws.of(self.target.base, self.target.law, runs, keep_every)
@@ -182,17 +176,19 @@ class Sampling:
     rng_state: Any = None
     #: What the verdict needs to know of the jumps. Unlike them, it is saved with the fit.
     modes: SeparateModes | None = None
+    #: On this machine, for all the chains. It is not saved.
+    seconds_a_draw: float | None = None
 
 
 def sample(
     kernel: _AnyKernel, draws: int, settings: dict[str, Any], workers: Workers, progressbar: bool
 ) -> tuple[Draws, Sampling]:
-    labels = settings["chains"] * draws * len(kernel.target.rows)
-    keep_every = keep_every_for(labels, settings["keep_labels"])
-    with _progress("Fitting the mixture", progressbar) as report:
+    keep_every = keep_every_of(kernel, settings, draws)
+    with progress("Fitting the mixture", progressbar) as report:
         rng = kernel.generator(settings["random_seed"])
         launch = Launch(settings["chains"], settings["tune"], workers, report, rng)
-        return _run(kernel, *warm_up(kernel, launch), rng, draws, keep_every, settings)
+        chains, plan, _ = warm_up(kernel, launch)
+        return _run(kernel, chains, plan, rng, draws, keep_every, settings)
 
 
 def extend(
@@ -205,13 +201,17 @@ def extend(
 ) -> tuple[Draws, Sampling]:
     n_chains, draws = made.n_clusters.shape
     settings = sampling.settings | {"chains": n_chains}
-    labels = n_chains * (draws + more) * made.n_rows
-    sparsest = keep_every_for(labels, settings.get("keep_labels", False))
-    keep_every = made.keep_every * -(-sparsest // made.keep_every)
-    with _progress("Extending the fit", progressbar) as report:
+    keep_every = keep_every_of(kernel, settings, draws + more, made.keep_every)
+    with progress("Extending the fit", progressbar) as report:
         chains, plan, rng = resumed(kernel, made, sampling, workers, report)
         later, sampling = _run(kernel, chains, plan, rng, more, keep_every, settings)
     return made.followed_by(later), sampling
+
+
+def keep_every_of(kernel: _AnyKernel, settings: dict[str, Any], draws: int, before: int = 1) -> int:
+    """Draws to each set of labels that is kept: a multiple of what it was ``before``."""
+    labels = settings["chains"] * draws * len(kernel.target.rows)
+    return before * -(-keep_every_for(labels, settings.get("keep_labels", False)) // before)
 
 
 def resumed(
@@ -224,7 +224,8 @@ def resumed(
     if plan := _plan_from(kernel.plan_type, sampling.plan or {}):
         chains = Chains[Any](kernel.target, [], kernel.advance, workers, report, sampling.jumps)
     else:
-        chains, plan = warm_up(kernel, Launch(n_chains, settings.get("tune"), workers, report, rng))
+        launch = Launch(n_chains, settings.get("tune"), workers, report, rng)
+        chains, plan, _ = warm_up(kernel, launch)
     if sampling.rng_state is not None:
         rng.bit_generator.state = sampling.rng_state
     states = sampling.states or Checkpoint.at_last_labels(made, rng)
@@ -236,22 +237,25 @@ def resumed(
 
 def warm_up[S: ChainState, P: Plan](
     kernel: MarkovKernel[Any, S, P], launch: Launch
-) -> tuple[Chains[S], P]:
-    """Start the chains, time how fast they mix, and settle how many sweeps go into a draw."""
-    tuning, tune, times = kernel.start(launch), launch.tune, (1.0, 1.0)
+) -> tuple[Chains[S], P, int]:
+    """Start the chains, time how fast they mix, and settle how many sweeps go into a draw.
+
+    Last comes the ``tune`` that would leave them where they are.
+    """
+    tuning, tune, time = kernel.start(launch), launch.tune, 1.0
+    swept = tuning.spent
     chains, length = tuning.chains, tuning.length if tune is None else tune - tuning.spent
     while length > 0:
         runs = chains.run(tuning.plan, length, WARM_UP_SHARE * (1 - 0.5 / np.log2(1 + length)))
         # Chains in different modes would agree no better for being thinned.
         together = [[run] for run in runs] if tuning.jumps else [runs]
-        times = tuple(np.max([_autocorrelation_times(each) for each in together], axis=0))
-        is_enough = length >= _TIMES * max(times) or 2 * length > tuning.longest
+        time, swept = max(map(_autocorrelation_time, together)), swept + length
+        is_enough = length >= _TIMES * time or 2 * length > tuning.longest
         length = 2 * length if tune is None and not is_enough else 0
-    thin = int(np.clip(np.ceil(max(times) / tuning.draws_a_time), 1, tuning.most_thin))
+    thin = int(np.clip(np.ceil(time / _DRAWS_A_TIME), 1, tuning.most_thin))
     chains.jumps = tuning.jumps
-    plan = kernel.settled(tuning, tuning.plan._replace(thin=thin), times, launch.rng)
     chains.states = [replace(state, draws=0) for state in chains.states]
-    return chains, plan
+    return chains, tuning.plan._replace(thin=thin), swept
 
 
 def affordable_sweeps(rows: int, slots: int, fields: int, visits: float = _VISITS) -> float:
@@ -259,20 +263,16 @@ def affordable_sweeps(rows: int, slots: int, fields: int, visits: float = _VISIT
     return visits / (rows * max(1, (1 + slots / 8) * (25 + fields) / 200))
 
 
-def _autocorrelation_times(runs: list[Run]) -> tuple[float, float]:
-    """Of the partition and of the base, in the last two thirds of the runs."""
+def _autocorrelation_time(runs: list[Run]) -> float:
+    """The slower of the partition's and the base's, in the last two thirds of the runs."""
     packed, n_clusters = np.concatenate([r.clusters for r in runs]), [r.n_clusters for r in runs]
     bases = packed[packed[:, SIZE] == 0]
     learnt, first = bases.T[np.ptp(bases, axis=0) > 0], len(n_clusters[0]) // 3
-
-    def slowest(*quantities: Any) -> float:
-        late = np.reshape(quantities, (len(quantities), len(runs), -1))[..., first:]
-        return max(series.size / effective_draws(series) for series in late)
-
     others = np.hstack([run.other_unknowns for run in runs])
-    of_partition = slowest(np.ravel(n_clusters), entropies(packed[:, SIZE]), *others)
     # Of a learnt base, kappa comes first and a part of the scale last.
-    return of_partition, slowest(*learnt[:2], *learnt[2:][-1:]) if len(learnt) else of_partition
+    followed = np.ravel(n_clusters), entropies(packed[:, SIZE]), *others, *learnt[:2], *learnt[-1:]
+    late = np.reshape(followed, (len(followed), len(runs), -1))[..., first:]
+    return float(max(series.size / effective_draws(series) for series in late))
 
 
 def _run(
@@ -285,15 +285,29 @@ def _run(
     settings: dict[str, Any],
 ) -> tuple[Draws, Sampling]:
     plan = plan._replace(thin=settings.get("thin") or plan.thin)
-    made = kernel.draws(chains.run(plan, draws, 1.0, keep_every), keep_every, rng)
+    runs = chains.run(plan, draws, 1.0, keep_every)
+    return recorded(kernel, chains, plan, runs, keep_every, rng, settings)
+
+
+def recorded(
+    kernel: _AnyKernel,
+    chains: Chains[Any],
+    plan: Plan,
+    runs: list[Run],
+    keep_every: int,
+    rng: np.random.Generator,
+    settings: dict[str, Any],
+) -> tuple[Draws, Sampling]:
+    """The runs that the chains have just made, and where those left them."""
+    made = kernel.draws(runs, keep_every, rng)
     if "random_seed" in settings:
         settings = settings | {"thin": plan.thin}
     jumps, modes = chains.jumps, None
     if jumps:
         counts = [float(mode.n_clusters) for mode in jumps.modes]
         modes = SeparateModes(counts, float(jumps.acceptance / jumps.every))
-    state = rng.bit_generator.state
-    return made, Sampling(settings, chains.states, plan._asdict(), jumps, state, modes)
+    state, pace = rng.bit_generator.state, chains.seconds_a_sweep * plan.thin
+    return made, Sampling(settings, chains.states, plan._asdict(), jumps, state, modes, pace)
 
 
 def _plan_from(kind: Any, fields: dict[str, Any]) -> Any:
@@ -303,6 +317,6 @@ def _plan_from(kind: Any, fields: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _progress(title: str, show: bool) -> Iterator[Reporter]:
+def progress(title: str, show: bool) -> Iterator[Reporter]:
     with progress_bar(title, _STEPS, show) as update:
         yield lambda done: update(int(_STEPS * done))

@@ -531,8 +531,8 @@ class MixtureFit(MixturePosterior):
     def _fitted_points(self) -> Points:
         return Points.of(self._data, self._coding, (len(self._data),))
 
-    def _warn_unless_converged(self) -> None:
-        verdict_of(self).warn_unless_converged()
+    def _warn_unless_converged(self, time_limit: float | None = None) -> None:
+        verdict_of(self).warn_unless_converged(None, self._sampling.seconds_a_draw, time_limit)
 
     def _memberships(
         self, x: Data, consensus: Consensus, missing: str | None, row_data: dict[str, Data]

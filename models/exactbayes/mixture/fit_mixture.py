@@ -2,12 +2,13 @@
 
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import __version__
-from .._core.arguments import one_of, whole
+from .._core.arguments import one_of, positive, whole
 from .._core.observations import Observations
 from .._core.types import Data, Floats, Seed
 from .._core.warnings import DataWarning, warn
@@ -17,6 +18,7 @@ from ..families.normal_gamma import NormalGamma
 from ..families.normal_inverse_wishart import NormalInverseWishart
 from .cells.kinds import Count, Measurement
 from .cells.rows import FittedRows, find_copies, firsts_of, read_censoring
+from .converging import TIME_LIMIT, fit_until_converged
 from .defaults import warn_of_few_values
 from .driver import MarkovKernel, sample
 from .fit import MixtureFit
@@ -40,6 +42,7 @@ def fit_mixture(
     groups: Data = None,
     draws: int | None = None,
     tune: int | None = None,
+    time_limit: float | None = TIME_LIMIT,
     chains: int = 4,
     cores: int | None = None,
     executor: Executor | None = None,
@@ -56,8 +59,8 @@ def fit_mixture(
 ) -> MixtureFit:
     """Fit a mixture to a table, without fixing the number of clusters.
 
-    The sampler is collapsed Gibbs with split-merge moves. It gives a ``ConvergenceWarning`` if the
-    chains have not converged.
+    The sampler is collapsed Gibbs with split-merge moves. It runs until the chains have converged,
+    and gives a ``ConvergenceWarning`` if it has to stop before that.
 
     Parameters
     ----------
@@ -69,10 +72,14 @@ def fit_mixture(
         Each row's group, as a label of any kind. The groups share clusters, in different
         proportions.
     draws : int, optional
-        The number of draws in each chain. By default 1,000, or fewer above 50,000 rows.
+        Make just so many draws in each chain, whether or not they converge. By default the chains
+        make 1,000, or fewer above 50,000 rows, and go on if those are not enough.
     tune : int, optional
         The sweeps of warm-up, where a sweep updates every row's cluster once. By default, as many
         as it takes to measure how fast the chains mix.
+    time_limit : float or None
+        The seconds for which a run may go on in order to converge, or None for no limit. Warm-up
+        and 100 draws are made in any case. It does not apply if ``draws`` is given.
     chains : int
         The number of chains.
     cores : int, optional
@@ -134,8 +141,8 @@ def fit_mixture(
     warn_of_piles(scales, data.table, plain.steps, exact)
     if prior.learn_base:
         warn_of_few_values(data.table, plain.measured)
-    usual_draws = int(np.clip(50_000_000 // len(data), 50, 1000))
-    draws = usual_draws if draws is None else whole("draws", draws)
+    draws = None if draws is None else whole("draws", draws)
+    limit = np.inf if time_limit is None else positive("time_limit", time_limit)
     if not isinstance(random_seed, int | np.integer):  # so that every fit has a seed to record
         random_seed = int(np.random.default_rng(random_seed).integers(2**63))
     settings = {
@@ -155,7 +162,10 @@ def fit_mixture(
         kernel, fitted = FranchiseKernel.of(prior, data, read, scales), HierarchicalFit
     else:
         kernel, fitted = kernel_for(target_of(prior, data, scales)), MixtureFit
-    fit = fitted(prior, data, scales, *sample(kernel, draws, settings, workers, progressbar))
+    build = partial(fitted, prior, data, scales)
+    if draws is None:
+        return fit_until_converged(kernel, build, settings, workers, progressbar, limit)
+    fit = build(*sample(kernel, draws, settings, workers, progressbar))
     fit._warn_unless_converged()
     return fit
 

@@ -21,7 +21,7 @@ from mixture_tiers import by_family
 
 N, ROUNDS = 5, 2400
 COLLAPSED, UNCOLLAPSED = (
-    CollapsedPlan(thin=8, proposals=2, patience=2, latent_every=3),
+    CollapsedPlan(thin=8, proposals=2, patience=2),
     UncollapsedPlan(4, held=2, proposal_rate=0.3),
 )
 #: Coarse enough that the rounding matters and the floor is felt.

@@ -109,6 +109,13 @@ class LearnableFamily(CompiledFamily, Protocol):
         """The log prior density of the learnt fields, up to a constant."""
 
 
+class CollapsiblyLearnableFamily(LearnableFamily, Protocol):
+    """A family that has a further move for its base. In any other, the call does nothing."""
+
+    def learn_collapsed(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
+        """Move the base given the clusters' rows alone, and keep them fit to ``draw``."""
+
+
 class FamilyWithGaps(CompiledFamily, Protocol):
     """A family whose ``log_predictive`` and ``log_likelihood`` sum out any gaps (NaN)."""
 
@@ -147,7 +154,7 @@ def _compile_method(method: Callable[..., Any], inline: bool) -> None:
     @wraps(method)
     def choose(self: Any, *arguments: Any) -> Any:
         family = self.instance_class
-        return getattr(family, method.__name__, _REFUSALS.get(method.__name__))
+        return getattr(family, method.__name__, _DEFAULTS.get(method.__name__))
 
     options = BARE | {"forceinline": inline}
     overload_method(types.BaseNamedTuple, method.__name__, jit_options=options, strict=False)(
@@ -163,9 +170,13 @@ def _refuse_gaps(self: Any, cluster: Floats, row: Floats, rng: np.random.Generat
     raise TypeError("This family cannot draw gaps.")
 
 
-_REFUSALS = {"learn": _refuse_to_learn, "draw_gaps": _refuse_gaps}
+def _keep_base(self: Any, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
+    pass
+
+
+_DEFAULTS = {"learn": _refuse_to_learn, "learn_collapsed": _keep_base, "draw_gaps": _refuse_gaps}
 _compile_method(FamilyWithGaps.draw_gaps, inline=False)
 for _name in ("absorb", "refresh", "log_predictive", "log_likelihood"):
     _compile_method(getattr(CompiledFamily, _name), inline=True)
-for _name in ("merge", "log_evidence", "log_row_term", "draw", "learn"):
-    _compile_method(getattr(LearnableFamily, _name), inline=False)
+for _name in ("merge", "log_evidence", "log_row_term", "draw", "learn", "learn_collapsed"):
+    _compile_method(getattr(CollapsiblyLearnableFamily, _name), inline=False)

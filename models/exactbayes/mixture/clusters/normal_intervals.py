@@ -18,6 +18,8 @@ from .normal_inverse_wishart import KAPPA, _parts, below
 _WIDE = 2.5
 #: Beyond so many sds ``erfc`` underflows, and Mills's ratio takes over.
 _FAR = 30.0
+#: Beyond so many, a square could overflow.
+_HUGE = 1e100
 
 
 @subroutine
@@ -32,7 +34,7 @@ def truncated_normal(lower: float, upper: float, rng: np.random.Generator) -> fl
         if near < value < far:
             return sign * value
     peak = max(near, 0.0)
-    rate = (peak + math.hypot(peak, 2.0)) / 2
+    rate = (peak + np.sqrt(peak * peak + 4)) / 2 if peak < _HUGE else peak
     while near > 0 and (far - near) * rate > 1:
         excess = rng.standard_exponential() / rate
         if near + excess <= far and rng.standard_exponential() > (excess - 1 / rate) ** 2 / 2:
@@ -81,12 +83,16 @@ def gibbs_within(
 ) -> None:
     """Draw each value in turn from its truncated conditional, given all the others."""
     parts, first, white = _parts(joint.at, joint.width), joint.at.column, joint.direction
-    for r in range(len(white)):
-        white[r] = 0
+    top = np.intp(joint.dummies)
+    while top < len(white) and np.isnan(ends[order[first + top], 0]):
+        top += 1
+    for r in range(top, len(white)):
+        total = 0.0
         for j in range(r + 1):
-            gap = row[first + j] - cluster[parts.drawn_mu + j]
-            white[r] += cluster[parts.drawn_whitener + below(r) + j] * gap
-    for j in range(len(white)):
+            gap = row[np.uintp(first + j)] - cluster[np.uintp(parts.drawn_mu + j)]
+            total += cluster[np.uintp(parts.drawn_whitener + below(r) + j)] * gap
+        white[r] = total
+    for j in range(top, len(white)):
         lower, upper = ends[order[first + j], 0], ends[order[first + j], 1]
         if np.isnan(lower):
             continue

@@ -36,6 +36,10 @@ KAPPA, COUNT, _MEAN = range(3)
 JOIN_CONSTANT, OWN_CONSTANT, _JOIN_WEIGHT, _OWN_WEIGHT, DRAWN_CONSTANT, _VECTORS = range(6)
 #: Pivots that have gained less than this share gain additively, to within rounding.
 _SLIGHT = 1e-8
+#: A pivot's Metropolis steps, and their length in posterior sds (Roberts, Gelman and Gilks 1997).
+_PIVOT_STEPS, _STEP_LENGTH = 3, 2.4
+#: So many matrices are unpacked together, which keeps them in the processor's cache.
+_AT_ONCE = 512
 
 
 @inlined
@@ -72,10 +76,13 @@ def _add_outer(
 
 @subroutine
 def _draw_whitener(
-    whitener: Floats, scale: Floats, df: float, width: int, rng: np.random.Generator
+    whitener: Floats, scale: Floats, df: float, first: int, width: int, rng: np.random.Generator
 ) -> None:
-    """The lower triangular W with Wᵀ W = cov⁻¹, for cov ~ InverseWishart(df, factored scale)."""
-    for r in range(width):
+    """The lower triangular W with Wᵀ W = cov⁻¹, for cov ~ InverseWishart(df, factored scale).
+
+    Each row is a column's regression on those before it. Rows before the ``first`` are not drawn.
+    """
+    for r in range(first, width):
         for j in range(r, -1, -1):
             if j == r:
                 entry = np.sqrt(2 * rng.standard_gamma((df - width + 1 + r) / 2))
@@ -172,14 +179,18 @@ class NormalInverseWishartClusters(NamedTuple):
         return np.column_stack([posteriors.kappa, count, np.atleast_2d(posteriors.mean), triangle])
 
     def unpack(self, base: NormalInverseWishart, states: Floats) -> NormalInverseWishart:
-        packed = np.zeros((len(states), self.width, self.width))
-        packed[:, *np.tril_indices(self.width)] = states[:, _MEAN + self.width :]
-        roots = np.sqrt(np.diagonal(packed, axis1=1, axis2=2))[:, None]
-        factor = np.where(np.eye(self.width), 1, packed) * roots
+        scale, diagonal = np.empty((len(states), self.width, self.width)), np.arange(self.width)
+        for start in range(0, len(states), _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            factor = np.zeros_like(scale[part])
+            factor[:, *np.tril_indices(self.width)] = states[part, _MEAN + self.width :]
+            roots, factor[:, diagonal, diagonal] = np.sqrt(factor[:, diagonal, diagonal]), 1
+            factor *= roots[:, None]
+            np.matmul(factor, factor.mT, out=scale[part])
         mean = states[:, _MEAN : _MEAN + self.width].copy()
         kappa, count = states[:, :_MEAN].T.copy()
         # A few roundings on the diagonal keep a far outlier's matrix positive definite.
-        scale = factor @ factor.mT * (1 + 1e-15 * self.width * np.eye(self.width))
+        scale[:, diagonal, diagonal] *= 1 + 1e-15 * self.width
         return with_fields(base, mean=mean, kappa=kappa, df=self.df + count, scale=scale)
 
     def absorb(self, cluster: Floats, row: Floats, sign: float) -> None:
@@ -216,9 +227,7 @@ class NormalInverseWishartClusters(NamedTuple):
                     cluster[parts.gains + j] += source[parts.gains + j]
                     cluster[parts.triangle + below(j) + j] += source[parts.gains + j]
                     continue
-                self.direction[j] = 1
-                for r in range(j + 1, width):
-                    self.direction[r] = source[parts.triangle + below(r) + j]
+                _put_column(self.direction, source, parts.triangle, j)
                 weight = sign * source[parts.triangle + below(j) + j]
                 _add_outer(cluster, parts.triangle, parts.gains, weight, self.direction, j)
 
@@ -246,10 +255,10 @@ class NormalInverseWishartClusters(NamedTuple):
         cache, distance = self.at.cache, lanes.splat(0.0)
         peak = lanes.where(own, cluster[cache + OWN_CONSTANT], cluster[cache + JOIN_CONSTANT])
         if self.dummies > 0:
-            of_dummies, distance = without_dummies(self, cluster, batch, own)
-            peak += of_dummies
+            distance = _distance(self, cluster, batch, 0, self.dummies)
+            peak += fall(self, cluster, own, distance, self.width - self.dummies)
         distance += _distance(self, cluster, batch, self.dummies, len(self.direction))
-        return peak - _fall(self, cluster, own, distance, 0)
+        return peak - fall(self, cluster, own, distance, 0)
 
     def log_evidence(self, cluster: Floats, base: Floats) -> float:
         state, parts, own = self.at.state, _parts(self.at, self.width), self.width - self.dummies
@@ -271,28 +280,41 @@ class NormalInverseWishartClusters(NamedTuple):
     def draw(self, cluster: Floats, rng: np.random.Generator) -> None:
         state, parts, width = self.at.state, _parts(self.at, self.width), len(self.direction)
         whitener, determinant = cluster[parts.drawn_whitener :], (1.0, 0.0)
-        _draw_whitener(
-            whitener, cluster[parts.triangle :], self.df + cluster[state + COUNT], width, rng
-        )
-        for r in range(width):
+        first, df = np.intp(self.dummies), self.df + cluster[state + COUNT]
+        _draw_whitener(whitener, cluster[parts.triangle :], df, first, width, rng)
+        for r in range(first):  # the dummies' own mean would cancel from every regression
+            cluster[parts.drawn_mu + r] = cluster[parts.mean + r]
+        for r in range(first, width):
             offset = rng.standard_normal() / np.sqrt(cluster[state + KAPPA])
             for j in range(r):
                 offset -= whitener[below(r) + j] * (
                     cluster[parts.drawn_mu + j] - cluster[parts.mean + j]
                 )
             cluster[parts.drawn_mu + r] = cluster[parts.mean + r] + offset / whitener[below(r) + r]
-            if r >= self.dummies:
-                determinant = times(determinant, whitener[below(r) + r])
+            determinant = times(determinant, whitener[below(r) + r])
         own = self.width - self.dummies
         cluster[self.at.cache + DRAWN_CONSTANT] = log_of(determinant) - own * LOG_2_PI / 2
 
     def log_likelihood(self, cluster: Floats, batch: Floats) -> Lanes:
-        squares = drawn_squares(self, cluster, batch, self.dummies, len(self.direction))
+        parts, squares = _parts(self.at, self.width), lanes.splat(0.0)
+        for r in range(len(self.direction)):
+            gap = lanes.load(batch, self.at.column + r) - cluster[parts.drawn_mu + r]
+            lanes.store(self.residuals, r, gap)
+            if r >= self.dummies:
+                white = lanes.splat(0.0)
+                for j in range(r + 1):
+                    entry = cluster[np.uintp(parts.drawn_whitener + below(r) + j)]
+                    white += entry * lanes.load(self.residuals, j)
+                squares += white * white
         return cluster[self.at.cache + DRAWN_CONSTANT] - 0.5 * squares
+
+    def learn_collapsed(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
+        for j in range(np.intp(self.dummies), len(self.direction)):
+            _redraw_pivot(self, clusters, j, floor[j], rng)
 
     def learn(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
         base, parts, width = clusters[0], _parts(self.at, self.width), len(self.direction)
-        count, kappa_rate = 0, self.kappa_rate
+        count, kappa_rate, first = 0, self.kappa_rate, np.intp(self.dummies)
         for r in range(width):
             for j in range(r + 1):
                 self.posterior_rate[r, j] = self.scale_rate[r, j]
@@ -300,17 +322,16 @@ class NormalInverseWishartClusters(NamedTuple):
             if clusters[slot, SIZE] == 0:
                 continue
             count += 1
-            for t in range(self.dummies, width):
+            for t in range(first, width):
                 white, distance, size = clusters[slot, parts.drawn_whitener + below(t) :], 0.0, 0.0
                 for r in range(t + 1):
                     term = white[r] * (clusters[slot, parts.drawn_mu + r] - base[parts.mean + r])
                     distance, size = distance + term, size + abs(term)
-                    for j in range(r + 1):
+                    for j in range(first, r + 1):
                         self.posterior_rate[r, j] += white[r] * white[j]
                 # In a wild value's cluster huge terms cancel, and leave only their rounding.
                 if abs(distance) > 1e-13 * size:
                     kappa_rate += distance * distance / 2
-        first = int(self.dummies)
         base[self.at.state + KAPPA] = (
             rng.standard_gamma(1 + count * (width - first) / 2) / kappa_rate
         )
@@ -338,34 +359,73 @@ class NormalInverseWishartClusters(NamedTuple):
 
 
 @subroutine
-def without_dummies(
-    joint: NormalInverseWishartClusters, cluster: Floats, batch: Floats, own: Lanes
-) -> tuple[Lanes, Lanes]:
-    """What dividing by the dummies' own predictive adds to a log density, and their distance."""
-    distance = _distance(joint, cluster, batch, 0, joint.dummies)
-    return _fall(joint, cluster, own, distance, joint.width - joint.dummies), distance
+def _redraw_pivot(
+    joint: NormalInverseWishartClusters,
+    clusters: Floats,
+    j: int,
+    floor: float,
+    rng: np.random.Generator,
+) -> None:
+    """Metropolis for the base's pivot j, with the clusters' parameters integrated out.
+
+    Given those parameters it could hardly move, if the clusters are many and small. Multiplying it
+    by eᵗ adds a matrix of rank one to every cluster's scale, and so multiplies that scale's
+    determinant by 1 + (eᵗ − 1) × a *share*, which is kept where the cluster's next draw will go.
+    """
+    base, triangle = clusters[0], _parts(joint.at, joint.width).triangle
+    width, vector, share = len(joint.direction), joint.direction, joint.at.cache + DRAWN_CONSTANT
+    pivot, power, information, rate = base[triangle + below(j) + j], 1.0 * (width - j), 1.0, 0.0
+    _put_column(vector, base, triangle, j)
+    for r in range(j, width):
+        for t in range(j, width):
+            rate += 0.5 * pivot * vector[r] * joint.scale_rate[r, t] * vector[t]
+    for slot in range(1, len(clusters)):
+        if clusters[slot, SIZE] > 0:
+            cluster, count = clusters[slot], clusters[slot, joint.at.state + COUNT]
+            _put_column(vector, base, triangle, j)
+            cluster[share] = 0
+            for r in range(j, width):
+                for t in range(j, r):
+                    vector[r] -= cluster[np.uintp(triangle + below(r) + t)] * vector[np.uintp(t)]
+                cluster[share] += pivot / cluster[triangle + below(r) + r] * vector[r] * vector[r]
+            power += joint.df / 2
+            information += joint.df * count / (joint.df + count) / 2
+
+    here = log_here = 0.0
+    for _ in range(_PIVOT_STEPS):
+        there = here + _STEP_LENGTH / np.sqrt(information) * rng.standard_normal()
+        change = np.exp(there) - 1
+        log_there = power * there - rate * change
+        for slot in range(1, len(clusters)):
+            if clusters[slot, SIZE] > 0:
+                shape = (joint.df + clusters[slot, joint.at.state + COUNT]) / 2
+                log_there -= shape * np.log1p(change * clusters[slot, share])
+        if log_there - log_here > -rng.standard_exponential() and pivot * (1 + change) > floor:
+            here, log_here = there, log_there
+    weight, gains = pivot * (np.exp(here) - 1), _parts(joint.at, joint.width).gains
+    for slot in range(1, len(clusters)):
+        if clusters[slot, SIZE] > 0:
+            _put_column(vector, base, triangle, j)
+            _add_outer(clusters[slot], triangle, gains, weight, vector, j)
+    base[triangle + below(j) + j] += weight
 
 
 @inlined
-def drawn_squares(
-    joint: NormalInverseWishartClusters, cluster: Floats, batch: Floats, first: int, end: int
-) -> Lanes:
-    """These columns' part of the squared Mahalanobis distance, under the drawn parameters."""
-    parts, total = _parts(joint.at, joint.width), lanes.splat(0.0)
-    for r in range(np.intp(first), np.intp(end)):
-        white = lanes.splat(0.0)
-        for j in range(r + 1):
-            gap = lanes.load(batch, joint.at.column + j) - cluster[parts.drawn_mu + j]
-            white += cluster[parts.drawn_whitener + below(r) + j] * gap
-        total += white * white
-    return total
+def _put_column(vector: Floats, cluster: Floats, triangle: int, j: int) -> None:
+    """Column j of L, from its diagonal down."""
+    vector[j] = 1
+    for r in range(j + 1, len(vector)):
+        vector[r] = cluster[triangle + below(r) + j]
 
 
 @inlined
 def _distance(
     joint: NormalInverseWishartClusters, cluster: Floats, batch: Floats, first: int, end: int
 ) -> Lanes:
-    """The same under the scale matrix. The earlier columns' residuals must be in the scratch."""
+    """These columns' part of the squared Mahalanobis distance, under the scale matrix.
+
+    The earlier columns' residuals must be in the scratch.
+    """
     parts, distance = _parts(joint.at, joint.width), lanes.splat(0.0)
     for r in range(np.intp(first), np.intp(end)):
         gap = lanes.load(batch, joint.at.column + r) - cluster[parts.mean + r]
@@ -378,7 +438,7 @@ def _distance(
 
 
 @inlined
-def _fall(
+def fall(
     joint: NormalInverseWishartClusters, cluster: Floats, own: Lanes, distance: Lanes, fewer: int
 ) -> Lanes:
     """Of the log predictive from its peak, in the marginal that has so many ``fewer`` columns."""

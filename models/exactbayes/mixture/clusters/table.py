@@ -126,6 +126,12 @@ class TableClusters(NamedTuple):
             joint = joint_at(self.joints, block)
             joint.learn(clusters, self.floor[joint.at.column :], rng)
 
+    def learn_collapsed(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
+        _copy_row(self.order[: len(self.floor)], floor, self.floor)
+        for block in range(len(self.joints.df)):
+            joint = joint_at(self.joints, block)
+            joint.learn_collapsed(clusters, self.floor[joint.at.column :], rng)
+
     def learnt(self) -> Learnt:
         each = [normal.learnt() for normal, _ in _normals(self)]
         return Learnt(*(np.concatenate(fields).astype(int) for fields in zip(*each, strict=True)))

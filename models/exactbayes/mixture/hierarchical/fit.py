@@ -293,14 +293,14 @@ class HierarchicalFit(MixtureFit):
     def _kernel(self) -> FranchiseKernel:
         return FranchiseKernel.of(self.prior, self._data, self._groups, self._transform)
 
-    def _warn_unless_converged(self) -> None:
+    def _warn_unless_converged(self, time_limit: float | None = None) -> None:
         remedy, kept = None, len(self._draws.kept)
         if self._draws.keep_every > 1 and kept < _FEWEST_LABELLED:
             remedy = (
                 f"The groups' answers rest on the {kept:,} draws that keep their labels. Fit again "
                 "with keep_labels=True, and a larger thin if that is not enough."
             )
-        verdict_of(self).warn_unless_converged(remedy)
+        verdict_of(self).warn_unless_converged(remedy, self._sampling.seconds_a_draw, time_limit)
 
     @property
     def _groups(self) -> Groups:

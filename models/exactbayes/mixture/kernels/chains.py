@@ -6,6 +6,7 @@ again with the data. That also serves a worker that has taken the place of a los
 """
 
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
@@ -58,12 +59,16 @@ class Chains[S: ChainState]:
     report: Callable[[float], None]
     #: Set by warm-up, if more than one mode has mass.
     jumps: Jumps | None = None
-    _done: float = 0.0
+    #: The share that was last reported.
+    done: float = 0.0
+    #: In the last run, for all the chains. Before any, there is time for everything.
+    seconds_a_sweep: float = 1e-9
 
     def run(self, plan: Plan, draws: int, until: float, keep_every: int = 0) -> list[Run]:
         """Advance every chain. Meanwhile the reported share moves on to ``until``."""
-        advance: Advance = partial(self.jumps.advance, self.advance) if self.jumps else self.advance
-        at_once = len(self.states)
+        advance, at_once = self.advance, len(self.states)
+        if self.jumps and self.jumps.may_succeed:
+            advance = partial(self.jumps.advance, advance)
         if self.workers.executor is None:
             # Compile in this thread, where Ctrl-C reaches it. The chains' tables are made too,
             # once.
@@ -73,7 +78,7 @@ class Chains[S: ChainState]:
             token = self.workers.tokens.setdefault(self.target, uuid4().hex)
             advance = partial(_advance_on, self.workers.executor, token, advance)
         watches = [Watch(threads=-(-self.workers.cores // at_once)) for _ in self.states]
-        step = max(until - self._done, 0)
+        step, started = max(until - self.done, 0), time.perf_counter()
         with ThreadPoolExecutor(at_once) as pool:
             try:
                 jobs = [
@@ -84,11 +89,13 @@ class Chains[S: ChainState]:
                     for job in waited.done:
                         job.result()  # a chain that has failed stops the others
                     made = sum(watch.draws for watch in watches) / max(draws * len(watches), 1)
-                    self.report(self._done + step * made)
+                    self.report(self.done + step * made)
             finally:
                 for watch in watches:
                     watch.stop[0] = 1
-        self.states, self._done = [job.result()[0] for job in jobs], self._done + step
+        if draws:
+            self.seconds_a_sweep = (time.perf_counter() - started) / (draws * plan.thin)
+        self.states, self.done = [job.result()[0] for job in jobs], self.done + step
         return [job.result()[1] for job in jobs]
 
 

@@ -59,10 +59,13 @@ def move_rows_with_values(
 ) -> None:
     """By Metropolis: propose another row's cluster, and values and labels that suit it.
 
-    A row that is alone stays, so no cluster opens or closes. Only the sizes are kept up to date.
+    It is offered only to rows with a value that can stray far: one in a tail, or an open label. A
+    row that is alone stays, so no cluster opens or closes. Only the sizes are kept up to date.
     """
     n = len(labels)
     for i in range(n):
+        if not _is_open_ended(ends[i], open_labels, i):
+            continue
         here, there = labels[i], labels[int(n * rng.random())]
         if min(here, there) <= EMPTY or here == there or clusters[here, SIZE] == 1:
             continue
@@ -97,7 +100,7 @@ def move_clusters_with_values(
     """
     for block in range(len(table.joints.df)):
         joint = joint_at(table.joints, block)
-        for j in range(len(joint.direction)):
+        for j in range(np.intp(joint.dummies), len(joint.direction)):
             column = table.order[joint.at.column + j]
             for slot in range(EMPTY + 1, len(clusters)):
                 if clusters[slot, SIZE] == 0:
@@ -107,6 +110,16 @@ def move_clusters_with_values(
                     step = draw_shift(joint, clusters[slot], clusters[EMPTY], j, least, most, rng)
                     for i in range(len(labels)):
                         rows[i, column] += step * (labels[i] == slot)
+
+
+@inlined
+def _is_open_ended(ends: Floats, open_labels: OpenLabels, i: int) -> bool:
+    found = False
+    for column in range(len(ends)):
+        found |= (ends[column, 0] == -np.inf) != (ends[column, 1] == np.inf)
+    for table in range(open_labels.choices.shape[1]):
+        found |= open_labels.choices[i, table] >= 0
+    return found
 
 
 @inlined

@@ -29,6 +29,8 @@ from .latent import Latent
 
 #: The degrees of freedom of a proposal.
 _DF = 8
+#: With a lower chance of acceptance, no run is long enough for a jump, and none is tried.
+_HOPELESS = 1e-12
 
 
 def coordinates(learnt: Learnt, bases: Floats) -> Floats:
@@ -97,6 +99,10 @@ class Jumps:
     def every(self) -> int:
         """Draws to a jump."""
         return 2 + self.stages // 2
+
+    @property
+    def may_succeed(self) -> bool:
+        return self.acceptance > _HOPELESS
 
     def advance(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._core.types import Floats, Ints
 from ..._numerics import lanes
-from ..._numerics.compile import inlined, subroutine
+from ..._numerics.compile import compiled_lean, inlined
 from ..clusters.interface import subroutine_for_gaps
 from ..clusters.store import EMPTY, SLOTS, Store, add_row, copy_cluster, put_in_batch, size_at
 from .collapsed.seating import UNSEATED, Seating
@@ -97,6 +97,10 @@ class Latent(NamedTuple):
     def draws_rows(self) -> bool:
         return len(self.lower) + len(self.gaps) + len(self.ends) > 0
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.draws_rows or len(self.floor))
+
     def subset(self, chosen: Ints) -> "Latent":
         def some(by_row: Any) -> Any:
             return by_row[chosen] if len(by_row) else by_row
@@ -106,7 +110,7 @@ class Latent(NamedTuple):
         return Latent(lower, width, self.floor, gaps, ends, labels)
 
 
-@subroutine
+@compiled_lean
 def update_latent(
     family: Any,
     seating: Seating,
@@ -118,6 +122,8 @@ def update_latent(
     """Leaves the clusters in need of a ``recount``."""
     rows, labels, store, prior, _ = seating
     clusters = store.clusters[: store.counts[SLOTS]]
+    if len(latent.floor) > 0:
+        family.learn_collapsed(clusters, latent.floor, rng)
     for slot in range(EMPTY + 1, store.counts[SLOTS]):
         if size_at(store, slot) > 0:
             family.draw(store.clusters[slot], rng)
@@ -136,6 +142,42 @@ def update_latent(
     redraw_rows(family, clusters, rows, labels, latent, batch, rng)
     if len(latent.floor) > 0:
         family.learn(clusters, latent.floor, rng)
+    if len(latent.gaps) > 0:
+        _redraw_together(family, clusters, rows, labels, latent.gaps, rng)
+
+
+@subroutine_for_gaps
+def _redraw_together(
+    family: Any, clusters: Floats, rows: Floats, labels: Ints, gaps: Any, rng: np.random.Generator
+) -> None:
+    """Take a random row's gaps, and draw those cells afresh in all the rows that lack them all.
+
+    Where most of a cluster lacks a column, its drawn values and its parameters hold each other in
+    place. But the regression of those columns on the others is independent of the others' own
+    parameters, so these rows say nothing of it. It is drawn from the remaining rows alone.
+    """
+    pattern = gaps[int(len(gaps) * rng.random())]
+    if not has_gaps(pattern):
+        return
+    for slot in range(EMPTY + 1, len(clusters)):
+        copy_cluster(clusters[slot], clusters[EMPTY])
+    for i in range(len(labels)):
+        if not _covers(gaps[i], pattern):
+            add_row(family, clusters[labels[i]], rows[i], 1.0)
+    for slot in range(EMPTY + 1, len(clusters)):
+        family.draw(clusters[slot], rng)
+    for i in range(len(labels)):
+        if _covers(gaps[i], pattern):
+            open_gaps(rows[i], pattern, rows[i])
+            family.draw_gaps(clusters[labels[i]], rows[i], rng)
+
+
+@inlined
+def _covers(gaps: Any, pattern: Any) -> bool:
+    covers = True
+    for column in range(len(gaps)):
+        covers &= gaps[column] >= pattern[column]
+    return covers
 
 
 @inlined

@@ -36,17 +36,22 @@ _TOO_FAR = "A row is too far from the base to be scored. Use other units."
 
 
 class GibbsScratch(NamedTuple):
-    """The last axis of each is the lanes."""
+    """The last axis of the first three is the lanes."""
 
     batch: Floats
     notes: Floats
     #: By slot.
     weights: Floats
+    #: The rows as they are visited. A batch costs what its row with the most gaps does.
+    order: Ints
 
     @classmethod
-    def of(cls, seating: Seating) -> Self:
+    def of(cls, seating: Seating, gaps: Any) -> Self:
+        n = len(seating.rows)
+        order = np.lexsort([*gaps.T, gaps.sum(axis=1)]) if len(gaps) else np.arange(n)
         lengths = seating.rows.shape[1], CHOICE + 1, len(seating.store.clusters)
-        return cls(*(aligned_zeros(length, WIDTH) for length in lengths))
+        batch, notes, weights = (aligned_zeros(length, WIDTH) for length in lengths)
+        return cls(batch, notes, weights, order)
 
 
 @subroutine
@@ -67,21 +72,25 @@ def gibbs_scan(
     room, it gets each log p(row | all else). Drawn ``gaps`` are summed out of both.
     """
     rows, labels, store, prior, _ = seating
-    n, notes, direction = len(labels), scratch.notes, -1 if backwards else 1
+    n, notes, order, direction = len(labels), scratch.notes, scratch.order, -1 if backwards else 1
     while done < n and not stop[0] and not is_crowded(seating):
         first, count = n - 1 - done if backwards else done, min(WIDTH, n - done)
         for lane in range(count):
-            put_in_batch(scratch.batch, lane, rows[first + direction * lane])
-            notes[OWNER, lane] = labels[first + direction * lane]
+            i = np.uintp(order[np.uintp(first + direction * lane)])
+            put_in_batch(scratch.batch, lane, rows[i])
+            notes[OWNER, lane] = labels[i]
             notes[UNIFORM, lane] = rng.random()
         for lane in range(count if len(gaps) else 0):
-            i = first + direction * lane
+            i = np.uintp(order[np.uintp(first + direction * lane)])
             open_gaps(rows[i], gaps[i], scratch.batch[:, lane])
         _weigh_all(family, store, prior, scratch)
 
         lane, fresh = 0, True
         while lane < count:
-            i, chosen = first + direction * lane, int(notes[CHOICE, lane])
+            i, chosen = (
+                np.uintp(order[np.uintp(first + direction * lane)]),
+                int(notes[CHOICE, lane]),
+            )
             own: Any = np.intp(labels[i])
             n_clusters = store.counts[CLUSTERS]
             if chosen != _UNSURE:

@@ -1,7 +1,6 @@
 """The collapsed kernel: where its chains start, its plan, and how it resumes."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from ...clusters.interface import SIZE
 from ...clusters.store import EMPTY
 from ...draws import Draws
 from ...driver import (
-    DRAWS_A_TIME,
     WARM_UP_SHARE,
     Checkpoint,
     Launch,
@@ -31,10 +29,11 @@ _FIRST_ROWS, _GROWTH, _VISITS_A_SAMPLE = 1000, 4, 400_000
 #: The sweeps that come before the search for modes.
 _FIRST_SWEEPS = 8
 _MOST_THIN = 200
-#: With more rows than this, clusters are large: proposals are reviewed, a draw may be worth less,
-#: and a run that mixes slowly may spend so many times the usual, up to so many sweeps a draw.
+#: With more rows than this for every two columns, clusters are large, and proposals are reviewed.
 _MANY_ROWS = 500
-_STRETCH, _STRETCHED_THIN = 4, 4
+#: A sweep's other work pays for so many proposals for each cluster. Drawing gaps or wide values
+#: costs as much as so many clusters more.
+_PROPOSALS_A_CLUSTER, _COST_OF_LATENT = 3, 12
 #: Sweeps in which rounded values that were not saved are drawn again, given the labels.
 _SETTLING = 30
 
@@ -66,31 +65,19 @@ class CollapsedKernel(MarkovKernel[Target, ChainState, CollapsedPlan]):
         chains.run(plan, spent, WARM_UP_SHARE / 4)
         if len(target.latent.floor):
             length = int(np.clip(_affordable(chains) / 8, 12, 200))
+            plan = _with_proposals(plan, chains)
             jumps = settle_modes(chains, plan, length, WARM_UP_SHARE / 2, rng)
         affordable = _affordable(chains)
         most_thin = int(np.clip(affordable / 1000, 1, _MOST_THIN))
-        if n > _MANY_ROWS:
-            most_thin = max(most_thin, int(min(_STRETCH * affordable / 1000, _STRETCHED_THIN)))
         return Tuning(
             chains,
             _with_proposals(plan, chains),
             length=int(np.clip(affordable / 8, 8, 400)),
             longest=min(affordable / 4, 60 * most_thin),
             most_thin=most_thin,
-            draws_a_time=3 if n > _MANY_ROWS else DRAWS_A_TIME,
             spent=spent,
             jumps=jumps,
         )
-
-    def settled(
-        self, tuning: Any, plan: CollapsedPlan, times: tuple[float, float], rng: np.random.Generator
-    ) -> CollapsedPlan:
-        """A base that mixes faster than the partition can wait. Drawn values hold their rows."""
-        latent = self.target.latent
-        every = (
-            1 if len(latent.gaps) + len(latent.ends) else np.clip(round(times[0] / times[1]), 1, 4)
-        )
-        return plan._replace(latent_every=int(every))
 
     def resume(self, last: Checkpoint, made: Draws, chain: int) -> ChainState:
         target, (rows, labels, base, rng) = self.target, last.restored(self.target, made, chain)
@@ -112,9 +99,12 @@ def _with_proposals(plan: CollapsedPlan, chains: Chains[ChainState]) -> Collapse
     together = np.mean([np.sum((state.clusters[:, SIZE] / n) ** 2) for state in chains.states])
     # Two rows picked at random are seldom in one group if there are many, so it takes more tries.
     proposals = np.clip(n / together / 100, 24, max(n, 24)) * 2 / max(width, 2)
-    if n > _MANY_ROWS:
-        return plan._replace(proposals=max(int(proposals), 8), first_review=16)
-    proposals = np.clip(n / 5, 8, max(proposals, 8))
+    latent, clusters = chains.target.latent, np.mean([x.labels.max() for x in chains.states])
+    cost = clusters + _COST_OF_LATENT * bool(len(latent.gaps) + len(latent.ends))
+    paid_for = max(min(_PROPOSALS_A_CLUSTER * cost, n / 2) * (width > 2), 8)
+    if n > _MANY_ROWS * max(width / 2, 1):
+        return plan._replace(proposals=int(max(proposals, paid_for)), first_review=16)
+    proposals = max(min(n / 5, proposals), paid_for)
     return plan._replace(proposals=int(proposals), patience=max(n // 8, 20))
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...._core.types import Floats, Ints
 from ...._numerics.compile import compiled_lean, subroutine
+from ...._numerics.compile_once import call_at
 from ...._numerics.lanes import WIDTH, aligned_zeros
 from ...clusters.interface import CompiledFamily
 from ...clusters.store import CLUSTERS, EMPTY, SLOTS, copy_cluster, size_at
-from ..latent import Latent, update_latent
+from ..latent import Latent
 from .gibbs import GibbsScratch, gibbs_scan
 from .seating import Seating, is_crowded, recount
 from .split_merge import EarlyRejection, SplitMergeScratch, split_and_merge
@@ -39,8 +40,6 @@ class CollapsedPlan(NamedTuple):
     #: When split-merge proposals are given up. See ``EarlyRejection``.
     patience: int = 0
     first_review: int = 0
-    #: What is latent is updated after every so many sweeps, and after the last of a draw.
-    latent_every: int = 1
 
 
 #: A draw of no sweeps, which only adds the clusters up from their labels.
@@ -54,9 +53,9 @@ class Scratch(NamedTuple):
     unrounding: Floats
 
     @classmethod
-    def of(cls, seating: Seating) -> Self:
+    def of(cls, seating: Seating, latent: Latent) -> Self:
         unrounding = aligned_zeros(seating.rows.shape[1], WIDTH)
-        return cls(GibbsScratch.of(seating), SplitMergeScratch.of(seating), unrounding)
+        return cls(GibbsScratch.of(seating, latent.gaps), SplitMergeScratch.of(seating), unrounding)
 
 
 class Record(NamedTuple):
@@ -80,11 +79,13 @@ def run_sweeps(
     scratch: Scratch,
     plan: CollapsedPlan,
     record: Record,
+    update_latent: int,
     rng: np.random.Generator,
 ) -> None:
     """Go on until the record is complete, room runs out, or the run is stopped.
 
-    Each move leaves the posterior exactly invariant.
+    Each move leaves the posterior exactly invariant. ``update_latent`` is the address of that
+    function, which is compiled apart, or 0 if nothing is latent.
     """
     progress = record.progress
     stop = record.stop
@@ -127,9 +128,8 @@ def run_sweeps(
         progress[MOVES] = progress[ROWS] = 0
         progress[SWEEPS] += 1
         progress[AGE] += 1
-        due = progress[SWEEPS] % plan.latent_every == 0 or progress[SWEEPS] == plan.thin
-        if due and len(latent.lower) + len(latent.floor) + len(latent.gaps) + len(latent.ends) > 0:
-            update_latent(family, seating, latent, plan.hold_labels, unrounding, rng)
+        if update_latent:
+            call_at(update_latent, (family, seating, latent, plan.hold_labels, unrounding, rng))
             progress[AGE] = STALE
         if counts[SLOTS] > 2 * counts[CLUSTERS] + 4:  # holes slow the scan
             progress[AGE] = STALE

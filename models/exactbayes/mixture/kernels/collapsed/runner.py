@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...._core.types import Floats, Ints
+from ...._numerics.compile import address_of, compile_beside
 from ...clusters.interface import LearnableFamily
 from ...clusters.store import CLUSTERS, Store
 from ..chain import ChainState, Run, Target, Watch, compacted, kept_draws, room_above
-from .loop import AGE, DRAWS, FILLED, STALE, Scratch, run_sweeps
+from ..latent import update_latent
+from .loop import AGE, DRAWS, FILLED, STALE, Record, Scratch, run_sweeps
 from .seating import Seating
 
 
@@ -62,8 +64,8 @@ class Runner:
         kept, progress = len(record.labels), record.progress
         progress[AGE] = self._age
         while True:
-            seating, latent = self.seating, self.target.latent
-            run_sweeps(self.family, seating, latent, self.scratch, plan, record, self.rng)
+            seating = self.seating
+            self._run_sweeps(plan, record)
             filled = record.clusters[: progress[FILLED]]
             if progress[DRAWS] == draws or watch.stop[0]:
                 self._age, self._draws = int(progress[AGE]), self._draws + draws
@@ -75,6 +77,17 @@ class Runner:
                 roomier[: len(filled)] = filled
                 record = record._replace(clusters=roomier)
 
+    def _run_sweeps(self, plan: Any, record: Record) -> None:
+        given, address = (self.family, self.seating, self.target.latent), 0
+        if not self.target.latent.is_idle:
+            others = plan.hold_labels, self.scratch.unrounding, self.rng
+            compile_beside(
+                (run_sweeps, *given, self.scratch, plan, record, address, self.rng),
+                (update_latent, *given, *others),
+            )
+            address = address_of(update_latent, *given, *others)
+        run_sweeps(*given, self.scratch, plan, record, address, self.rng)
+
     def _grow(self) -> None:
         seating = self.seating
         self._lay_out(seating.rows, seating.labels, seating.store.in_use(), room_above(self._room))
@@ -84,4 +97,4 @@ class Runner:
         n_slots, self._rows, self._room = len(prior.log_open) + 1, rows, room
         renumbered = np.zeros(n_slots, dtype=np.int64)
         self.seating = Seating(rows, labels, Store.of(clusters, n_slots), prior, renumbered)
-        self.scratch = Scratch.of(self.seating)
+        self.scratch = Scratch.of(self.seating, self.target.latent)

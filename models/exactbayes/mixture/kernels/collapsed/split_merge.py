@@ -83,6 +83,7 @@ class SplitMergeScratch(NamedTuple):
         (n, width), (n_slots, n_fields) = seating.rows.shape, seating.store.clusters.shape
         batch, notes = aligned_zeros(width, WIDTH), aligned_zeros(RATIO + 1, WIDTH)
         mates, members, ends = (np.zeros(size, dtype=np.int32) for size in (n + 1, n, n_slots))
+        ends[EMPTY] = 1
         return cls(batch, notes, np.zeros((FROZEN + 2, n_fields)), mates, members, ends)
 
 
@@ -160,8 +161,9 @@ def _install(family: CompiledFamily, target: Floats, source: Floats) -> None:
 
 
 @inlined
-def _list_mates(seating: Seating, scratch: SplitMergeScratch, i: int, j: int) -> int:
-    labels, members, ends, found = seating.labels, scratch.members, scratch.ends, 0
+def sort_members(seating: Seating, scratch: SplitMergeScratch) -> None:
+    """Bring the scratch's ``members`` and ``ends`` up to date, if they are marked as not."""
+    labels, members, ends = seating.labels, scratch.members, scratch.ends
     if ends[EMPTY]:
         ends[EMPTY] = 0
         for slot in range(EMPTY + 1, seating.store.counts[SLOTS]):
@@ -169,6 +171,12 @@ def _list_mates(seating: Seating, scratch: SplitMergeScratch, i: int, j: int) ->
         for row in range(len(labels)):
             members[np.uintp(ends[np.uintp(labels[row])])] = row
             ends[np.uintp(labels[row])] += 1
+
+
+@inlined
+def _list_mates(seating: Seating, scratch: SplitMergeScratch, i: int, j: int) -> int:
+    labels, members, ends, found = seating.labels, scratch.members, scratch.ends, 0
+    sort_members(seating, scratch)
     for side in range(1 + (labels[i] != labels[j])):
         label = labels[j if side else i]
         for mate in members[ends[label - 1] : ends[label]]:

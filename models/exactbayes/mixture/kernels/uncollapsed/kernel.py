@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...._core.types import Floats
 from ...._numerics.compile import compiled
+from ....families.normal_gamma import NormalGamma
+from ....families.normal_inverse_wishart import NormalInverseWishart
 from ...clusters.interface import SIZE, CompiledFamily
 from ...clusters.store import CLUSTERS, EMPTY
 from ...draws import Draws
@@ -31,6 +32,8 @@ from ..collapsed.seating import UNSEATED, Seating, recount
 from ..collapsed.split_merge import EarlyRejection, SplitMergeScratch, split_and_merge
 from ..modes import settle_modes
 from ..starts import with_more_rows
+from .components import NormalBase
+from .marginal import birth_or_death, langevin_move
 from .sweep import Head, draw_head, gather, score_block, sweep_block, sweep_tail
 
 #: A block has at most so many rows, and a random stream of its own, whichever thread takes it.
@@ -49,6 +52,10 @@ _HELD, _HELD_A_CLUSTER = 1024, 32
 #: small enough for many sweeps, and afterwards.
 _EARLY_ALLOCATED, _ALLOCATED = 0.3, 0.03
 _MOST_PROPOSALS = 24.0
+#: A sweep's Langevin moves, and its births and deaths. Together they cost about what the rest does.
+_MARGINAL_MOVES = 6, 36
+#: The Langevin move's cost grows as the fourth power of the columns, while clusters overlap less.
+_MOST_MARGINAL_COLUMNS = 6
 #: Rows on which the sweep is first run, so that it is compiled.
 _FEW_ROWS = 64
 
@@ -59,6 +66,9 @@ class UncollapsedPlan(NamedTuple):
     held: int
     #: The mean number of split-merge proposals in a sweep.
     proposal_rate: float
+    #: The moves with labels summed out that a sweep tries, if the clusters are plain Normals.
+    langevin_moves: int = 0
+    births_and_deaths: int = 0
 
 
 class _StoppedError(Exception):
@@ -66,7 +76,7 @@ class _StoppedError(Exception):
 
 
 class UncollapsedRunner(Runner):
-    """A sweep is split-merge proposals, a new head, the blocks of rows, and then the tail."""
+    """A sweep is moves on whole clusters, a new head, the blocks of rows, and then the tail."""
 
     def run(
         self, plan: UncollapsedPlan, draws: int, keep_every: int = 0, watch: Watch | None = None
@@ -78,7 +88,7 @@ class UncollapsedRunner(Runner):
         self._edges = np.linspace(0, n, 1 + -(-n // _BLOCK)).astype(int).tolist()
         threads = min(self._watch.threads, len(self._edges) - 1)
         self._families = [self.target.compiled(n) for _ in range(threads)]
-        self._held = np.zeros(n, dtype=bool)
+        self._held, self._pinned = np.zeros(n, dtype=bool), np.zeros(n, dtype=np.int8)
         self._watch.progress.append(progress := np.zeros(DRAWS + 1, dtype=np.int64))
 
         kept = np.flatnonzero(kept_draws(self._draws, draws, keep_every)).tolist()
@@ -87,10 +97,9 @@ class UncollapsedRunner(Runner):
         clusters = [np.empty((0, self.family.at.cache))]
         with ThreadPoolExecutor(threads) as self._pool, suppress(_StoppedError):
             for draw in range(draws):
-                seeds = self.rng.integers(2**63, size=len(self._edges) - 1)
-                streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
                 for _ in range(plan.thin):
-                    self._sweep(plan, streams)
+                    seeds = self.rng.integers(2**63, size=len(self._edges) - 1)
+                    self._sweep(plan, [np.random.Generator(np.random.SFC64(x)) for x in seeds])
                 in_use = self.seating.store.in_use()
                 occupied = in_use[:, SIZE] > 0
                 if draw in kept:
@@ -112,6 +121,7 @@ class UncollapsedRunner(Runner):
             for _ in range(rng.poisson(plan.proposal_rate)):
                 self._make_room()
                 _propose(family, self.seating, self.scratch.split_merge, rng)
+            self._move_marginally(plan)
         chosen = draw_head(family, self.seating, latent, held, rng)
         head = Head(self._held, self.seating.store.in_use().copy(), *chosen)
         rows, labels, chance = self.seating.rows, self.seating.labels, _least_chance(plan)
@@ -132,6 +142,19 @@ class UncollapsedRunner(Runner):
             self._make_room()
             last = min(done + _BLOCK, len(offers))
             done = sweep_tail(family, self.seating, head, latent.gaps, offers, done, last, rng)
+
+    def _move_marginally(self, plan: UncollapsedPlan) -> None:
+        moves = [langevin_move] * plan.langevin_moves + [birth_or_death] * plan.births_and_deaths
+        if not moves:
+            return
+        state = self.seating.store.clusters[[EMPTY], SIZE + 1 : self.family.at.cache]
+        base, has_moved = NormalBase.of(self.family.unpack(self.target.base, state)), False
+        self.scratch.split_merge.ends[EMPTY] = 1  # its lists of members are out of date
+        for move in moves:
+            self._make_room()
+            has_moved |= move(base, self.seating, self.scratch.split_merge, self._pinned, self.rng)
+        if has_moved:
+            _recount(self.family, self.seating)
 
     def _keep(self, numbers: Any, labels: Any, held_out: Floats) -> None:
         def keep(family: CompiledFamily, block: int) -> None:
@@ -168,6 +191,11 @@ class UncollapsedRunner(Runner):
             raise _StoppedError
 
 
+def _has_plain_normals(target: Target) -> bool:
+    is_normal = type(target.base) in (NormalGamma, NormalInverseWishart)
+    return is_normal and not target.has_gaps and target.rows.shape[1] <= _MOST_MARGINAL_COLUMNS
+
+
 def _least_chance(plan: UncollapsedPlan) -> float:
     return min(_OFFERED / plan.held, 0.25)
 
@@ -182,12 +210,6 @@ def _propose(
     family: CompiledFamily, seating: Seating, scratch: SplitMergeScratch, rng: np.random.Generator
 ) -> None:
     split_and_merge(family, seating, scratch, 1, EarlyRejection(0, 0), rng)
-
-
-@dataclass(frozen=True)
-class _SampleTuning(Tuning[ChainState, UncollapsedPlan]):
-    #: In the sample, that is. All the rows may well decide between them.
-    has_several_modes: bool = False
 
 
 class UncollapsedKernel(MarkovKernel[Target, ChainState, UncollapsedPlan]):
@@ -212,19 +234,14 @@ class UncollapsedKernel(MarkovKernel[Target, ChainState, UncollapsedPlan]):
             chains.states = [with_more_rows(x, chains.target, positions) for x in chains.states]
             allocated = _EARLY_ALLOCATED if sweeps > _FEWEST_SWEEPS else _ALLOCATED
             chains.run(_plan(chains, allocated), sweeps, WARM_UP_SHARE * (1 + min(size / n, 1)) / 4)
-        length = max(_affordable(chains) // 10, _FEWEST_SWEEPS)
-        return _SampleTuning(
-            chains, _plan(chains, _ALLOCATED), length, has_several_modes=bool(first.jumps)
+        plan, jumps = _plan(chains, _ALLOCATED), None
+        if first.jumps:  # all the rows may well decide between the sample's modes
+            jumps = settle_modes(chains, plan, _FEWEST_SWEEPS, WARM_UP_SHARE, launch.rng)
+        length, most_thin = (
+            max(_affordable(chains) // 10, _FEWEST_SWEEPS),
+            _affordable(chains) // 1000,
         )
-
-    def settled(
-        self, tuning: Any, plan: UncollapsedPlan, times: Any, rng: np.random.Generator
-    ) -> UncollapsedPlan:
-        """Its runs are too short to time, so a draw gets all the sweeps that can be afforded."""
-        chains, plan = tuning.chains, _plan(tuning.chains, _ALLOCATED)
-        if tuning.has_several_modes:
-            chains.jumps = settle_modes(chains, plan, _FEWEST_SWEEPS, WARM_UP_SHARE, rng)
-        return plan._replace(thin=max(_affordable(chains) // 1000, 1))
+        return Tuning(chains, plan, length, most_thin=max(most_thin, 1), jumps=jumps)
 
     @staticmethod
     def advance(
@@ -238,7 +255,8 @@ class UncollapsedKernel(MarkovKernel[Target, ChainState, UncollapsedPlan]):
         if not draws:
             few = target.subset(np.arange(min(len(target.rows), _FEW_ROWS)))
             start = ChainState.start(few, np.zeros(len(few.rows), int), np.random.default_rng(0))
-            UncollapsedRunner.advance(start, few, UncollapsedPlan(1, 1, _MOST_PROPOSALS), 1, 1)
+            trial = plan._replace(thin=1, held=1, proposal_rate=_MOST_PROPOSALS)
+            UncollapsedRunner.advance(start, few, trial, 1, 1)
         return UncollapsedRunner.advance(state, target, plan, draws, keep_every, watch)
 
     def resume(self, last: Checkpoint, made: Draws, chain: int) -> ChainState:
@@ -259,4 +277,5 @@ def _plan(chains: Chains[ChainState], allocated: float) -> UncollapsedPlan:
     rate = allocated * len(chains.states) / np.sum(shares**3)
     held = max(_HELD, _HELD_A_CLUSTER * int(np.count_nonzero(sizes >= 4)) // len(chains.states))
     held = min(held, len(chains.target.rows) // 4)
-    return UncollapsedPlan(1, held, float(min(rate, _MOST_PROPOSALS)))
+    moves = _MARGINAL_MOVES if _has_plain_normals(chains.target) else (0, 0)
+    return UncollapsedPlan(1, held, float(min(rate, _MOST_PROPOSALS)), *moves)
