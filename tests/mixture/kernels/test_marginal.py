@@ -10,7 +10,7 @@ from scipy import stats
 import exactbayes as eb
 from exactbayes.mixture.kernels.collapsed.loop import RECOUNT
 from exactbayes.mixture.kernels.collapsed.runner import Runner
-from exactbayes.mixture.kernels.uncollapsed.components import NormalBase
+from exactbayes.mixture.kernels.uncollapsed.components import JointBase
 from exactbayes.mixture.kernels.uncollapsed.marginal import (
     birth_or_death,
     langevin_move,
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.slow
 def labels_after(prior, y, moves, rounds, plant=lambda base, tables: (base, tables), labels=None):
     runner = Runner(*start_of(prior, y, labels=labels))
     runner.run(RECOUNT, 1)
-    base, tables = plant(NormalBase.of(prior.base), runner.seating.prior)
+    base, tables = plant(JointBase.of(prior.base), runner.seating.prior)
     seating, pinned, drawn = runner.seating._replace(prior=tables), np.zeros(len(y), np.int8), []
     for _ in range(rounds):
         for move in moves:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.observations import Observations
+from ...families.general_location import dummies_of
 from ..cells.coding import latent_rows
 from ..cells.rows import FittedRows
 from ..driver import MarkovKernel
@@ -47,5 +48,6 @@ def target_of(
     if cells.wide.any() or len(open_labels.choices):
         ends = np.where((cells.wide | drawn)[..., None], np.dstack(cells.open_ends()), np.nan)
         latent = latent._replace(ends=np.ascontiguousarray(ends), open_labels=open_labels)
+    latent = latent._replace(has_shifts=dummies_of(family.parts[0][1].prior) > 0)
     has_gaps = bool(np.isnan(cells.point).any())
     return Target(family.prior, partition_law(prior), modelled.packed(), latent, has_gaps=has_gaps)

@@ -17,6 +17,7 @@ from ..._numerics import lanes
 from ..._numerics.compile import compiled_lean, inlined
 from ..clusters.interface import subroutine_for_gaps
 from ..clusters.store import EMPTY, SLOTS, Store, add_row, copy_cluster, put_in_batch, size_at
+from .collapsed.exchange import exchange_labelled
 from .collapsed.seating import UNSEATED, Seating
 from .intervals import move_clusters_with_values, move_rows_with_values, redraw_within
 from .open_labels import OpenLabels
@@ -92,6 +93,8 @@ class Latent(NamedTuple):
     ends: Floats = np.empty((0, 0, 2))
     #: Where there are any, ``ends`` has rows too.
     open_labels: OpenLabels = OpenLabels()
+    #: Whether labels shift the means of a table's first block.
+    has_shifts: bool = False
 
     @property
     def draws_rows(self) -> bool:
@@ -99,7 +102,7 @@ class Latent(NamedTuple):
 
     @property
     def is_idle(self) -> bool:
-        return not (self.draws_rows or len(self.floor))
+        return not (self.draws_rows or len(self.floor) or self.has_shifts)
 
     def subset(self, chosen: Ints) -> "Latent":
         def some(by_row: Any) -> Any:
@@ -107,7 +110,7 @@ class Latent(NamedTuple):
 
         labels = self.open_labels._replace(choices=some(self.open_labels.choices))
         lower, width, gaps, ends = map(some, (self.lower, self.width, self.gaps, self.ends))
-        return Latent(lower, width, self.floor, gaps, ends, labels)
+        return Latent(lower, width, self.floor, gaps, ends, labels, self.has_shifts)
 
 
 @compiled_lean
@@ -122,6 +125,8 @@ def update_latent(
     """Leaves the clusters in need of a ``recount``."""
     rows, labels, store, prior, _ = seating
     clusters = store.clusters[: store.counts[SLOTS]]
+    if latent.has_shifts and not hold_labels:
+        exchange_labelled(family, seating, np.empty((2, clusters.shape[1])), rng)
     if len(latent.floor) > 0:
         family.learn_collapsed(clusters, latent.floor, rng)
     for slot in range(EMPTY + 1, store.counts[SLOTS]):

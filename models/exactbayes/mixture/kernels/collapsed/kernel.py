@@ -32,7 +32,7 @@ _MOST_THIN = 200
 #: With more rows than this for every two columns, clusters are large, and proposals are reviewed.
 _MANY_ROWS = 500
 #: A sweep's other work pays for so many proposals for each cluster. Drawing gaps or wide values
-#: costs as much as so many clusters more.
+#: in every row costs as much as so many clusters more.
 _PROPOSALS_A_CLUSTER, _COST_OF_LATENT = 3, 12
 #: Sweeps in which rounded values that were not saved are drawn again, given the labels.
 _SETTLING = 30
@@ -100,7 +100,8 @@ def _with_proposals(plan: CollapsedPlan, chains: Chains[ChainState]) -> Collapse
     # Two rows picked at random are seldom in one group if there are many, so it takes more tries.
     proposals = np.clip(n / together / 100, 24, max(n, 24)) * 2 / max(width, 2)
     latent, clusters = chains.target.latent, np.mean([x.labels.max() for x in chains.states])
-    cost = clusters + _COST_OF_LATENT * bool(len(latent.gaps) + len(latent.ends))
+    drawn = max(latent.gaps.any(axis=1).sum(), (~np.isnan(latent.ends)).any(axis=(1, 2)).sum())
+    cost = clusters + _COST_OF_LATENT * drawn / n
     paid_for = max(min(_PROPOSALS_A_CLUSTER * cost, n / 2) * (width > 2), 8)
     if n > _MANY_ROWS * max(width / 2, 1):
         return plan._replace(proposals=int(max(proposals, paid_for)), first_review=16)

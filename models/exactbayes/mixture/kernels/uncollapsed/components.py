@@ -23,7 +23,7 @@ FREE = -1
 _TRUSTED = 1e-10
 
 
-class NormalBase(NamedTuple):
+class JointBase(NamedTuple):
     mean: Floats
     kappa: float
     df: float
@@ -71,7 +71,7 @@ def invert(factor: Floats, inverse: Floats) -> None:
 
 
 @subroutine
-def put_prior(base: NormalBase, origin: Floats, prior: Floats) -> None:
+def put_prior(base: JointBase, origin: Floats, prior: Floats) -> None:
     prior[0, 0] = base.kappa
     for r in range(len(origin)):
         prior[r + 1, 0] = base.kappa * (base.mean[r] - origin[r])

@@ -32,7 +32,7 @@ from ..collapsed.seating import UNSEATED, Seating, recount
 from ..collapsed.split_merge import EarlyRejection, SplitMergeScratch, split_and_merge
 from ..modes import settle_modes
 from ..starts import with_more_rows
-from .components import NormalBase
+from .components import JointBase
 from .marginal import birth_or_death, langevin_move
 from .sweep import Head, draw_head, gather, score_block, sweep_block, sweep_tail
 
@@ -148,7 +148,7 @@ class UncollapsedRunner(Runner):
         if not moves:
             return
         state = self.seating.store.clusters[[EMPTY], SIZE + 1 : self.family.at.cache]
-        base, has_moved = NormalBase.of(self.family.unpack(self.target.base, state)), False
+        base, has_moved = JointBase.of(self.family.unpack(self.target.base, state)), False
         self.scratch.split_merge.ends[EMPTY] = 1  # its lists of members are out of date
         for move in moves:
             self._make_room()

@@ -27,7 +27,7 @@ from .components import (
     EXTRA,
     FREE,
     OWNER,
-    NormalBase,
+    JointBase,
     add_points,
     cholesky,
     draw_owners,
@@ -58,7 +58,7 @@ _PARENT, _CHILD = range(2)
 
 @compiled_lean
 def langevin_move(
-    base: NormalBase,
+    base: JointBase,
     seating: Seating,
     scratch: SplitMergeScratch,
     pinned: Ints,
@@ -234,7 +234,7 @@ def _take_step(factor: Floats, white: Floats, step: Floats, here: Floats, there:
 
 @compiled_lean
 def birth_or_death(
-    base: NormalBase,
+    base: JointBase,
     seating: Seating,
     scratch: SplitMergeScratch,
     pinned: Ints,
@@ -341,7 +341,7 @@ def birth_or_death(
 
 
 @subroutine
-def _log_predictive(base: NormalBase, prior: Floats, posterior: Floats, factor: Floats) -> float:
+def _log_predictive(base: JointBase, prior: Floats, posterior: Floats, factor: Floats) -> float:
     """Of the one row that the posterior has seen. It is NaN if rounding would spoil it."""
     width, df = len(prior) - 1, base.df
     total = math.lgamma((df + 1) / 2) - math.lgamma((df + 1 - width) / 2)
@@ -372,7 +372,7 @@ def _beta(first: float, second: float, rng: np.random.Generator) -> float:
 
 
 @subroutine
-def _neighbour(rows: Floats, row: int, base: NormalBase, rng: np.random.Generator) -> int:
+def _neighbour(rows: Floats, row: int, base: JointBase, rng: np.random.Generator) -> int:
     nearest, least = row, np.inf
     for _ in range(min(_CANDIDATES, len(rows) // 2)):
         other, distance = int(len(rows) * rng.random()), 0.0
