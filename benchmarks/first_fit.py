@@ -20,6 +20,19 @@ import exactbayes as eb
 fit = eb.fit_mixture(eb.datasets.galaxies(), random_seed=1)
 diagnostics = fit.diagnostics
 """
+TABLE = """
+import exactbayes as eb
+
+y = eb.datasets.penguins().drop(columns="year")
+diagnostics = eb.fit_mixture(y, missing="impute", random_seed=1).diagnostics
+"""
+COUNTS = """
+import numpy as np
+import exactbayes as eb
+
+y = np.random.default_rng(1).poisson(np.repeat([1, 9], 50))
+diagnostics = eb.fit_mixture(y, random_seed=1).diagnostics
+"""
 TOUR = """
 import numpy as np
 import exactbayes as eb
@@ -73,9 +86,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--older", type=Path, metavar="CHECKOUT")
     older, here = parser.parse_args().older, Path(__file__).parents[1]
-    runs = {"First fit": (FIT, here), "First `pm.sample`": (PYMC, here), "Tour": (TOUR, here)}
+    ours = {"One column": FIT, "Counts": COUNTS, "Mixed table": TABLE, "Tour": TOUR}
+    runs = {"`pm.sample`": (PYMC, here)} | {name: (each, here) for name, each in ours.items()}
     if older:
-        runs |= {"First fit, older": (FIT, older), "Tour, older": (TOUR, older)}
+        runs |= {f"{name}, older": (each, older) for name, each in ours.items()}
     print("| From empty caches | Seconds | CPU seconds | Least ESS | R-hat |\n" + "|---" * 5 + "|")
     for name, run in runs.items():
         seconds, cpu, diagnostics = cold(*run)

@@ -1,4 +1,4 @@
-"""``fit_mixture`` on large data, and from a new process. It takes under five minutes.
+"""``fit_mixture`` on large data, and from a new process. It takes about ten minutes.
 
     python benchmarks/mixture_scale.py [peer] [sweeps] [ten_million] [launch]
 
@@ -53,19 +53,20 @@ def show(heading, fitted):
 
 
 def peer():
-    """A default fit with four chains, beside scikit-learn's."""
+    """Default fits beside scikit-learn's: with twice its time, and with the usual limit."""
     from sklearn.mixture import BayesianGaussianMixture
 
     y, test = groups(100_000, 1), groups(20_000, 2)
-    ours, seconds = timed(fit, y)
     theirs, their_seconds = timed(BayesianGaussianMixture(n_components=20, random_state=0).fit, y)
-    gains = ours.predictive().logpdf(test) - theirs.score_samples(test)
-    show(
-        f"100,000 rows: {seconds:.1f} s, {seconds / their_seconds:.2f} of scikit-learn's "
-        f"{their_seconds:.1f} s (converged: {theirs.converged_}). "
-        f"The lead is {gains.mean():.4f} ± {gains.std() / np.sqrt(len(test)):.4f} nats a point.",
-        ours,
-    )
+    for limit in ({"time_limit": 2 * their_seconds}, {}):
+        ours, seconds = timed(fit, y, **limit)
+        gains = ours.predictive().logpdf(test) - theirs.score_samples(test)
+        show(
+            f"100,000 rows: {seconds:.1f} s, {seconds / their_seconds:.2f} of scikit-learn's "
+            f"{their_seconds:.1f} s (converged: {theirs.converged_}). The lead is "
+            f"{gains.mean():.4f} ± {gains.std() / np.sqrt(len(test)):.4f} nats a point.",
+            ours,
+        )
 
 
 def sweeps():

@@ -2,13 +2,14 @@
 
     python benchmarks/related_groups.py [score] [scaling] [calibration]
 
-Every fit has the default prior and settings, and one core. Compilation is left out of the times.
+Every fit has the default prior and settings. Compilation is left out of the times.
 """
 
 import sys
 import time
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -66,30 +67,21 @@ def score():
     return runs.groupby("case", sort=False).agg(summary | {"ess": "min", "r_hat": "max"})
 
 
-def timed(y, **options):
-    start = time.process_time()
-    fit = fit_mixture(y, random_seed=1, **options)
-    return fit, time.process_time() - start
-
-
 def scaling():
-    """CPU seconds to a whole fit of groups of 15 rows, beside a pooled fit of the same rows."""
+    """Seconds to a default fit of groups of 20 rows, on every core."""
     table = {}
-    for n_groups in (10, 10, 100, 300, 1000):  # the first compiles, and is overwritten
-        y = shared_clusters(n_groups, ROWS, np.random.default_rng(0)).ravel()
-        fit, seconds = timed(y, groups=np.repeat(range(n_groups), ROWS))
-        pooled, pooled_seconds = timed(y)
-        visits = len(y) * np.prod([fit.settings[name] for name in ("chains", "draws", "thin")])
-        table[n_groups] = {
-            "seconds": seconds,
-            "thin": fit.settings["thin"],
-            "ns a row a kept sweep": 1e9 * seconds / visits,
-            "ess": fit.diagnostics["ess"].min(),
-            "r_hat": fit.diagnostics["r_hat"].max(),
-            "ratio to pooled": seconds / pooled_seconds,
-            "pooled ess": pooled.diagnostics["ess"].min(),
+    for name, n_groups in [("shared clusters", 10), *product(CASES, [100])]:
+        y = CASES[name](n_groups, 20, np.random.default_rng(0)).ravel()
+        options = {"groups": np.repeat(range(n_groups), 20), "random_seed": 1, "cores": None}
+        fit_mixture(y, draws=1, tune=1, **options)  # compiles
+        start = time.perf_counter()
+        diagnostics = fit_mixture(y, **options).diagnostics
+        table[name, n_groups] = {
+            "seconds": time.perf_counter() - start,
+            "ess": diagnostics["ess"].min(),
+            "r_hat": diagnostics["r_hat"].max(),
         }
-    return pd.DataFrame(table).T.rename_axis("groups")
+    return pd.DataFrame(table).T
 
 
 def calibration():

@@ -2,7 +2,6 @@
 
     python benchmarks/time_to_converge.py
 
-A fit that has not converged is extended, to twice its length each time, and all of that is timed.
 Compilation is left out, and every core may be used. The peers give one point estimate and no
 posterior: ``BayesianGaussianMixture`` with 30 components, and ``Mclust``, which chooses among 14
 shapes and up to 9 clusters by BIC, or 20 if there are more groups. Each is scored by its adjusted
@@ -32,7 +31,7 @@ CASES = [
     (5000, 2, 17, 8),
     (10_000, 2, 5, np.inf),
 ]
-#: No fit is extended once it has taken so long, and mclust is stopped then.
+#: mclust is stopped after so many seconds.
 PATIENCE = 20
 MCLUST = """
 suppressMessages(library(mclust))
@@ -56,8 +55,6 @@ def with_fit_mixture(y, labels):
     eb.fit_mixture(y[:100], draws=10, tune=10, progressbar=False)
     start = time.perf_counter()
     fit = eb.fit_mixture(y, random_seed=1, progressbar=False)
-    while "Not converged" in repr(fit) and time.perf_counter() - start < PATIENCE:
-        fit = fit.extend(fit.settings["draws"], progressbar=False)
     seconds, table = time.perf_counter() - start, fit.diagnostics
     return [
         f"{seconds:.1f}" + " (not converged)" * ("Not converged" in repr(fit)),

@@ -78,3 +78,42 @@ def test_the_progress_bar_says_when_it_waits_for_the_compiler(monkeypatch):
     with progress_bar("Fitting", 1):
         assert [entry(1), entry(2)] == [3, 6]
     assert [new["description"] for new in labels] == ["Compiling, on first use only", "Fitting"]
+
+
+BESIDE = """
+import os, sys
+import numpy as np
+from exactbayes._numerics import compile, compile_once
+from exactbayes.mixture.kernels.collapsed import compiling
+
+def add(vector, amount):
+    if amount < 0:
+        raise ValueError("negative")
+    vector[0] += amount
+
+def entry(address, vector, amount):
+    compile_once.call_at(address, (vector, amount))
+
+add.__module__ = entry.__module__ = "exactbayes._numerics.planted"
+sys.modules[add.__module__] = sys.modules[__name__]  # where cached code looks for its globals
+add, entry, vector = compile.compiled(add), compile.compiled(entry), np.zeros(1)
+os.sched_getaffinity = lambda _: {0, 1}
+if sys.argv[1] == "killed":
+    compiling.forget_bars = lambda: os._exit(1)
+compiling.compile_beside((entry, 0, vector, 2.0), (add, vector, 2.0))
+address = compile.address_of(add, vector, 2.0)
+entry(address, vector, 2.0)
+try:
+    entry(address, vector, -1.0)
+except ValueError as error:
+    print(vector[0], error, sum(add.stats.cache_hits.values()))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks only there")
+@pytest.mark.parametrize(("child", "loaded"), [("working", "1"), ("killed", "0")])
+def test_a_forked_process_compiles_what_is_then_called_by_address(child, loaded, tmp_path):
+    (script := tmp_path / "planted.py").write_text(BESIDE)
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-W", "error", script, child], env=settings)
+    assert printed.decode().split() == ["2.0", "negative", loaded]

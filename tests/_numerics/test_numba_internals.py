@@ -22,6 +22,9 @@ USED = [
     "numba.core.cpu:CPUTargetOptions._nrt",
     "numba.core.cgutils:do_boundscheck",
     "numba.core.config:BOUNDSCHECK",
+    "numba.core.callconv:CPUCallConv.call_function",
+    "numba.core.callconv:CPUCallConv.return_status_propagate",
+    "numba._dispatcher:compute_fingerprint",
 ]
 
 

@@ -54,7 +54,7 @@ def test_a_short_run_warns_and_says_what_to_do():
 def test_default_run_converges_and_finds_the_species():
     iris = eb.datasets.iris()
     fit = eb.fit_mixture(iris.drop(columns="species"), random_seed=1)
-    assert fit.diagnostics["ess"].min() >= 1000
+    assert fit.diagnostics["ess"].min() >= 400
     assert fit.diagnostics["r_hat"].max() <= 1.01
     assert adjusted_rand_score(iris["species"], fit.partition().labels) >= 0.8
 

@@ -1,23 +1,14 @@
 """Numba, set up once: a disk cache that notices all compiled source, and no hidden costs."""
 
 import hashlib
-import os
 import re
-import signal
-import sys
-import threading
-import time
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.core import event
 
-from .._core.progress import forget_bars
 from .._core.warnings import warn
 from .compile_once import (
     AS_SUBROUTINE,
@@ -31,8 +22,6 @@ from .compile_once import (
 #: Division by zero gives inf rather than a branch, and a*b + c may be one instruction.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 BARE: dict[str, Any] = OPTIONS | AS_SUBROUTINE
-#: Seconds for which a forked compiler is waited for, and between looks at it. Both are arbitrary.
-_PATIENCE, _POLL = 30, 0.01
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
@@ -73,69 +62,6 @@ def address_of(entry: Any, *arguments: Any) -> int:
     if signature not in entry.overloads:
         entry.compile(signature)
     return machine_code(entry, signature)
-
-
-def compile_beside(call: tuple[Any, ...], other: tuple[Any, ...]) -> None:
-    """Compile an entry point, and meanwhile another. Each is given with arguments for it.
-
-    Numba compiles one thing at a time. So if the first is not in the disk cache, a forked process
-    puts the other there. Whatever becomes of that process, the other compiles when it is needed.
-    """
-    entry, signature = call[0], types_of(*call)
-    if signature in entry.overloads:
-        return
-    fork = _ForkOnce(lambda: address_of(*other))
-    try:
-        with event.install_listener("numba:compile", fork):
-            entry.compile(signature)
-        fork.wait(_PATIENCE)
-    finally:
-        fork.stop()
-
-
-class _ForkOnce(event.Listener):  # type: ignore[misc]
-    """Starts a job in another process when this thread starts to compile."""
-
-    def __init__(self, job: Callable[[], Any]) -> None:
-        self._job, self._thread, self._child = job, threading.get_ident(), 0
-        # Elsewhere there is no fork, or system libraries do not survive one.
-        self._is_due = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
-
-    def on_start(self, started: Any) -> None:
-        if not self._is_due or threading.get_ident() != self._thread:
-            return
-        self._is_due = False
-        # Python warns of locks that other threads may hold. This one holds Numba's, and no progress
-        # bar is touched.
-        with suppress(OSError), warnings.catch_warnings(action="ignore"):
-            self._child = os.fork()
-            if self._child == 0:
-                try:
-                    forget_bars()
-                    self._job()
-                finally:
-                    os._exit(0)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-    def wait(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while self._is_running() and time.monotonic() < deadline:
-            time.sleep(_POLL)
-
-    def stop(self) -> None:
-        if self._is_running():
-            os.kill(self._child, signal.SIGKILL)
-            with suppress(ChildProcessError):
-                os.waitpid(self._child, 0)
-
-    def _is_running(self) -> bool:
-        with suppress(ChildProcessError):  # the program may reap its children itself
-            if self._child and os.waitpid(self._child, os.WNOHANG)[0] == 0:
-                return True
-        self._child = 0
-        return False
 
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:

@@ -7,6 +7,7 @@ This is the only file that touches Numba's private parts.
 """
 
 import gc
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from typing import Any, ClassVar
 
 from llvmlite import binding as llvm
 from numba._dispatcher import compute_fingerprint
-from numba.core import cgutils, config, typed_passes, types, untyped_passes
+from numba.core import cgutils, config, event, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
@@ -191,6 +192,20 @@ def machine_code(entry: Any, signature: tuple[Any, ...]) -> int:
     """The address of an entry point that has been compiled for these types."""
     result = entry.overloads[signature]
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def before_compiling(action: Callable[[], None]) -> Any:
+    """Within this context, act once if this thread misses the disk cache and starts to compile."""
+    waiting = {threading.get_ident(): action}
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            waiting.pop(threading.get_ident(), lambda: None)()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())
 
 
 def seconds_compiling() -> float:

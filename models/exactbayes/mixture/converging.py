@@ -20,7 +20,7 @@ from .._core.progress import relabelled
 from .._numerics.compile_once import seconds_compiling
 from .clusters.interface import SIZE
 from .diagnostics import shortfall_of
-from .draws import Draws, entropies
+from .draws import MOST_LABELS, Draws, entropies
 from .driver import Launch, MarkovKernel, Sampling, keep_every_of, progress, recorded, warm_up
 from .fit import MixtureFit, verdict_of
 from .kernels.chain import Run
@@ -54,15 +54,17 @@ def fit_until_converged(
     progressbar: bool,
     time_limit: float,
 ) -> MixtureFit:
-    """Compiling does not count against the limit."""
-    draws = int(
-        np.clip(_ROWS_TIMES_DRAWS // len(kernel.target.rows), _FEWEST_PLANNED, _USUAL_DRAWS)
-    )
-    deadline = time.monotonic() - seconds_compiling() + time_limit
+    n_rows = len(kernel.target.rows)
+    draws = int(np.clip(_ROWS_TIMES_DRAWS // n_rows, _FEWEST_PLANNED, _USUAL_DRAWS))
+    room = MOST_LABELS // (settings["chains"] * n_rows) if settings["keep_labels"] else np.inf
+    deadline, looking = _seconds() + time_limit, 0.0
 
     def sweeps_left() -> float:
-        seconds = deadline + seconds_compiling() - time.monotonic()
-        return max(seconds, 0) / chains.seconds_a_sweep
+        return max(deadline - _seconds() - looking, 0) / chains.seconds_a_sweep
+
+    def next_leg(shortfall: float) -> _Leg | None:
+        after = _next_leg(shortfall, length, leg.thin, sweeps_left(), may_thin)
+        return after if after and after.draws + length * (not after.is_fresh) <= room else None
 
     with progress("Fitting the mixture", progressbar) as report:
         rng = kernel.generator(settings["random_seed"])
@@ -85,15 +87,16 @@ def fit_until_converged(
 
             # Two of the diagnostics cost next to nothing, and often show that the run is in vain.
             shortfall = _least_shortfall(runs) if leg.is_fresh else 0.0
-            after = _next_leg(shortfall, length, leg.thin, sweeps_left(), may_thin)
+            after = next_leg(shortfall)
             if after is None or not after.is_fresh:
+                started = _seconds()
                 later, sampling = recorded(
                     kernel, chains, plan, runs, keep_every, law_rng, settings
                 )
                 made = later if made is None else made.followed_by(later)
                 verdict = verdict_of(fit := build(made, sampling))
-                shortfall = verdict.shortfall
-                after = _next_leg(shortfall, length, leg.thin, sweeps_left(), may_thin)
+                shortfall, looking = verdict.shortfall, _seconds() - started
+                after = next_leg(shortfall)
                 if after is None or not verdict.could_pass_with(_MOST_UNTHINNED):
                     break
                 del fit
@@ -106,6 +109,11 @@ def fit_until_converged(
     is_late = sweeps_left() < length * leg.thin
     fit._warn_unless_converged(time_limit if is_late else None)
     return fit
+
+
+def _seconds() -> float:
+    """On a clock that stands still while the sampler is compiled."""
+    return time.monotonic() - seconds_compiling()
 
 
 def _next_leg(shortfall: float, length: int, thin: int, left: float, may_thin: bool) -> _Leg | None:

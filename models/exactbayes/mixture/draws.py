@@ -19,7 +19,7 @@ from .kernels.chain import Run
 
 #: Unless all are asked for, labels are kept for as many draws as make this many.
 _LABELS = 20_000_000
-_MOST_LABELS = 1_000_000_000
+MOST_LABELS = 1_000_000_000
 #: With more rows than an exact posterior takes, held-out log densities are kept to this step.
 _EXACT_ROWS, _HELD_OUT_STEP = 20, 2.0**-12
 
@@ -163,9 +163,9 @@ def _without_idle_digits(held_out: Floats) -> Floats:
 
 
 def keep_every_for(labels: int, keep_all: bool = False) -> int:
-    if keep_all and labels > _MOST_LABELS:
+    if keep_all and labels > MOST_LABELS:
         raise ValueError(
-            f"keep_labels would keep {labels:,} labels, past the limit of {_MOST_LABELS:,}. "
+            f"keep_labels would keep {labels:,} labels, past the limit of {MOST_LABELS:,}. "
             "Ask for fewer draws or chains."
         )
     return 1 if keep_all else -(-labels // _LABELS)

@@ -15,6 +15,7 @@ from scipy import special, stats
 
 import exactbayes as eb
 from exactbayes.families.contract import family_of
+from exactbayes.mixture.answers import loo
 from exactbayes.mixture.cells.coding import Coding
 from exactbayes.mixture.hyperpriors import draw_base, learnt_values, scale_floor
 from exactbayes.mixture.kernels.chain import ChainState, Target
@@ -174,7 +175,9 @@ def by_regression(prior, options, values):
     return evidence
 
 
-def test_labels_that_shift_a_number_follow_enumeration(rng):
+def test_labels_that_shift_a_number_follow_enumeration(rng, monkeypatch):
+    # With the usual 400 states, the first row's leave-one-out score has an sd of 0.04.
+    monkeypatch.setattr(loo, "_MOST_STATES", 2400)
     a = rng.random(200) < 0.5
     b = np.where(a ^ (rng.random(200) < 0.2), "x", "w")
     prior = fixed(pd.DataFrame({"a": a, "b": b, "y": rng.normal(size=200)}))
@@ -273,7 +276,9 @@ def geweke_z(plan, plant=lambda latent: latent, rounds=1600):
         ends = np.dstack(known[:, :width].open_ends())
         ends[~(known.wide[:, :width] | drawn)] = np.nan
         open_labels = OpenLabels.of(known.tables, known.point)
-        latent = Latent(floor=floor, gaps=drawn, ends=ends, open_labels=open_labels)
+        latent = Latent(
+            floor=floor, gaps=drawn, ends=ends, open_labels=open_labels, has_shifts=True
+        )
         target = replace(target, rows=z[:, :width].copy(), latent=plant(latent))
         runner = kind(target, ChainState.start(target, state.labels, rng, state.base))
         run, state = runner.run(plan, draws=1), runner.state()

@@ -22,7 +22,7 @@ from mixture_tiers import by_family
 N, ROUNDS = 5, 2400
 COLLAPSED, UNCOLLAPSED = (
     CollapsedPlan(thin=8, proposals=2, patience=2),
-    UncollapsedPlan(4, held=2, proposal_rate=0.3),
+    UncollapsedPlan(4, held=2, proposal_rate=0.3, langevin_moves=2, births_and_deaths=4),
 )
 #: Coarse enough that the rounding matters and the floor is felt.
 STEPS = {"NormalGamma": [1.2], "DiagonalNormalGamma": [1.2, 3], "NormalInverseWishart": [1.2, 3]}

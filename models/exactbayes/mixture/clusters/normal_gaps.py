@@ -27,6 +27,7 @@ from .normal_inverse_wishart import (
     _parts,
     below,
     fall,
+    first_number,
 )
 
 type JointClusters = NormalInverseWishartClusters
@@ -106,9 +107,9 @@ def _least_squares(
 
     A row with fewer gaps than another has columns of zeros, which change nothing.
     """
-    parts, width, dummies = _parts(joint.at, joint.width), len(joint.direction), joint.dummies
+    parts, width, dummies = _parts(joint.at, joint.width), len(joint.direction), first_number(joint)
     most = int(lanes.largest(lanes.where(gaps < width, gaps, 0.0)))
-    centre, top = parts.drawn_mu if drawn else parts.mean, np.intp(dummies)
+    centre, top = parts.drawn_mu if drawn else parts.mean, dummies
     while top < width - 1:
         cells = lanes.load(batch, joint.at.column + top)
         if lanes.count(lanes.where(cells == cells, 0.0, gaps < width)) > 0:
@@ -134,14 +135,14 @@ def _least_squares(
             for j in range(top, width):
                 along = overlap * lanes.load(scratch, earlier + j)
                 lanes.store(scratch, vector + j, lanes.load(scratch, vector + j) - along)
-        numbers = np.intp(dummies) if k == most else top, width
+        numbers = dummies if k == most else top, width
         square = _dot(joint, cluster, scratch, vector, vector, numbers, drawn)
         if k < most:
             square = lanes.where(gaps > k, square, 1.0)
             lanes.store(scratch, vector + width + k, square)
             log_volume += log(square)
-    last, given = _start(most, width), (np.intp(0), np.intp(dummies))
-    return log_volume, square, _dot(joint, cluster, scratch, last, last, given, drawn)
+    last = _start(most, width)
+    return log_volume, square, _dot(joint, cluster, scratch, last, last, (0, dummies), drawn)
 
 
 @inlined
@@ -160,7 +161,7 @@ def _whiten(
     """
     parts, width = _parts(joint.at, joint.width), len(joint.direction)
     if drawn:
-        for r in range(width - 1, max(first, np.intp(joint.dummies)) - 1, -1):
+        for r in range(width - 1, max(first, first_number(joint)) - 1, -1):
             row, total = parts.drawn_whitener + below(r), lanes.splat(0.0)
             for j in range(first, r + 1):
                 total += cluster[np.uintp(row + j)] * lanes.load(scratch, vector + j)

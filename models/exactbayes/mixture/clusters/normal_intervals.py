@@ -12,7 +12,7 @@ from ..._core.types import Floats, Ints
 from ..._numerics.compile import inlined, subroutine
 from .arithmetic import LOG_2_PI
 from .normal_gaps import JointClusters
-from .normal_inverse_wishart import KAPPA, _parts, below
+from .normal_inverse_wishart import KAPPA, _parts, below, first_number
 
 #: An interval that holds the mean and is this many sds wide is hit by half of all plain draws.
 _WIDE = 2.5
@@ -83,7 +83,7 @@ def gibbs_within(
 ) -> None:
     """Draw each value in turn from its truncated conditional, given all the others."""
     parts, first, white = _parts(joint.at, joint.width), joint.at.column, joint.direction
-    top = np.intp(joint.dummies)
+    top = first_number(joint)
     while top < len(white) and np.isnan(ends[order[first + top], 0]):
         top += 1
     for r in range(top, len(white)):

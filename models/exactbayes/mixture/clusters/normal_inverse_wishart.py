@@ -280,7 +280,7 @@ class NormalInverseWishartClusters(NamedTuple):
     def draw(self, cluster: Floats, rng: np.random.Generator) -> None:
         state, parts, width = self.at.state, _parts(self.at, self.width), len(self.direction)
         whitener, determinant = cluster[parts.drawn_whitener :], (1.0, 0.0)
-        first, df = np.intp(self.dummies), self.df + cluster[state + COUNT]
+        first, df = first_number(self), self.df + cluster[state + COUNT]
         _draw_whitener(whitener, cluster[parts.triangle :], df, first, width, rng)
         for r in range(first):  # the dummies' own mean would cancel from every regression
             cluster[parts.drawn_mu + r] = cluster[parts.mean + r]
@@ -309,12 +309,12 @@ class NormalInverseWishartClusters(NamedTuple):
         return cluster[self.at.cache + DRAWN_CONSTANT] - 0.5 * squares
 
     def learn_collapsed(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
-        for j in range(np.intp(self.dummies), len(self.direction)):
+        for j in range(first_number(self), len(self.direction)):
             _redraw_pivot(self, clusters, j, floor[j], rng)
 
     def learn(self, clusters: Floats, floor: Floats, rng: np.random.Generator) -> None:
         base, parts, width = clusters[0], _parts(self.at, self.width), len(self.direction)
-        count, kappa_rate, first = 0, self.kappa_rate, np.intp(self.dummies)
+        count, kappa_rate, first = 0, self.kappa_rate, first_number(self)
         for r in range(width):
             for j in range(r + 1):
                 self.posterior_rate[r, j] = self.scale_rate[r, j]
@@ -408,6 +408,12 @@ def _redraw_pivot(
             _put_column(vector, base, triangle, j)
             _add_outer(clusters[slot], triangle, gains, weight, vector, j)
     base[triangle + below(j) + j] += weight
+
+
+@inlined
+def first_number(joint: NormalInverseWishartClusters) -> Any:
+    """The first column after the dummies, as a signed number."""
+    return np.intp(joint.dummies)
 
 
 @inlined

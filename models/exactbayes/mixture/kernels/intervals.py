@@ -18,6 +18,7 @@ from ..._numerics.compile import inlined, subroutine
 from ..clusters.interface import SIZE, subroutine_for_gaps
 from ..clusters.normal_gamma import drawn_normal
 from ..clusters.normal_intervals import draw_shift, gibbs_within, visit, visit_in_turn
+from ..clusters.normal_inverse_wishart import first_number
 from ..clusters.store import EMPTY, put_in_batch
 from ..clusters.table_layout import joint_at
 from .open_labels import OpenLabels, propose_labels, redraw_labels
@@ -100,7 +101,7 @@ def move_clusters_with_values(
     """
     for block in range(len(table.joints.df)):
         joint = joint_at(table.joints, block)
-        for j in range(np.intp(joint.dummies), len(joint.direction)):
+        for j in range(first_number(joint), len(joint.direction)):
             column = table.order[joint.at.column + j]
             for slot in range(EMPTY + 1, len(clusters)):
                 if clusters[slot, SIZE] == 0:

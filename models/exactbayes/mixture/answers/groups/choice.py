@@ -47,8 +47,9 @@ _IN_DOUBT = 0.06
 _MOST_ROWS, _ROWS_OF_EACH = 2000, 20
 #: The search for the number of groups ends when so many more components have added none.
 _PATIENCE = 2
-#: A finite mixture's chains start from so many of the fit's draws.
-_STARTS, _STARTS_IN_SEARCH = 7, 5
+#: A finite mixture's chains start from so many of the fit's draws. A start finds a rival mode about
+#: one time in three, so half as many would miss it in one fit in sixteen.
+_STARTS, _STARTS_IN_SEARCH = 14, 5
 #: Sweeps in which latent values, such as gaps, come to suit their rows' clusters.
 _SETTLING = 20
 

@@ -76,7 +76,7 @@ def gibbs_scan(
     while done < n and not stop[0] and not is_crowded(seating):
         first, count = n - 1 - done if backwards else done, min(WIDTH, n - done)
         for lane in range(count):
-            i = np.uintp(order[np.uintp(first + direction * lane)])
+            i: Any = np.uintp(order[np.uintp(first + direction * lane)])
             put_in_batch(scratch.batch, lane, rows[i])
             notes[OWNER, lane] = labels[i]
             notes[UNIFORM, lane] = rng.random()

@@ -98,7 +98,7 @@ def _with_proposals(plan: CollapsedPlan, chains: Chains[ChainState]) -> Collapse
     n, width = len(chains.target.rows), family_of(chains.target.base).width
     together = np.mean([np.sum((state.clusters[:, SIZE] / n) ** 2) for state in chains.states])
     # Two rows picked at random are seldom in one group if there are many, so it takes more tries.
-    proposals = np.clip(n / together / 100, 24, max(n, 24)) * 2 / max(width, 2)
+    proposals = float(np.clip(n / together / 100, 24, max(n, 24))) * 2 / max(width, 2)
     latent, clusters = chains.target.latent, np.mean([x.labels.max() for x in chains.states])
     drawn = max(latent.gaps.any(axis=1).sum(), (~np.isnan(latent.ends)).any(axis=(1, 2)).sum())
     cost = clusters + _COST_OF_LATENT * drawn / n

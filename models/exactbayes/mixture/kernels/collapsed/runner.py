@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...._core.types import Floats, Ints
-from ...._numerics.compile import address_of, compile_beside
+from ...._numerics.compile import address_of
 from ...clusters.interface import LearnableFamily
 from ...clusters.store import CLUSTERS, Store
 from ..chain import ChainState, Run, Target, Watch, compacted, kept_draws, room_above
 from ..latent import update_latent
+from .compiling import compile_beside
 from .loop import AGE, DRAWS, FILLED, STALE, Record, Scratch, run_sweeps
 from .seating import Seating
 
