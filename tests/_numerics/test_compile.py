@@ -100,7 +100,7 @@ add, entry, vector = compile.compiled(add), compile.compiled(entry), np.zeros(1)
 os.sched_getaffinity = lambda _: {0, 1}
 if sys.argv[1] == "killed":
     compiling.forget_bars = lambda: os._exit(1)
-compiling.compile_beside((entry, 0, vector, 2.0), (add, vector, 2.0))
+compiling.compile_beside((entry, 0, vector, 2.0), lambda: compile.address_of(add, vector, 2.0))
 address = compile.address_of(add, vector, 2.0)
 entry(address, vector, 2.0)
 try:

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import exactbayes as eb
 from exactbayes.mixture import converging, diagnostics
+from exactbayes.mixture import draws as draws_module
 from exactbayes.mixture.diagnostics import MixingVerdict, SeparateModes
 from exactbayes.mixture.kernels import chains, choice
 from mixture_cases import GALAXY_PRIOR, standardised
@@ -91,6 +92,23 @@ def test_a_thin_that_is_given_is_kept(monkeypatch):
     fit = eb.fit_mixture(GALAXIES, thin=1, **QUIETLY)
     assert fit.settings["thin"] == 1
     assert fit.settings["draws"] > 2000
+
+
+def test_a_run_that_ends_for_another_reason_does_not_blame_the_limit(monkeypatch):
+    monkeypatch.setattr(diagnostics, "MIN_ESS", 20_000)
+    monkeypatch.setattr(converging, "_MOST_UNTHINNED", 1200)
+    with pytest.warns(eb.ConvergenceWarning, match="Run them for"):
+        fit = eb.fit_mixture(GALAXIES, GALAXY_PRIOR, thin=1, **QUIETLY)
+    assert fit.settings["draws"] == 1200
+
+
+@pytest.mark.slow
+def test_groups_whose_labels_are_too_few_to_judge_stop_at_once(monkeypatch):
+    monkeypatch.setattr(draws_module, "_LABELS", 100 * len(GALAXIES))
+    groups = np.arange(len(GALAXIES)) % 3
+    with pytest.warns(eb.ConvergenceWarning, match="keep_labels=True"):
+        fit = eb.fit_mixture(GALAXIES, groups=groups, time_limit=None, **QUIETLY)
+    assert fit.settings["draws"] == 1000
 
 
 def test_it_stops_before_the_labels_that_it_must_keep_pass_their_limit(monkeypatch):

@@ -127,11 +127,8 @@ class EntryCompiler(Compiler):  # type: ignore[misc]
         codegen = self.state.targetctx.codegen()
         self.state.library = self.library(codegen, function.__qualname__)
         self.state.library.enable_object_caching()
-        started, before = time.monotonic(), EntryCompiler.seconds
-        with _without_waste(codegen), relabelled("Compiling, on first use only"):
-            result = super().compile_extra(function)
-        EntryCompiler.seconds = before + time.monotonic() - started
-        return result
+        with counted_as_compiling(), _without_waste(codegen):
+            return super().compile_extra(function)
 
 
 class LeanEntryCompiler(EntryCompiler):
@@ -206,6 +203,14 @@ def before_compiling(action: Callable[[], None]) -> Any:
             pass
 
     return event.install_listener("numba:compile", Listener())
+
+
+@contextmanager
+def counted_as_compiling() -> Iterator[None]:
+    started, before = time.monotonic(), EntryCompiler.seconds
+    with relabelled("Compiling, on first use only"):
+        yield
+    EntryCompiler.seconds = before + time.monotonic() - started
 
 
 def seconds_compiling() -> float:

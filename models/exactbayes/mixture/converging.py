@@ -9,9 +9,8 @@ The clock only shortens a run. What was run is recorded in the settings, and the
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +22,12 @@ from .diagnostics import shortfall_of
 from .draws import MOST_LABELS, Draws, entropies
 from .driver import Launch, MarkovKernel, Sampling, keep_every_of, progress, recorded, warm_up
 from .fit import MixtureFit, verdict_of
-from .kernels.chain import Run
-from .kernels.chains import Workers
+from .kernels.chain import Plan, Run
+from .kernels.chains import Chains, Workers
 
 TIME_LIMIT = 120
 #: A chain's draws: the usual number, those that are made however short the time, the most that it
-#: is extended to, and the most where it cannot be thinned instead.
+#: is extended to, and the most where ``thin`` must stay as it is.
 _USUAL_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS, _MOST_UNTHINNED = 1000, 100, 2000, 8000
 #: The first run of large data has fewer draws, down to this.
 _ROWS_TIMES_DRAWS, _FEWEST_PLANNED = 50_000_000, 50
@@ -54,61 +53,102 @@ def fit_until_converged(
     progressbar: bool,
     time_limit: float,
 ) -> MixtureFit:
-    n_rows = len(kernel.target.rows)
-    draws = int(np.clip(_ROWS_TIMES_DRAWS // n_rows, _FEWEST_PLANNED, _USUAL_DRAWS))
-    room = MOST_LABELS // (settings["chains"] * n_rows) if settings["keep_labels"] else np.inf
-    deadline, looking = _seconds() + time_limit, 0.0
-
-    def sweeps_left() -> float:
-        return max(deadline - _seconds() - looking, 0) / chains.seconds_a_sweep
-
-    def next_leg(shortfall: float) -> _Leg | None:
-        after = _next_leg(shortfall, length, leg.thin, sweeps_left(), may_thin)
-        return after if after and after.draws + length * (not after.is_fresh) <= room else None
-
+    deadline = _seconds() + time_limit
     with progress("Fitting the mixture", progressbar) as report:
         rng = kernel.generator(settings["random_seed"])
         launch = Launch(settings["chains"], settings["tune"], workers, report, rng)
-        chains, plan, swept = warm_up(kernel, launch)
-        # Jumps start with the first draw, so a run that has them could not be repeated as warm-up.
-        may_thin = settings["thin"] is None and settings["tune"] is None and not chains.jumps
-        frugal = min(plan.thin // 2 + 1, plan.thin)  # a run that can go on needs no room to spare
-        thin = settings["thin"] or int(np.clip(sweeps_left() / draws, 1, frugal))
-        leg = _Leg(int(np.clip(sweeps_left() / thin, min(draws, _FEWEST_DRAWS), draws)), thin, True)
-        reason = ""
-        while True:
-            if leg.is_fresh:
-                made, length, keep_every, law_rng = None, 0, 1, deepcopy(rng)
-                chains.states = [replace(state, draws=0) for state in chains.states]
-            plan, length = plan._replace(thin=leg.thin), length + leg.draws
-            keep_every = keep_every_of(kernel, settings, length, keep_every)
-            with relabelled(reason) if reason else nullcontext():
-                runs = chains.run(plan, leg.draws, 1.0, keep_every)
-
-            # Two of the diagnostics cost next to nothing, and often show that the run is in vain.
-            shortfall = _least_shortfall(runs) if leg.is_fresh else 0.0
-            after = next_leg(shortfall)
-            if after is None or not after.is_fresh:
-                started = _seconds()
-                later, sampling = recorded(
-                    kernel, chains, plan, runs, keep_every, law_rng, settings
-                )
-                made = later if made is None else made.followed_by(later)
-                verdict = verdict_of(fit := build(made, sampling))
-                shortfall, looking = verdict.shortfall, _seconds() - started
-                after = next_leg(shortfall)
-                if after is None or not verdict.could_pass_with(_MOST_UNTHINNED):
-                    break
-                del fit
-            if after.is_fresh:
-                swept += length * leg.thin
-                settings = settings | {"tune": swept}
-            reason = f"Running on, as the chains were {shortfall:.1f} times too short"
-            chains.done = 0.0 if after.is_fresh else length / (length + after.draws)
-            leg = after
-    is_late = sweeps_left() < length * leg.thin
+        run = _DefaultRun(kernel, build, settings, rng, deadline, *warm_up(kernel, launch))
+        fit, is_late = run.finish()
     fit._warn_unless_converged(time_limit if is_late else None)
     return fit
+
+
+@dataclass
+class _DefaultRun:
+    kernel: MarkovKernel[Any, Any, Any]
+    build: Callable[[Draws, Sampling], MixtureFit]
+    settings: dict[str, Any]
+    #: As warm-up left it. Each fresh record draws the law's unknowns from a copy.
+    rng: np.random.Generator
+    deadline: float
+    chains: Chains[Any]
+    plan: Plan
+    #: The sweeps before the present record, and the draws in it.
+    tune: int
+    length: int = 0
+    keep_every: int = 1
+    #: What the last look at the diagnostics took. The next needs as long.
+    seconds_looking: float = 0.0
+
+    def __post_init__(self) -> None:
+        # Jumps start with the first draw, so a run that has them could not be repeated as warm-up.
+        is_fixed = self.settings["thin"] is not None or self.settings["tune"] is not None
+        self._may_thin = not (is_fixed or self.chains.jumps)
+
+    def finish(self) -> tuple[MixtureFit, bool]:
+        """The fit, and whether it was the time limit that ended it."""
+        leg = self._first_leg()
+        runs = self._run(leg)
+        while True:
+            if leg.is_fresh:
+                made, law_rng = None, deepcopy(self.rng)
+            # Two of the diagnostics cost next to nothing, and often show that a run is in vain.
+            shortfall = _least_shortfall(runs) if leg.is_fresh else 0.0
+            after = self._next(shortfall, self._sweeps_left())
+            if after is None or not after.is_fresh:
+                started, recent = _seconds(), (runs, self.keep_every, law_rng, self.settings)
+                later, sampling = recorded(self.kernel, self.chains, self.plan, *recent)
+                made = later if made is None else made.followed_by(later)
+                shortfall = verdict_of(fit := self.build(made, sampling)).shortfall
+                self.seconds_looking = _seconds() - started
+                if not fit._could_converge(_MOST_UNTHINNED):
+                    return fit, False
+                if (after := self._next(shortfall, self._sweeps_left())) is None:
+                    return fit, self._next(shortfall, np.inf) is not None
+                del fit
+            leg = after
+            self.chains.done = 0.0 if leg.is_fresh else self.length / (self.length + leg.draws)
+            with relabelled(f"Running on, as the chains were {shortfall:.1f} times too short"):
+                runs = self._run(leg)
+
+    def _first_leg(self) -> _Leg:
+        planned = _ROWS_TIMES_DRAWS // len(self.kernel.target.rows)
+        draws = int(np.clip(planned, _FEWEST_PLANNED, _USUAL_DRAWS))
+        frugal = min(self.plan.thin // 2 + 1, self.plan.thin)  # it can go on, so needs no margin
+        thin = self.settings["thin"] or int(np.clip(self._sweeps_left() / draws, 1, frugal))
+        return _Leg(draws, thin, is_fresh=True)
+
+    def _next(self, shortfall: float, sweeps_left: float) -> _Leg | None:
+        leg = _next_leg(shortfall, self.length, self.plan.thin, sweeps_left, self._may_thin)
+        if leg is None or not self.settings["keep_labels"]:
+            return leg
+        draws = leg.draws + self.length * (not leg.is_fresh)
+        labels = draws * self.settings["chains"] * len(self.kernel.target.rows)
+        return leg if labels <= MOST_LABELS else None
+
+    def _run(self, leg: _Leg) -> list[Run]:
+        """Its first draws show the pace, and the rest are made as far as there is time."""
+        chains = self.chains
+        if leg.is_fresh and self.length:
+            self.tune, self.length, self.keep_every = self.tune + self.length * self.plan.thin, 0, 1
+            self.settings = self.settings | {"tune": self.tune}
+            chains.states = [replace(state, draws=0) for state in chains.states]
+        plan = self.plan = self.plan._replace(thin=leg.thin)
+        planned, first = self.length + leg.draws, min(leg.draws, _FEWEST_DRAWS)
+        keep_every = keep_every_of(self.kernel, self.settings, planned, self.keep_every)
+        runs = chains.run(
+            plan, first, chains.done + (1 - chains.done) * first / leg.draws, keep_every
+        )
+        rest = int(min(leg.draws - first, self._sweeps_left() / leg.thin))
+        if rest:
+            pairs = zip(runs, chains.run(plan, rest, 1.0, keep_every), strict=True)
+            runs = [run.joined([run, more]) for run, more in pairs]
+        self.length, self.keep_every = self.length + first + rest, keep_every
+        return runs
+
+    def _sweeps_left(self) -> float:
+        seconds = self.deadline - _seconds() - self.seconds_looking
+        return max(seconds, 0) / self.chains.seconds_a_sweep
 
 
 def _seconds() -> float:
@@ -123,8 +163,10 @@ def _next_leg(shortfall: float, length: int, thin: int, left: float, may_thin: b
     most = _MOST_DRAWS if may_thin else _MOST_UNTHINNED
     wanted = length * float(np.clip(_MARGIN * shortfall, *_GROWTH))
     if may_thin and wanted > most and left > _GROWTH[0] * length * thin:
-        sweeps, stretch = min(wanted * thin, left), _MOST_DRAWS / _USUAL_DRAWS
-        # If there will be no time for yet another, its extension is to end just at the limit.
+        sweeps = min(wanted * thin, left)
+        # The new record can be extended to so many times its length, and a further one would have
+        # to be longer again. If there is no time for both, the extension is to end at the limit.
+        stretch = _MOST_DRAWS / _USUAL_DRAWS
         if left < (1 + _GROWTH[0]) * stretch * sweeps:
             sweeps = max(sweeps, left / stretch)
         if sweeps >= _USUAL_DRAWS * (thin + 1):

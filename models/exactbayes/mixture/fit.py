@@ -531,6 +531,9 @@ class MixtureFit(MixturePosterior):
     def _fitted_points(self) -> Points:
         return Points.of(self._data, self._coding, (len(self._data),))
 
+    def _could_converge(self, most_draws: int) -> bool:
+        return verdict_of(self).could_pass_with(most_draws)
+
     def _warn_unless_converged(self, time_limit: float | None = None) -> None:
         verdict_of(self).warn_unless_converged(None, self._sampling.seconds_a_draw, time_limit)
 

@@ -83,11 +83,9 @@ def fit_mixture(
     chains : int
         The number of chains.
     cores : int, optional
-        The number of threads. Above 20,000 rows, even one chain can use several. It does not change
-        the result.
+        The number of threads. Above 20,000 rows, even one chain can use several.
     executor : concurrent.futures.Executor, optional
-        Where to run the chains, such as Dask's ``client.get_executor()``. It does not change the
-        result.
+        Where to run the chains, such as Dask's ``client.get_executor()``.
     thin : int, optional
         The sweeps for each draw. By default it follows from how fast the chains mix.
     transform : {"log"} or dict, optional
@@ -109,7 +107,8 @@ def fit_mixture(
     keep_labels : bool
         Keep every row's cluster in every draw. Otherwise at most 20 million labels are kept.
     random_seed : int or numpy.random.Generator, optional
-        Makes the result repeatable.
+        Makes the result repeatable, whatever ``cores`` and ``executor`` are. If a run nears its
+        time limit, its length depends on the clock, and ``fit.settings`` repeats it.
     progressbar : bool
         Whether to show progress.
     **row_data

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.arguments import whole
 from .._core.types import Data, Floats, Ints
+from ..mixture.converging import TIME_LIMIT
 from ..mixture.prior import MixturePrior
 from .estimator import MixtureEstimator
 
@@ -31,13 +32,14 @@ class DPMixtureClusterer(
     draws, tune : int, optional
         The draws in each chain, and the sweeps of warm-up. By default, ``fit_mixture`` chooses
         them.
+    time_limit : float or None
+        The seconds for which a fit may go on in order to converge, as in ``fit_mixture``.
     chains : int
         The number of chains.
     n_jobs : int, optional
-        How many threads run the chains: one by default, and all for -1. The result does not depend
-        on it.
+        How many threads run the chains: one by default, and all for -1.
     random_state : int or numpy.random.RandomState, optional
-        Makes the result repeatable.
+        Makes the result repeatable, whatever ``n_jobs`` is, unless a fit nears its time limit.
 
     Attributes
     ----------
@@ -74,13 +76,14 @@ class DPMixtureClusterer(
         prior: MixturePrior | None = None,
         draws: int | None = None,
         tune: int | None = None,
+        time_limit: float | None = TIME_LIMIT,
         chains: int = 4,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.prior, self.draws, self.tune, self.chains = prior, draws, tune, chains
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.time_limit, self.n_jobs, self.random_state = time_limit, n_jobs, random_state
 
     def fit(self, X: Data, y: Any = None) -> Self:
         """Sample the mixture's posterior, and partition the rows of ``X``.

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._core.data import as_array, frame_for
 from .._core.labels import library_of
 from .._core.types import Data
+from ..mixture.converging import TIME_LIMIT
 from ..mixture.fit import MixtureFit
 from ..mixture.fit_mixture import fit_mixture
 from ..mixture.prior import MixturePrior
@@ -27,12 +28,13 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
         prior: MixturePrior | None = None,
         draws: int | None = None,
         tune: int | None = None,
+        time_limit: float | None = TIME_LIMIT,
         chains: int = 4,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.prior, self.draws, self.tune, self.chains = prior, draws, tune, chains
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.time_limit, self.n_jobs, self.random_state = time_limit, n_jobs, random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -45,6 +47,7 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
             self.prior,
             draws=self.draws,
             tune=self.tune,
+            time_limit=self.time_limit,
             chains=self.chains,
             cores=effective_n_jobs(self.n_jobs),
             missing="impute",

@@ -21,13 +21,14 @@ class DPMixtureImputer(OneToOneFeatureMixin, TransformerMixin, MixtureEstimator)
     draws, tune : int, optional
         The draws in each chain, and the sweeps of warm-up. By default, ``fit_mixture`` chooses
         them.
+    time_limit : float or None
+        The seconds for which a fit may go on in order to converge, as in ``fit_mixture``.
     chains : int
         The number of chains.
     n_jobs : int, optional
-        How many threads run the chains: one by default, and all for -1. The result does not depend
-        on it.
+        How many threads run the chains: one by default, and all for -1.
     random_state : int or numpy.random.RandomState, optional
-        Makes the result repeatable.
+        Makes the result repeatable, whatever ``n_jobs`` is, unless a fit nears its time limit.
 
     Attributes
     ----------

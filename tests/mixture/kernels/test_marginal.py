@@ -3,6 +3,8 @@
 A right move fails one of these with a chance of 1e-3 at most.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -45,7 +47,8 @@ def labels_after(prior, y, moves, rounds, plant=lambda base, tables: (base, tabl
 def z_of_births(family, law, **options):
     prior, y, _ = case(family, law)
     every, chances, _ = enumerated(prior.base, law, y, {})
-    labels = labels_after(prior, y, [birth_or_death] * 8, 12_000, **options)
+    tries = 32 if family == "NormalInverseWishart" else 8  # fewer succeed in two columns
+    labels = labels_after(prior, y, [birth_or_death] * tries, 12_000, **options)
     return largest_z(summaries(labels), chances @ summaries(every))
 
 
@@ -70,14 +73,15 @@ def test_a_planted_error_in_births_is_caught(plant):
     assert z_of_births("NormalInverseWishart", "Pitman-Yor with Gamma", plant=plant) > Z_LIMIT
 
 
-def z_of_langevin(base, y, **options):
+def z_of_langevin(base, y, rows_a_parameter=300, **options):
     """It cannot change the number of clusters, so the prior is one that allows only two."""
     prior = eb.MixtureOfFiniteMixtures(
         components=stats.randint(2, 3), weight_concentration=3, base=base
     )
     exact, start = prior.update(y), np.arange(len(y)) % 2
     one, pairs = exact.n_clusters().pmf(1), exact.similarity()[np.triu_indices(len(y), 1)]
-    labels = labels_after(prior, y, [langevin_move] * 4, 24_000, labels=start, **options)
+    move = partial(langevin_move, rows_a_parameter=rows_a_parameter)
+    labels = labels_after(prior, y, [move] * 4, 24_000, labels=start, **options)
     return largest_z(summaries(labels)[:, 1:], (pairs - one) / (1 - one))
 
 
@@ -89,6 +93,12 @@ def two_columns():
 def test_the_langevin_move_follows_enumeration():
     assert z_of_langevin(GALAXY_PRIOR.base, np.linspace(-1.5, 1.5, 14) ** 3 / 3) < Z_LIMIT
     assert z_of_langevin(*two_columns()) < Z_LIMIT
+
+
+def test_it_still_does_with_a_metric_from_a_quarter_of_the_rows():
+    assert (
+        z_of_langevin(GALAXY_PRIOR.base, np.linspace(-1.5, 1.5, 16), rows_a_parameter=1) < Z_LIMIT
+    )
 
 
 @pytest.mark.parametrize("plant", [without_discount, with_twice_the_df])

@@ -76,6 +76,12 @@ class Components:
         return sums
 
 
+def compile_densities(family: CompiledFamily) -> None:
+    """Ahead of the diagnostics, which every fit needs."""
+    nothing = np.empty((0, 1))
+    _add_up(family, nothing, np.empty(0), np.zeros(1, dtype=np.intp), nothing, nothing)
+
+
 def without_each(components: Components, positions: Ints, bases: Ints, rows: Floats) -> Conjugate:
     """The cluster at each position without one of its rows, or its base if that was the last."""
     family = compiled_family(components.base, gaps=True)

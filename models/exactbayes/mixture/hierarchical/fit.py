@@ -293,9 +293,17 @@ class HierarchicalFit(MixtureFit):
     def _kernel(self) -> FranchiseKernel:
         return FranchiseKernel.of(self.prior, self._data, self._groups, self._transform)
 
+    @property
+    def _lacks_labels(self) -> bool:
+        """A longer run would keep no more of them."""
+        return self._draws.keep_every > 1 and len(self._draws.kept) < _FEWEST_LABELLED
+
+    def _could_converge(self, most_draws: int) -> bool:
+        return not self._lacks_labels
+
     def _warn_unless_converged(self, time_limit: float | None = None) -> None:
         remedy, kept = None, len(self._draws.kept)
-        if self._draws.keep_every > 1 and kept < _FEWEST_LABELLED:
+        if self._lacks_labels:
             remedy = (
                 f"The groups' answers rest on the {kept:,} draws that keep their labels. Fit again "
                 "with keep_labels=True, and a larger thin if that is not enough."

@@ -1,6 +1,7 @@
 """The moves that need the clusters' parameters: drawing gaps, unrounding, and learning the base.
 
-The parameters are drawn given the partition, used, and forgotten again.
+The parameters are drawn given the partition, used, and forgotten again. Two moves that need none
+are made here too, since only such models have them: the base's collapsed one, and the exchange.
 
 A gap in a block with a covariance must be drawn. A drawn value would hold its row in the cluster
 that it came from. So the Gibbs scan sums a row's gaps out of the choice of its cluster, and draws
@@ -93,7 +94,7 @@ class Latent(NamedTuple):
     ends: Floats = np.empty((0, 0, 2))
     #: Where there are any, ``ends`` has rows too.
     open_labels: OpenLabels = OpenLabels()
-    #: Whether labels shift the means of a table's first block.
+    #: Whether labels shift the means of a table's first block, which calls for the exchange.
     has_shifts: bool = False
 
     @property

@@ -7,42 +7,49 @@ puts the other there. Whatever becomes of that process, the other compiles when 
 import os
 import signal
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ...._core.progress import forget_bars
-from ...._numerics.compile import address_of
-from ...._numerics.compile_once import before_compiling, types_of
+from ...._numerics.compile_once import before_compiling, counted_as_compiling, types_of
 
 #: Seconds for which the forked process is waited for, and between looks at it. Both are arbitrary.
 _PATIENCE, _POLL = 30, 0.01
 
 
-def compile_beside(call: tuple[Any, ...], other: tuple[Any, ...]) -> None:
-    """Each is an entry point, followed by arguments for it."""
+def compile_beside(call: tuple[Any, ...], *jobs: Callable[[], Any]) -> None:
+    """``call`` is an entry point, followed by arguments for it. The ``jobs`` compile others."""
     entry, signature = call[0], types_of(*call)
-    if signature in entry.overloads:
+    if signature in entry.overloads or not _may_fork() or entry.stats.cache_path is None:
         return
-    child = _Child(lambda: address_of(*other))
+    child = _Child(jobs)
     try:
         with before_compiling(child.start):
             entry.compile(signature)
-        child.wait(_PATIENCE)
+        with counted_as_compiling():
+            child.wait(_PATIENCE)
     finally:
         child.stop()
 
 
+def _may_fork() -> bool:
+    """Elsewhere than on Linux there is no fork, or system libraries do not survive one.
+
+    Any thread but the main one is likely one of a pool, and a fork can hang those that are in BLAS.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    return sys.platform == "linux" and is_main and len(os.sched_getaffinity(0)) > 1
+
+
 class _Child:
-    def __init__(self, job: Callable[[], Any]) -> None:
-        self._job, self._pid = job, 0
+    def __init__(self, jobs: Sequence[Callable[[], Any]]) -> None:
+        self._jobs, self._pid = jobs, 0
 
     def start(self) -> None:
-        # Elsewhere there is no fork, or system libraries do not survive one.
-        if sys.platform != "linux" or len(os.sched_getaffinity(0)) == 1:
-            return
         # Python warns of locks that other threads may hold. This one holds Numba's, and the child
         # touches no progress bar.
         with suppress(OSError), warnings.catch_warnings(action="ignore"):
@@ -50,7 +57,8 @@ class _Child:
             if self._pid == 0:
                 try:
                     forget_bars()
-                    self._job()
+                    for job in self._jobs:
+                        job()
                 finally:
                     os._exit(0)
 

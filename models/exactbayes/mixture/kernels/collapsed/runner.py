@@ -2,12 +2,14 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...._core.types import Floats, Ints
 from ...._numerics.compile import address_of
+from ...answers.components import compile_densities
 from ...clusters.interface import LearnableFamily
 from ...clusters.store import CLUSTERS, Store
 from ..chain import ChainState, Run, Target, Watch, compacted, kept_draws, room_above
@@ -81,12 +83,13 @@ class Runner:
     def _run_sweeps(self, plan: Any, record: Record) -> None:
         given, address = (self.family, self.seating, self.target.latent), 0
         if not self.target.latent.is_idle:
-            others = plan.hold_labels, self.scratch.unrounding, self.rng
+            others = update_latent, *given, plan.hold_labels, self.scratch.unrounding, self.rng
             compile_beside(
                 (run_sweeps, *given, self.scratch, plan, record, address, self.rng),
-                (update_latent, *given, *others),
+                partial(address_of, *others),
+                partial(compile_densities, self.family),
             )
-            address = address_of(update_latent, *given, *others)
+            address = address_of(*others)
         run_sweeps(*given, self.scratch, plan, record, address, self.rng)
 
     def _grow(self) -> None:

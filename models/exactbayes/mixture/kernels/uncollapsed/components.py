@@ -16,9 +16,13 @@ from ...._numerics.lanes import WIDTH, Lanes
 from ...._numerics.lanes_math import exp, log
 from ....families.normal_gamma import NormalGamma
 
-#: After a batch's points come each row's component, and the one that it is pinned to.
-OWNER, PIN, EXTRA = range(3)
+#: After a batch's points come each row's component, the one that it is pinned to, and its number.
+OWNER, PIN, ROW, EXTRA = range(4)
 FREE = -1
+#: How a row is marked: as pinned to its own component, or to the next. A free row has 0.
+TO_OWN, TO_NEXT = 1, 2
+#: Fibonacci hashing scatters the rows' numbers, so that a sample follows no period in the data.
+_GOLDEN = 2654435761
 #: A Cholesky pivot with less than this share of its diagonal entry is mostly rounding error.
 _TRUSTED = 1e-10
 
@@ -124,26 +128,27 @@ def gather(
     place: int,
     pinned: Ints,
     origin: Floats,
+    every: int,
     points: Floats,
-    first: int,
-) -> None:
-    """Lay a component's rows out in batches, after the ``first`` so many.
+    room: tuple[int, int],
+) -> tuple[int, int]:
+    """Lay a component's rows out in the lanes that are still ``room``, and return what is left.
 
-    ``pinned`` is 0 for a free row, 1 to pin it to this component, and 2 to pin it to the next.
+    One row in ``every``, a power of two, goes to the front, and the others to the back. Which rows
+    those are depends on their numbers alone.
     """
-    size = len(origin) + 1
-    for member in range(len(members)):
-        i, (at, lane) = np.uintp(members[member]), lane_of(first + member)
+    size, (front, back) = len(origin) + 1, room
+    for member in members:
+        is_sampled, i = (member * _GOLDEN >> 16) & (every - 1) == 0, np.uintp(member)
+        number = np.uintp(front if is_sampled else back - 1)
+        front, back = front + is_sampled, back - 1 + is_sampled
+        at, lane = number // np.uintp(WIDTH), number % np.uintp(WIDTH)
         points[at, 0, lane], points[at, np.uintp(size + OWNER), lane] = 1, place
-        points[at, np.uintp(size + PIN), lane] = place + pinned[i] - 1 if pinned[i] else FREE
+        points[at, np.uintp(size + PIN), lane] = place + pinned[i] - TO_OWN if pinned[i] else FREE
+        points[at, np.uintp(size + ROW), lane] = member
         for column in range(len(origin)):
             points[at, np.uintp(column + 1), lane] = rows[i, column] - origin[column]
-
-
-@inlined
-def lane_of(number: int) -> tuple[Any, Any]:
-    """The batch and the lane of a row that has been laid out."""
-    return np.uintp(number) // np.uintp(WIDTH), np.uintp(number) % np.uintp(WIDTH)
+    return front, back
 
 
 @subroutine

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,8 @@ _EARLY_ALLOCATED, _ALLOCATED = 0.3, 0.03
 _MOST_PROPOSALS = 24.0
 #: A sweep's Langevin moves, and its births and deaths. Together they cost about what the rest does.
 _MARGINAL_MOVES = 6, 36
+#: With so many rows for each parameter, the Langevin move's metric is good to about a tenth.
+_ROWS_A_PARAMETER = 300
 #: The Langevin move's cost grows as the fourth power of the columns, while clusters overlap less.
 _MOST_MARGINAL_COLUMNS = 6
 #: Rows on which the sweep is first run, so that it is compiled.
@@ -144,7 +147,10 @@ class UncollapsedRunner(Runner):
             done = sweep_tail(family, self.seating, head, latent.gaps, offers, done, last, rng)
 
     def _move_marginally(self, plan: UncollapsedPlan) -> None:
-        moves = [langevin_move] * plan.langevin_moves + [birth_or_death] * plan.births_and_deaths
+        langevin = partial(langevin_move, rows_a_parameter=_ROWS_A_PARAMETER)
+        moves: list[Any] = [langevin] * plan.langevin_moves + [
+            birth_or_death
+        ] * plan.births_and_deaths
         if not moves:
             return
         state = self.seating.store.clusters[[EMPTY], SIZE + 1 : self.family.at.cache]

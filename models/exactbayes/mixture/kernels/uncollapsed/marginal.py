@@ -11,6 +11,7 @@ has room to mark each row, and is zero between moves.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from .components import (
     EXTRA,
     FREE,
     OWNER,
+    ROW,
+    TO_NEXT,
+    TO_OWN,
     JointBase,
     add_points,
     cholesky,
@@ -34,7 +38,6 @@ from .components import (
     draw_whitener,
     gather,
     invert,
-    lane_of,
     log_determinant,
     log_likelihood,
     misfit,
@@ -46,8 +49,6 @@ from .components import (
 _CANDIDATES = 64
 #: A Langevin move takes the clusters of a row and of so many neighbours, up to so many clusters.
 _NEIGHBOURS, _MOST_CLUSTERS = 7, 4
-#: Its metric is estimated from about so many rows for each parameter.
-_ROWS_A_PARAMETER = 300
 #: The range of a proposal's correlation with the present point, were the posterior Normal.
 _CORRELATIONS = -0.2, 0.8
 #: For a birth or a death, every so many rows is pinned, and a new cluster has about so many. That
@@ -63,12 +64,14 @@ def langevin_move(
     scratch: SplitMergeScratch,
     pinned: Ints,
     rng: np.random.Generator,
+    rows_a_parameter: int,
 ) -> bool:
     """Move all the weights and parameters of the clusters that meet at a random row.
 
     The proposal is a share of Newton's step with noise to match, so that it is always accepted if
     the posterior is Normal (Girolami and Calderhead 2011; Cotter, Roberts, Stuart and White 2013).
     A point has a whitener for each cluster, with the logarithm of its weight in the first entry.
+    The metric comes from a sample of at least so many ``rows_a_parameter``.
     """
     rows, labels, store, prior, _ = seating
     places, slots = np.full(store.counts[SLOTS], FREE), np.empty(_NEIGHBOURS + 1, np.int64)
@@ -80,10 +83,12 @@ def langevin_move(
             count += 1
     if count == 1:
         return False
-    origin = rows[seeds[0]]
-    _pin(pinned, seeds, 1)
+    origin, length, every = rows[seeds[0]], count * size * (size + 1) // 2, 1
     points = np.empty((_batches(seating, slots[:count]), size + EXTRA, WIDTH))
-    _lay_out(seating, scratch, slots[:count], pinned, origin, points)
+    while len(points) * WIDTH >= 2 * every * length * rows_a_parameter:
+        every *= 2
+    _pin(pinned, seeds, TO_OWN)
+    sample = _lay_out(seating, scratch, slots[:count], pinned, origin, every, points), every
     _pin(pinned, seeds, 0)
 
     matrix, factor, given = np.zeros((size, size)), np.zeros((size, size)), np.zeros((size, size))
@@ -96,17 +101,18 @@ def langevin_move(
             return False
         ends[0, k, 0, 0] = np.log(rng.standard_gamma(held - prior.discount))
 
-    length = count * size * (size + 1) // 2
     log_weights, white = np.empty(count), np.empty((count * size, WIDTH))
     sums = np.empty((2 * length + length * (length + 1) // 2, WIDTH))
     metric, gradient, step = np.zeros((length, length)), np.empty(length), np.empty(length)
     correlation = _uniform(_CORRELATIONS, rng)
-    spread, log_ratio = np.sqrt(1 - correlation * correlation), 0.0
+    spread, log_flows = np.sqrt(1 - correlation * correlation), np.empty(2)
     for end in range(2):
         log_density = _log_prior(ends[end], given, base.df, prior.discount, gradient, metric)
         for k in range(count):
             log_weights[k] = ends[end, k, 0, 0] + log_determinant(ends[end, k])
-        log_density += _add_scores(points, ends[end], log_weights, white, sums, gradient, metric)
+        log_density += _add_scores(
+            points, sample, ends[end], log_weights, white, sums, gradient, metric
+        )
         if not (log_density > -np.inf and cholesky(metric, metric)):
             return False
         # With the metric L Lᵀ, the step is L⁻ᵀ ((1 − correlation) L⁻¹ gradient + spread × noise).
@@ -121,13 +127,13 @@ def langevin_move(
                     back -= metric[j, r] * step[j]
                 noise = (back - (1 - correlation) * gradient[r]) / spread
             log_density += np.log(metric[r, r]) - noise * noise / 2
-        log_ratio = log_density - log_ratio
+        log_flows[end] = log_density  # of being at this end, and proposing the other
         if end == 0:
             _take_step(metric, gradient, step, ends[0], ends[1])
-    if not log_ratio > -rng.standard_exponential():
+    if not log_flows[1] - log_flows[0] > -rng.standard_exponential():
         return False
     draw_owners(points, ends[1], log_weights, white, rng)
-    _relabel(seating, scratch, points, slots[:count], slots)
+    _relabel(seating, scratch, points, slots)
     return True
 
 
@@ -164,6 +170,7 @@ def _log_prior(
 @subroutine
 def _add_scores(
     points: Floats,
+    sample: tuple[int, int],
     point: Floats,
     log_weights: Floats,
     white: Floats,
@@ -176,7 +183,7 @@ def _add_scores(
     ``sums`` has a batch's scores, their sums, and the sums of their products.
     """
     (count, size, _), length, total = point.shape, len(gradient), lanes.splat(0.0)
-    every = max(len(points) * WIDTH // (_ROWS_A_PARAMETER * length), 1)
+    sampled_batches, every = sample
     for at in range(len(sums)):
         lanes.store(sums, at, lanes.splat(0.0))
     for number in range(len(points)):
@@ -195,7 +202,7 @@ def _add_scores(
         for r in range(length):
             lanes.store(sums, length + r, lanes.load(sums, length + r) + lanes.load(sums, r))
         at = 2 * length
-        for r in range(0 if number % every else length):
+        for r in range(length if number < sampled_batches else 0):
             score = lanes.load(sums, r)
             for j in range(r + 1):
                 lanes.store(sums, at + j, lanes.load(sums, at + j) + score * lanes.load(sums, j))
@@ -251,18 +258,16 @@ def birth_or_death(
     n, size, discount = len(rows), rows.shape[1] + 1, prior.discount
     step = 1 + int(n ** _uniform(_STEP_POWERS, rng))
     pins, is_birth = np.arange(int(step * rng.random()), n, step), rng.random() < 0.5
-    held, last = np.full(store.counts[SLOTS], 0), np.full(store.counts[SLOTS], 0)
+    held, anchors, n_children = np.full(store.counts[SLOTS], 0), np.full(len(pins), 0), 0
     for i in pins:
-        held[labels[i]], last[labels[i]] = held[labels[i]] + 1, i
-    n_children = 0
-    for slot in range(len(held)):
-        last[n_children] = last[slot]
-        n_children += held[slot] == 1
+        held[labels[i]] += 1
+    for i in pins:  # list those that are the only one in their cluster, which could then die
+        anchors[n_children] = i
+        n_children += held[labels[i]] == 1
     if is_crowded(seating) or not (is_birth or n_children):
         return False
-    anchor = (
-        pins[int(len(pins) * rng.random())] if is_birth else last[int(n_children * rng.random())]
-    )
+    candidates = pins if is_birth else anchors[:n_children]
+    anchor = candidates[int(len(candidates) * rng.random())]
     neighbour, origin = _neighbour(rows, anchor, base, rng), rows[anchor]
     parent, child = labels[neighbour], labels[anchor]
     if neighbour == anchor or (parent == child) != is_birth:
@@ -274,10 +279,11 @@ def birth_or_death(
 
     slots = np.full(2, parent)
     slots[_CHILD] = child
-    _pin(pinned, pins, 1)
-    pinned[neighbour], pinned[anchor], before = 1, 1 + is_birth, slots[: 2 - is_birth]
+    _pin(pinned, pins, TO_OWN)
+    pinned[neighbour], pinned[anchor] = TO_OWN, TO_NEXT if is_birth else TO_OWN
+    before = slots[: 1 if is_birth else 2]
     points = np.empty((_batches(seating, before), size + EXTRA, WIDTH))
-    _lay_out(seating, scratch, before, pinned, origin, points)
+    _lay_out(seating, scratch, before, pinned, origin, 1, points)
     _pin(pinned, pins, 0)
     pinned[neighbour] = 0
 
@@ -334,7 +340,7 @@ def birth_or_death(
     if is_birth:
         after[_CHILD] = open_slot(store)
         draw_owners(points, whiteners[:2], log_weights, white, rng)
-    _relabel(seating, scratch, points, before, after)
+    _relabel(seating, scratch, points, after)
     if not is_birth:
         close_slot(store, child)
     return True
@@ -392,10 +398,11 @@ def _pin(pinned: Ints, rows: Ints, value: int) -> None:
 
 @inlined
 def _batches(seating: Seating, slots: Ints) -> int:
+    """With one to spare, so that no batch holds rows of both the front and the back."""
     total = 0
     for slot in slots:
         total += size_at(seating.store, slot)
-    return -(-total // WIDTH)
+    return 1 - (-total // WIDTH)
 
 
 @subroutine
@@ -405,31 +412,33 @@ def _lay_out(
     slots: Ints,
     pinned: Ints,
     origin: Floats,
+    every: int,
     points: Floats,
-) -> None:
-    ends, done = scratch.ends, 0
+) -> int:
+    """Returns how many batches hold the sample of one row in ``every``."""
+    ends = scratch.ends
+    room: Any = np.intp(0), len(points) * WIDTH
     sort_members(seating, scratch)
     for place in range(len(slots)):
         members = scratch.members[ends[slots[place] - 1] : ends[slots[place]]]
-        gather(seating.rows, members, place, pinned, origin, points, done)
-        done += len(members)
-    for number in range(done, len(points) * WIDTH):
+        room = gather(seating.rows, members, place, pinned, origin, every, points, room)
+    for number in range(room[0], room[1]):
         for entry in range(points.shape[1]):
-            points[-1, entry, number % WIDTH] = 0
+            points[number // WIDTH, entry, number % WIDTH] = 0
+    return int(-(-room[0] // WIDTH))
 
 
 @subroutine
-def _relabel(
-    seating: Seating, scratch: SplitMergeScratch, points: Floats, before: Ints, after: Ints
-) -> None:
-    """Move the rows that were laid out from some slots to those of their owners."""
-    clusters, owners, done = seating.store.clusters, points.shape[1] - EXTRA + OWNER, 0
-    for old in before:
-        for i in scratch.members[scratch.ends[old - 1] : scratch.ends[old]]:
-            (at, lane), done = lane_of(done), done + 1
-            new = after[np.uintp(points[at, owners, lane])]
-            if new != old:
-                seating.labels[np.uintp(i)] = new
-                clusters[old, SIZE] -= 1
-                clusters[new, SIZE] += 1
+def _relabel(seating: Seating, scratch: SplitMergeScratch, points: Floats, slots: Ints) -> None:
+    """Move the rows that were laid out to the slots of their owners."""
+    labels, clusters, size = seating.labels, seating.store.clusters, points.shape[1] - EXTRA
+    for at in range(len(points)):
+        for lane in range(WIDTH):
+            if points[at, 0, lane]:
+                i = np.uintp(points[at, size + ROW, lane])
+                new = slots[np.uintp(points[at, size + OWNER, lane])]
+                if new != labels[i]:
+                    clusters[labels[i], SIZE] -= 1
+                    clusters[new, SIZE] += 1
+                    labels[i] = new
     scratch.ends[EMPTY] = 1
