@@ -113,7 +113,7 @@ def test_groups_whose_labels_are_too_few_to_judge_stop_at_once(monkeypatch):
 
 def test_it_stops_before_the_labels_that_it_must_keep_pass_their_limit(monkeypatch):
     monkeypatch.setattr(diagnostics, "MIN_ESS", 20_000)
-    monkeypatch.setattr(converging, "MOST_LABELS", 4 * 999 * len(GALAXIES))
+    monkeypatch.setattr(converging, "MOST_LABELS", 4 * 499 * len(GALAXIES))
     with pytest.warns(eb.ConvergenceWarning):
         fit = eb.fit_mixture(GALAXIES, GALAXY_PRIOR, keep_labels=True, **QUIETLY)
     assert fit.settings["draws"] == 1000
@@ -139,6 +139,6 @@ def test_chains_that_never_converge_use_their_time_and_no_more(shortfall, length
         length, thin = leg.draws + length * (not leg.is_fresh), leg.thin
         left -= leg.draws * thin
         assert left >= 0
-        assert length <= 2000
+        assert length <= 4000
         assert next(looks) < 60
-    assert left <= 1.5 * length * thin
+    assert left <= (0.1 * length + 1) * thin or length > 4000 / 1.1

@@ -1,8 +1,8 @@
 """A default run, which goes on until its chains have converged or its time is up.
 
 A run that falls a little short is extended. One that falls far short becomes warm-up for another
-with more sweeps to a draw, which bounds the memory and sheds a late burn-in. Each is at least half
-as long again as the last, so the diagnostics get only a few chances to pass by luck.
+with more sweeps to a draw, which bounds the memory and sheds a late burn-in. While time allows,
+each is at least half as long again as the last, so the diagnostics get few chances to pass by luck.
 
 The clock only shortens a run. What was run is recorded in the settings, and they repeat it.
 """
@@ -26,9 +26,11 @@ from .kernels.chain import Plan, Run
 from .kernels.chains import Chains, Workers
 
 TIME_LIMIT = 120
-#: A chain's draws: the usual number, those that are made however short the time, the most that it
-#: is extended to, and the most where ``thin`` must stay as it is.
-_USUAL_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS, _MOST_UNTHINNED = 1000, 100, 2000, 8000
+#: A chain's draws: in the first run, at the first look at a later one, and however short the time.
+_USUAL_DRAWS, _FRESH_DRAWS, _FEWEST_DRAWS = 1000, 500, 100
+#: The most that it is extended to: if it could be thinned instead, if there is no time for that,
+#: and if ``thin`` must stay as it is.
+_MOST_DRAWS, _MOST_WHEN_LATE, _MOST_UNTHINNED = 2000, 4000, 8000
 #: The first run of large data has fewer draws, down to this.
 _ROWS_TIMES_DRAWS, _FEWEST_PLANNED = 50_000_000, 50
 #: The next run aims so many times past the estimated need, within these bounds on its growth.
@@ -160,17 +162,12 @@ def _next_leg(shortfall: float, length: int, thin: int, left: float, may_thin: b
     """After ``length`` draws, with time ``left`` for so many sweeps. None ends the run."""
     if shortfall <= 1:
         return None
-    most = _MOST_DRAWS if may_thin else _MOST_UNTHINNED
+    most = _MOST_WHEN_LATE if may_thin else _MOST_UNTHINNED
     wanted = length * float(np.clip(_MARGIN * shortfall, *_GROWTH))
-    if may_thin and wanted > most and left > _GROWTH[0] * length * thin:
+    if may_thin and wanted > _MOST_DRAWS and left > _GROWTH[0] * length * thin:
         sweeps = min(wanted * thin, left)
-        # The new record can be extended to so many times its length, and a further one would have
-        # to be longer again. If there is no time for both, the extension is to end at the limit.
-        stretch = _MOST_DRAWS / _USUAL_DRAWS
-        if left < (1 + _GROWTH[0]) * stretch * sweeps:
-            sweeps = max(sweeps, left / stretch)
-        if sweeps >= _USUAL_DRAWS * (thin + 1):
-            return _Leg(_USUAL_DRAWS, int(sweeps / _USUAL_DRAWS), True)
+        if sweeps >= _FRESH_DRAWS * (thin + 1):
+            return _Leg(_FRESH_DRAWS, int(sweeps / _FRESH_DRAWS), True)
     more = int(min(wanted - length, most - length, left / thin))
     return _Leg(more, thin, False) if more > _WORTH_ADDING * length else None
 
