@@ -59,6 +59,8 @@ _MARGINAL_MOVES = 6, 36
 _ROWS_A_PARAMETER = 300
 #: The Langevin move's cost grows as the fourth power of the columns, while clusters overlap less.
 _MOST_MARGINAL_COLUMNS = 6
+#: Beyond this, a run has too few sweeps to gain from them, and they take one core and much memory.
+_MOST_MARGINAL_ROWS = 1_000_000
 #: Rows on which the sweep is first run, so that it is compiled.
 _FEW_ROWS = 64
 
@@ -283,5 +285,6 @@ def _plan(chains: Chains[ChainState], allocated: float) -> UncollapsedPlan:
     rate = allocated * len(chains.states) / np.sum(shares**3)
     held = max(_HELD, _HELD_A_CLUSTER * int(np.count_nonzero(sizes >= 4)) // len(chains.states))
     held = min(held, len(chains.target.rows) // 4)
-    moves = _MARGINAL_MOVES if _has_plain_normals(chains.target) else (0, 0)
+    is_worth = _has_plain_normals(chains.target) and len(chains.target.rows) <= _MOST_MARGINAL_ROWS
+    moves = _MARGINAL_MOVES if is_worth else (0, 0)
     return UncollapsedPlan(1, held, float(min(rate, _MOST_PROPOSALS)), *moves)
