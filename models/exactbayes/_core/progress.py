@@ -48,13 +48,13 @@ def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable
 def relabelled(text: str) -> Iterator[None]:
     """Meanwhile, the bars on show say why they stand still."""
     bars = _bars.copy()
-    for _, show, _ in bars:
-        show(text)
+    for _, relabel, _ in bars:
+        relabel(text)
     try:
         yield
     finally:
-        for label, show, _ in bars:
-            show(label)
+        for label, relabel, _ in bars:
+            relabel(label)
 
 
 def forget_bars() -> None:

@@ -20,7 +20,7 @@ from .._numerics.compile_once import seconds_compiling
 from .clusters.interface import SIZE
 from .diagnostics import shortfall_of
 from .draws import MOST_LABELS, Draws, entropies
-from .driver import Launch, MarkovKernel, Sampling, keep_every_of, progress, recorded, warm_up
+from .driver import MarkovKernel, Sampling, keep_every_of, launch_of, progress, recorded, warm_up
 from .fit import MixtureFit, verdict_of
 from .kernels.chain import Plan, Run
 from .kernels.chains import Chains, Workers
@@ -57,9 +57,8 @@ def fit_until_converged(
 ) -> MixtureFit:
     deadline = _seconds() + time_limit
     with progress("Fitting the mixture", progressbar) as report:
-        rng = kernel.generator(settings["random_seed"])
-        launch = Launch(settings["chains"], settings["tune"], workers, report, rng)
-        run = _DefaultRun(kernel, build, settings, rng, deadline, *warm_up(kernel, launch))
+        launch = launch_of(kernel, settings, workers, report)
+        run = _DefaultRun(kernel, build, settings, launch.rng, deadline, *warm_up(kernel, launch))
         fit, is_late = run.finish()
     fit._warn_unless_converged(time_limit if is_late else None)
     return fit

@@ -185,10 +185,17 @@ def sample(
 ) -> tuple[Draws, Sampling]:
     keep_every = keep_every_of(kernel, settings, draws)
     with progress("Fitting the mixture", progressbar) as report:
-        rng = kernel.generator(settings["random_seed"])
-        launch = Launch(settings["chains"], settings["tune"], workers, report, rng)
+        launch = launch_of(kernel, settings, workers, report)
         chains, plan, _ = warm_up(kernel, launch)
-        return _run(kernel, chains, plan, rng, draws, keep_every, settings)
+        return _run(kernel, chains, plan, launch.rng, draws, keep_every, settings)
+
+
+def launch_of(
+    kernel: _AnyKernel, settings: dict[str, Any], workers: Workers, report: Reporter
+) -> Launch:
+    """Of a new fit. Any run that its settings are to repeat must start from this."""
+    rng = kernel.generator(settings["random_seed"])
+    return Launch(settings["chains"], settings["tune"], workers, report, rng)
 
 
 def extend(

@@ -12,11 +12,9 @@ from scipy import stats
 import exactbayes as eb
 from exactbayes.mixture.kernels.collapsed.loop import RECOUNT
 from exactbayes.mixture.kernels.collapsed.runner import Runner
+from exactbayes.mixture.kernels.uncollapsed.births import birth_or_death
 from exactbayes.mixture.kernels.uncollapsed.components import JointBase
-from exactbayes.mixture.kernels.uncollapsed.marginal import (
-    birth_or_death,
-    langevin_move,
-)
+from exactbayes.mixture.kernels.uncollapsed.langevin import langevin_move
 from mixture_cases import (
     GALAXY_PRIOR,
     LAWS,

@@ -33,8 +33,9 @@ from ..collapsed.seating import UNSEATED, Seating, recount
 from ..collapsed.split_merge import EarlyRejection, SplitMergeScratch, split_and_merge
 from ..modes import settle_modes
 from ..starts import with_more_rows
+from .births import birth_or_death
 from .components import JointBase
-from .marginal import birth_or_death, langevin_move
+from .langevin import langevin_move
 from .sweep import Head, draw_head, gather, score_block, sweep_block, sweep_tail
 
 #: A block has at most so many rows, and a random stream of its own, whichever thread takes it.
@@ -150,9 +151,8 @@ class UncollapsedRunner(Runner):
 
     def _move_marginally(self, plan: UncollapsedPlan) -> None:
         langevin = partial(langevin_move, rows_a_parameter=_ROWS_A_PARAMETER)
-        moves: list[Any] = [langevin] * plan.langevin_moves + [
-            birth_or_death
-        ] * plan.births_and_deaths
+        moves: list[Any] = [langevin] * plan.langevin_moves
+        moves += [birth_or_death] * plan.births_and_deaths
         if not moves:
             return
         state = self.seating.store.clusters[[EMPTY], SIZE + 1 : self.family.at.cache]
@@ -245,11 +245,9 @@ class UncollapsedKernel(MarkovKernel[Target, ChainState, UncollapsedPlan]):
         plan, jumps = _plan(chains, _ALLOCATED), None
         if first.jumps:  # all the rows may well decide between the sample's modes
             jumps = settle_modes(chains, plan, _FEWEST_SWEEPS, WARM_UP_SHARE, launch.rng)
-        length, most_thin = (
-            max(_affordable(chains) // 10, _FEWEST_SWEEPS),
-            _affordable(chains) // 1000,
-        )
-        return Tuning(chains, plan, length, most_thin=max(most_thin, 1), jumps=jumps)
+        affordable = _affordable(chains)
+        length, most_thin = max(affordable // 10, _FEWEST_SWEEPS), max(affordable // 1000, 1)
+        return Tuning(chains, plan, length, most_thin=most_thin, jumps=jumps)
 
     @staticmethod
     def advance(
