@@ -1,7 +1,8 @@
 """What every posterior offers, exact or fitted."""
 
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from .arguments import probability, whole
 from .display import html_card, show_to_error
 from .types import Data, Distribution, Seed, Unknowns
+from .value import Value, fields_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -97,7 +99,8 @@ class ExactPosterior(Posterior):
         chains : int
             The number of chains.
         random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
+            Makes the result repeatable. Different posteriors give independent draws even with one
+            seed. Equal ones give equal draws, unless they share one generator.
 
         Returns
         -------
@@ -105,10 +108,37 @@ class ExactPosterior(Posterior):
             With the group ``posterior``, as ArviZ and PyMC read it.
         """
         shape = whole("chains", chains), whole("draws", draws)
-        return self._draw(shape, np.random.default_rng(random_seed))
+        return self._draw(shape, own_stream(random_seed, self._contents()))
+
+    @abstractmethod
+    def _contents(self) -> Iterable[Any]:
+        """The priors and arrays that set this posterior apart from others."""
 
     @abstractmethod
     def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree": ...
+
+
+def own_stream(random_seed: Seed, contents: Iterable[Any]) -> np.random.Generator:
+    """Random numbers that depend on what is drawn from, as well as on a numeric seed.
+
+    If two posteriors shared them, their draws would rise and fall together, and the difference of
+    the two would be far too narrow.
+    """
+    if not isinstance(random_seed, int | np.integer):
+        return np.random.default_rng(random_seed)
+    return np.random.default_rng([int(random_seed), sum(map(_checksum, contents))])
+
+
+def _checksum(content: Any) -> int:
+    """Of its numbers, to seven digits: the last ones differ from one processor to another."""
+    if isinstance(content, Value):
+        content = fields_of(content)
+    if isinstance(content, Mapping):
+        return zlib.crc32(np.array([*map(_checksum, content.values())], np.int64).tobytes())
+    if not isinstance(content, int | float | np.ndarray):
+        return 0
+    fractions, exponents = np.frexp(np.asarray(content, float))
+    return zlib.crc32(exponents.tobytes(), zlib.crc32(fractions.astype(np.float32).tobytes()))
 
 
 def shown(summary: pd.DataFrame) -> pd.DataFrame:

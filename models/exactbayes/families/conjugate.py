@@ -132,6 +132,9 @@ class Conjugate(ExactPosterior, Hyperparameters):
                 raise ValueError(f"{name} has shape {array.shape}, but it must end in {own}.")
         return np.asarray(family.logpdf(arrays))[()]
 
+    def _contents(self) -> list[Any]:
+        return [self]
+
     def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
         family = _proper_family(self, "draws")
         unknowns = family.with_derived(family.draw(shape, rng))

@@ -11,6 +11,7 @@ from scipy import stats
 
 from .._core.arguments import one_of, positive, probability, whole
 from .._core.data import read_column, read_table
+from .._core.posterior import own_stream
 from .._core.summaries.moments import column_means, column_spreads
 from .._core.types import Columns, Data, Distribution, Floats, Seed, Unknowns
 from .._core.value import Value, with_fields
@@ -146,7 +147,7 @@ class DirichletProcess(Value):
         Measure
             The draw's atoms and their weights.
         """
-        tolerance, rng = probability("tolerance", tolerance), np.random.default_rng(random_seed)
+        tolerance, rng = probability("tolerance", tolerance), self._stream(random_seed)
         base = self.predictive()
         shares = draw_shares(np.append(base._masses, base._slab_mass), (), rng)
         sticks = break_stick(shares[-1], base._slab_mass, tolerance, rng)
@@ -256,7 +257,7 @@ class DirichletProcess(Value):
         tolerance : float
             As for ``sample_measure``.
         random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
+            Makes the result repeatable. Different data give independent draws even with one seed.
 
         Returns
         -------
@@ -265,12 +266,17 @@ class DirichletProcess(Value):
         """
         if not callable(f):
             raise TypeError(f"f must be a function such as lambda G: G.mean(), got {f!r}.")
-        rng = np.random.default_rng(random_seed)
+        rng = self._stream(random_seed)
         measures = (
             self.sample_measure(tolerance=tolerance, random_seed=rng)
             for _ in range(whole("draws", draws))
         )
         return np.array([f(measure) for measure in measures], dtype=float)
+
+    def _stream(self, random_seed: Seed) -> np.random.Generator:
+        base = self.base
+        spikes = [base.atoms, base._masses] if isinstance(base, SpikeAndSlab) else []
+        return own_stream(random_seed, [self.concentration, *spikes])
 
     def log_evidence(self, y: Data) -> NoReturn:
         """Not defined: values drawn from G have ties, and so no joint density.

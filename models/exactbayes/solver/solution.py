@@ -9,10 +9,10 @@ import xarray as xr
 
 from .._core.arguments import one_of, probability, whole
 from .._core.display import html_card
-from .._core.posterior import ExactPosterior, shown
+from .._core.posterior import ExactPosterior, own_stream, shown
 from .._core.refusals import listed
 from .._core.types import Distribution, Seed
-from ..graph.node import Array
+from ..graph.node import Array, ancestors
 from ..graph.reading.model import Variable
 from .answers.axes import ModelAxes
 from .answers.expressions import Expressions
@@ -219,7 +219,7 @@ class Solution(ExactPosterior):
         chains : int
             The number of chains.
         random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable.
+            Makes the result repeatable. Different models give independent draws even with one seed.
         log_likelihood : bool
             Whether to add the log density of each observation at each draw, which ``az.loo``
             needs. As in PyMC, a ``Potential`` is no part of it.
@@ -233,7 +233,11 @@ class Solution(ExactPosterior):
         shape = whole("chains", chains), whole("draws", draws)
         if one_of("log_likelihood", log_likelihood, (True, False)) and not self._observed:
             raise ValueError("The model has no observed variable, so it has no log likelihood.")
-        return self._draw(shape, np.random.default_rng(random_seed), log_likelihood)
+        return self._draw(shape, own_stream(random_seed, self._contents()), log_likelihood)
+
+    def _contents(self) -> Iterable[Any]:
+        nodes = ancestors(self._solved.density.graph.terms)
+        return (node.value for node in nodes if node.is_constant)
 
     def _draw(
         self, shape: tuple[int, int], rng: np.random.Generator, log_likelihood: bool = False

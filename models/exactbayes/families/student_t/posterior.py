@@ -1,7 +1,7 @@
 """The exact posterior of the Student-t model."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -79,6 +79,9 @@ class StudentTPosterior(ExactPosterior):
             The base's unknowns, ``df`` if it is unknown, and each observation's ``weight``.
         """
         return {**self._solution.marginals, "weight": StudentTWeights(self._solution, self._y)}
+
+    def _contents(self) -> list[Any]:
+        return [self.prior, self._y]
 
     def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
         drawn = self._solution.draw(shape[0] * shape[1], rng)

@@ -1,6 +1,6 @@
 """The exact posterior of a mixture, for a few rows."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -131,6 +131,9 @@ class ExactMixture(MixturePosterior, ExactPosterior):
             With SciPy's methods, ``marginal`` and ``given``.
         """
         return predictive_of(self._components, row_data)
+
+    def _contents(self) -> list[Any]:
+        return [self.prior, self._data.packed()]
 
     def _draw(self, shape: tuple[int, int], rng: np.random.Generator) -> "xr.DataTree":
         n = len(self._data)
