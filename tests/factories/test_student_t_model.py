@@ -17,7 +17,7 @@ BASE = CASES["NormalGamma"].prior
 
 @pytest.mark.parametrize("family", ["NormalMean", "GammaPrecision", "NormalGamma"])
 @pytest.mark.parametrize("df", [3.5, UNKNOWN], ids=["df known", "df unknown"])
-@pytest.mark.parametrize("marginalize", [True, False], ids=["marginal", "latent"])
+@pytest.mark.parametrize("marginalize", [True, False, None], ids=["marginal", "latent", "default"])
 def test_the_log_density_is_scipys(family, df, marginalize):
     case = CASES[family]
     point = case.some_unknowns()[0]
@@ -26,7 +26,7 @@ def test_the_log_density_is_scipys(family, df, marginalize):
     if df is UNKNOWN:
         point["df"] = 3.5
         expected += stats.gamma.logpdf(3.5, 3, scale=1 / 0.4)
-    if marginalize:
+    if marginalize or (marginalize is None and df is UNKNOWN):
         expected += stats.t.logpdf(Y, 3.5, mu, sigma).sum()
     else:
         point["weight"] = WEIGHTS
@@ -49,12 +49,11 @@ def test_mcmc_finds_the_exact_posterior(df, extra):
 
 
 @uncompiled
-def test_the_marginal_model_scores_the_draws_of_the_latent_one():
-    prior = eb.StudentT(df=4, base=BASE)
-    draws = pm.sample_prior_predictive(3, random_seed=1, model=eb.student_t_model(Y, prior))
+def test_by_default_no_row_is_scored_by_its_own_weight():
+    model = eb.student_t_model(Y, eb.StudentT(df=4, base=BASE))
+    draws = pm.sample_prior_predictive(3, random_seed=1, model=model)
     draws["posterior"] = posterior = draws["prior"].to_dataset()
-    marginal = eb.student_t_model(Y, prior, marginalize=True)
-    pm.compute_log_likelihood(draws, model=marginal, progressbar=False)
+    pm.compute_log_likelihood(draws, model=model, progressbar=False)
     mu, sigma = (posterior[name].values[..., None] for name in ("mu", "sigma"))
     assert_allclose(draws.log_likelihood["y"], stats.t.logpdf(Y, 4, mu, sigma), rtol=1e-9)
 

@@ -25,9 +25,10 @@ def student_t_model(
 
     weight ~ Gamma(df/2, df/2) for each observation, and y ~ Normal(mu, 1/√(precision × weight)).
 
-    With the weights in the model, each row's likelihood depends on its own weight, so ``az.loo``
-    would score the model too well. Give ``pm.compute_log_likelihood`` the model with
-    ``marginalize=True``, which can read the draws of either.
+    By default the likelihood is written with the weights integrated out, as
+    y ~ StudentT(df, mu, 1/√precision), so that ``az.loo`` and predictive checks treat each row as a
+    new one. With a known ``df``, each weight then follows its distribution given its own y, which
+    makes the same posterior.
 
     Parameters
     ----------
@@ -36,8 +37,9 @@ def student_t_model(
     prior : StudentT, optional
         By default, ``StudentT.for_data(y)``.
     marginalize : bool, optional
-        Write the same model without the weights, as y ~ StudentT(df, mu, 1/√precision). That is the
-        default if ``df`` is unknown, since df and the weights mix slowly together.
+        True leaves the weights out. So does the default if ``df`` is unknown, since df and the
+        weights mix slowly together. False writes the scale mixture as it stands, for teaching: a
+        row's likelihood then depends on its own weight, which flatters ``az.loo``.
     name : str, optional
         Nest the model in the enclosing ``with`` block's model, with this prefix on its variables.
         By default the model is separate.
@@ -58,8 +60,7 @@ def student_t_model(
     """
     prior = StudentT.for_data(y) if prior is None else prior
     require_prior(prior, StudentT, "student_t_model")
-    if one_of("marginalize", marginalize, (None, True, False)) is None:
-        marginalize = isinstance(prior.df, Gamma)
+    one_of("marginalize", marginalize, (None, True, False))
     data = family_of(prior.base).read(y)
     tails_of(prior.base, prior.df, data.y[:, 0])  # refuses an improper posterior
 
@@ -73,9 +74,12 @@ def student_t_model(
             df = pm.Gamma("df", double(prior.df.shape), double(prior.df.rate))
         else:
             df = double(prior.df)
-        if marginalize:
-            pm.StudentT("y", nu=df, mu=mu, sigma=sigma, observed=held.y, dims=held.dims)
-        else:
+        if marginalize is False:
             weight = pm.Gamma("weight", df / 2, df / 2, dims=held.dims)
             pm.Normal("y", mu, sigma * weight**-0.5, observed=held.y, dims=held.dims)
+            return model
+        observed = pm.StudentT("y", nu=df, mu=mu, sigma=sigma, observed=held.y, dims=held.dims)
+        if marginalize is None and not isinstance(prior.df, Gamma):
+            squares = ((observed - mu) / sigma) ** 2
+            pm.Gamma("weight", (df + 1) / 2, (df + squares) / 2, dims=held.dims)
     return model
