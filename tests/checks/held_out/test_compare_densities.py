@@ -247,3 +247,10 @@ def test_a_wild_row_that_decides_the_ranking_is_named(rng):
     assert compare(y, models).index[0] == "normal"
     with pytest.warns(eb.DataWarning, match="The value 500 in y .* may rank the models"):
         assert compare([*y, 500], models).index[0] == "t"
+
+
+@pytest.mark.slow
+def test_a_short_run_in_another_process_is_reported_here(dask_executor):
+    models = {"short": partial(eb.fit_mixture, draws=5, tune=5), "kernel": eb.KernelDensity}
+    with pytest.warns(eb.ConvergenceWarning, match="'short' did not converge on 2 of the folds"):
+        compare(eb.datasets.galaxies(), models, folds=2, executor=dask_executor)

@@ -118,7 +118,10 @@ class ModelSimulation:
                 "dimension of a sampler's draws. Rename it."
             )
         unknowns = [stand_ins(model).get(name, name) for name in self._free]
-        self._ranked = unknowns if var_names is None else list(dict.fromkeys(var_names))
+        numbered, in_their_place = _components_of_mixtures(model)
+        unknowns = [name for name in unknowns if name not in numbered]
+        chosen = unknowns + in_their_place if var_names is None else var_names
+        self._ranked = list(dict.fromkeys(chosen))
         #: With the unknowns behind Bambi's variables, whose priors count but which get no row.
         self._covered = list(dict.fromkeys([*self._ranked, *implied_by(self._ranked, model)]))
         if unknown := [name for name in self._ranked if name not in [*self._free, *derived]]:
@@ -210,6 +213,17 @@ class ModelSimulation:
         # The user's variables come first, and so keep their names.
         labels = distinct(label for label, _ in pairs)
         return {label: pair for label, (_, pair) in zip(labels, pairs, strict=True)}
+
+
+def _components_of_mixtures(model: pm.Model) -> tuple[set[str], list[str]]:
+    """The unknowns of each ``mixture_variable`` that swap places from draw to draw, and so have
+    no ranks; and the Deterministics that describe its density whatever their order.
+    """
+    numbered, whole = set(), []
+    for each in VariableBlueprint.all_in(model):
+        numbered |= each.fingerprints.keys() - {f"{each.prefix}concentration"}
+        whole += [f"{each.prefix}mean", f"{each.prefix}sd"]
+    return numbered, whole
 
 
 def _workable_simulator(model: pm.Model) -> Simulator:

@@ -1,5 +1,6 @@
 """Which density predicts best? Cross-validated log scores on shared folds."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
@@ -15,7 +16,7 @@ from ..._core.observations import Observations
 from ..._core.summaries.outliers import is_wild, warn_of_fill_values
 from ..._core.summaries.rounding import rounding_steps
 from ..._core.types import Data, Floats, Ints, Seed
-from ..._core.warnings import DataWarning, warn
+from ..._core.warnings import ConvergenceWarning, DataWarning, warn
 from ...density.bandwidth.ties import find_heap, jitter, label_repeats
 from ...density.sample import read_per_column
 from ...families.linear_regression.covariates import read_covariates
@@ -128,6 +129,8 @@ def compare_densities(
     runs = [(name, part.number) for name in models for part in parts]
     results = require_success(outcomes, [f"{name!r} on fold {number}" for name, number in runs])
     _require_comparable([name for name, _ in runs], results)
+    if executor is not None:  # a fit's own warning may have stayed in another process
+        _warn_of_short_runs([run for run, r in zip(runs, results, strict=True) if not r.converged])
     if resolution is None and results[0].kind == "density":
         _warn_of_heaps(table, steps)
 
@@ -183,6 +186,15 @@ def _warn_of_heaps(table: Table, steps: Floats) -> None:
                 "that matters to you.",
                 DataWarning,
             )
+
+
+def _warn_of_short_runs(runs: list[tuple[Any, int]]) -> None:
+    for name, count in Counter(name for name, _ in runs).items():
+        warn(
+            f"The chains of {name!r} did not converge on {count} of the folds, so its score is "
+            "rough. Give it more draws, or a longer time_limit.",
+            ConvergenceWarning,
+        )
 
 
 def _assign(groups: Ints, folds: int, rng: np.random.Generator) -> Ints:

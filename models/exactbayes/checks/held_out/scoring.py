@@ -17,6 +17,7 @@ from ...density.neighbours import KNNDensity
 from ...families.contract import family_of
 from ...families.independent import Independent
 from ...mixture.cells.kinds import Hurdle, is_discrete_kind
+from ...mixture.fit import MixtureFit, verdict_of
 from ...mixture.posterior import MixturePosterior
 
 
@@ -73,6 +74,8 @@ class Fold:
 class Scores:
     kind: Literal["density", "mass", "unnormalised"]
     values: Floats
+    #: False for a mixture whose chains did not converge.
+    converged: bool = True
 
 
 def require_usable(name: Any, model: Any) -> None:
@@ -87,6 +90,8 @@ def require_usable(name: Any, model: Any) -> None:
 
 def score_fold(model: Any, fold: Fold, seed: int) -> Scores:
     fitted = _fit(model, fold, seed)
+    mixture = getattr(fitted, "mixture_", fitted)
+    converged = not isinstance(mixture, MixtureFit) or verdict_of(mixture).shortfall <= 1
     counted = _counted(fitted, fold) & ~fold.data.gaps
     fold = replace(fold, moved=np.where(counted, fold.data.y, fold.moved))
     # Users' own objects may have one too. It comes first: a posterior's logpdf is of its unknowns.
@@ -102,7 +107,7 @@ def score_fold(model: Any, fold: Fold, seed: int) -> Scores:
         raise ValueError(f"A held-out row got the score {values[~(values < np.inf)][0]}.")
     # As a density, a number's probability is spread over its step.
     spread = counted[fold.held_out] @ np.log(np.where(fold.steps > 0, fold.steps, 1))
-    return Scores(scores.kind, values.ravel() - spread * (scores.kind == "density"))
+    return Scores(scores.kind, values.ravel() - spread * (scores.kind == "density"), converged)
 
 
 def _counted(fitted: Any, fold: Fold) -> Any:

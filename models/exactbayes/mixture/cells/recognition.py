@@ -11,7 +11,7 @@ from scipy import special, stats
 from ..._core.arguments import one_of
 from ..._core.categories import MOST_CATEGORIES, find_categories
 from ..._core.data import Table, as_frame, column_labels, read_table
-from ..._core.labels import are_numbers
+from ..._core.labels import are_numbers, has_no_name
 from ..._core.summaries.outliers import is_wild, tamed, warn_of_fill_values
 from ..._core.summaries.rounding import rounding_steps
 from ..._core.types import Data, Floats
@@ -35,6 +35,8 @@ _BARRIER = 0.95
 #: give so many less often than this.
 _HEAP, _CHANCE = 3, 0.01
 _FEWEST_ZEROS = 5
+#: What pandas, Polars and R call the rows' numbers when they make a column of them.
+_ROW_NUMBER_NAMES = {"index", "level_0", "row_nr", "rownames", "id"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,8 @@ class Recognised:
                 if are_numbers(categories[at]) and not ordered:  # in rising order, they have a CDF
                     categories[at] = tuple(sorted(categories[at], key=float))  # type: ignore[arg-type]
             else:
+                if at not in told and table.width > 1:
+                    _refuse_row_numbers(labels[at], table.values[:, at], table.describe(at))
                 is_censored = censoring is not None and not np.isnan(censoring[:, at]).all()
                 link, bounds = transform.link(at), scales["bounds"]
                 measured = "resolution" in scales or (link and not link.starts_at_zero)
@@ -97,6 +101,16 @@ def _informative(y: Floats, censoring: Floats | None) -> Any:
     copy_of = find_copies(y, [] if censoring is None else [censoring])
     kept = np.arange(len(y)) if copy_of is None else firsts_of(copy_of)
     return kept[~np.isnan(y[kept]).all(axis=1)] if not np.isnan(y).all() else kept
+
+
+def _refuse_row_numbers(name: Hashable, y: Floats, where: str) -> None:
+    """The clusters would follow them, as they would any other measurement."""
+    is_so_named = has_no_name(name) or str(name).strip().lower() in _ROW_NUMBER_NAMES
+    if is_so_named and (y == np.round(y)).all() and len(np.unique(y)) == len(y):
+        raise ValueError(
+            f"{where} looks like the rows' numbers. Drop it, or read the file with index_col=. "
+            f"If it is a measurement, pass kinds={{{name!r}: 'real'}}."
+        )
 
 
 def _discrete_kind(y: Floats, may_be_graded: bool, may_be_heaped: bool) -> str | None:

@@ -143,8 +143,11 @@ def logistic_model(groups, rows):
 
 
 def calibrated(model, **options):
-    names = ["beta", "b", "b::mean", "b::sd"]
-    return eb.calibrate(model, var_names=names, progressbar=False, **options)
+    report = eb.calibrate(model, progressbar=False, **options)
+    # The components swap places, so by default they are not ranked.
+    ranked = {name.partition("[")[0] for name in report.table.index}
+    assert ranked == {"beta", "b", "b::mean", "b::sd", "log_prior", "log_likelihood"}
+    return report
 
 
 @uncompiled
