@@ -1,4 +1,4 @@
-"""A block, an operation, a kernel and a family, each added as docs/architecture.md says."""
+"""A block, an operation, a kernel and a family, added as docs/maintainers/architecture.md says."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""A family from outside the package, written by the recipe in docs/architecture.md.
+"""A family from outside the package, by the recipe in docs/maintainers/architecture.md.
 
 lam ~ Gamma(shape, rate), and a waiting time y ~ Exponential(lam × dose).
 """

@@ -20,7 +20,6 @@ from sklearn.metrics import rand_score
 
 import exactbayes as eb
 import exactbayes.sklearn
-from manual import ROOT, blocks, page_that_runs
 from released import answers
 from released.surface import arguments, received
 
@@ -123,19 +122,9 @@ def test_the_programs_use_every_name(path):
 # PyMC's workers are forked from this process, which other tests have left with threads.
 @pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 def test_a_program_of_that_release_still_runs(path, tmp_path, monkeypatch):
-    if page := page_that_runs(path.read_text("utf-8")):
-        pytest.skip(f"test_docs.py runs the same statements, in {page.name}")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path))
     plt.close("all")
-
-
-def test_a_program_is_left_to_a_page_only_if_that_runs_all_of_it():
-    page = ROOT / "docs/checking.md"
-    first, second, *_ = blocks(page)
-    assert page_that_runs(f'"""Released."""{first}# a remark{second}') == page
-    for other in (second, first + "print()", first.replace("chains=4", "chains=3")):
-        assert page_that_runs(other) is None
 
 
 #: With ``join_fragments``, these answers come from a model of groups, which a release may improve.

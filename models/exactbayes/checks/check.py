@@ -64,6 +64,23 @@ def check(
         is "pass", "fail" or "inconclusive": with an R-hat above 1.01, under 400 effective draws, or
         an unknown that could not be compared.
 
+    Notes
+    -----
+    A table's rows and columns may be in any order, and its chains must have one length.
+
+    - Elements are named as ``a[1]``, ``a[1,2]``, ``a.1`` or ``a.1.2``, in a dict too. They count
+      from 1, unless one has a 0. Reports count from 0, or use the model's labels.
+    - The chain is ``chain__``, ``.chain``, ``chain`` or ``Chain``. Without it, a count that starts
+      again marks each new one, or else the draws are one chain.
+    - The order is ``iter__``, ``.iteration``, ``iteration``, ``Iteration``, ``iter``, ``draw__``,
+      ``.draw`` or ``draw``. Without it, rows follow an index of whole numbers, or stay as they are.
+      The chain and the order may also be levels of the index.
+    - ``divergent__`` or ``diverging`` is counted. ``deviance``, and any other name that ends in
+      ``__``, is ignored.
+
+    In a dict of distributions, one may apply to every element of a variable. The key of a joint
+    distribution is a vector's name, or a tuple of scalars' names.
+
     Examples
     --------
     >>> import exactbayes as eb

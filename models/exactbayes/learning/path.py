@@ -19,7 +19,7 @@ MOST_ENTRIES = 20_000_000
 def learning_path(
     prior: Conjugate | DirichletProcess, y: Data, *, prob: float = 0.95, **row_data: Data
 ) -> pd.DataFrame:
-    """The exact posterior after each of n = 0, 1, 2, ... observations.
+    """The exact posterior after each number of observations, from none to all.
 
     Parameters
     ----------
@@ -39,6 +39,7 @@ def learning_path(
         A row for each n. Each unknown has columns that end in ``_mean``, ``_sd``, ``_lower`` and
         ``_upper``. If its posterior mean is a weighted average of the prior mean and the
         maximum-likelihood estimate, that estimate is in ``_mle``, and its weight in ``mle_weight``.
+        Under a flat prior, the summaries are NaN until the posterior is proper.
 
     Examples
     --------

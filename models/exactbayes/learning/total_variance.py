@@ -31,7 +31,11 @@ class TotalVarianceReport(Report):
     Attributes
     ----------
     table : pandas.DataFrame
-        A row for each unknown and law, with the two sides in ``prior`` and ``simulated``.
+        A row for each unknown and law, with the two sides in ``prior`` and ``simulated``, the
+        ``mcse`` and ``z`` of their difference, and a ``verdict``. That is "inconclusive" with under
+        400 simulations, or if rare data sets could explain the gap. A law is not judged if its
+        moment "does not exist", or if its Monte Carlo error needs one that does not ("unbounded
+        error"). The report passes if some row passes, and none fails or is inconclusive.
     posterior_means, posterior_variances : pandas.DataFrame
         The posterior mean and variance of each unknown, with a row for each simulated data set.
 

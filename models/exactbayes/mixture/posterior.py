@@ -101,6 +101,9 @@ class MixturePosterior(Posterior):
         >>> exact = prior.update(schools["effect"], se=schools["se"])
         >>> exact.row_summary().loc["A"].round().tolist()
         [7.0, 6.0, -3.0, 19.0]
+        >>> fit = eb.fit_mixture(schools["effect"], prior, se=schools["se"], random_seed=1)
+        >>> round(fit.row_summary().loc["A", "mu_mean"])
+        7
         """
         prob = probability("prob", prob)
         rows, by_row = FittedRows.around(self._data), self._by_row((1 - prob) / 2)

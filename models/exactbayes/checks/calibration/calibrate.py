@@ -57,7 +57,8 @@ def calibrate(
         The sampler to test. For a model, it takes a copy with simulated data and returns draws; by
         default it is the sampler that ``pm.sample`` would pick, compiled once. For a prior, it is a
         factory, or takes ``y`` and returns draws. It is also given ``random_seed``, ``draws``,
-        ``tune``, ``prior`` and the ``row_data``, if it has those parameters.
+        ``tune``, ``prior`` and the ``row_data``, if it has those parameters. A model's copy is a
+        ``pm.Model``, with the simulated y in ``model.rvs_to_values[model["y"]].eval()``.
     simulations : int
         The number of data sets. At least 50 are needed for a pass.
     draws, tune : int, optional
@@ -67,7 +68,8 @@ def calibrate(
     target_accept : float, optional
         Likewise.
     var_names : sequence of str, optional
-        The variables to rank, a model's Deterministics included. By default, every unknown.
+        The variables to rank, a model's Deterministics included. By default, every unknown, but
+        with a mixture variable's mean and sd in place of its components.
     false_alarm : float
         The largest probability of failing a right sampler.
     random_seed : int or numpy.random.Generator, optional

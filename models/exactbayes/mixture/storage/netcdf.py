@@ -1,4 +1,7 @@
-"""What a saved fit holds, in format 3, and how older ones are read. See docs/saving.md."""
+"""What a saved fit holds, in format 3, and how older ones are read.
+
+See docs/maintainers/formats.md.
+"""
 
 import hashlib
 import json

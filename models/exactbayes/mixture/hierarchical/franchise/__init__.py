@@ -1,1 +1,1 @@
-"""The sampler for groups that share clusters. docs/groups.md describes a sweep."""
+"""The sampler for groups that share clusters. docs/maintainers/sampler.md describes a sweep."""
