@@ -37,11 +37,19 @@ def prose(notebook):
     return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
 
 
-def test_the_manual_lists_them_all_and_each_leads_to_the_next():
+def citations(text):
+    """The surnames and year of each "Kass and Raftery (1995)" or "(Rubin, 1981)"."""
+    surname = r"[A-Z][\w-]+"
+    pattern = rf"({surname}(?:(?:,| and) (?:{surname}|others))*)(?:, | \()(\d{{4}})\b"
+    found = re.findall(pattern, " ".join(text.split()))
+    return [(re.findall(surname, authors), year) for authors, year in found]
+
+
+def test_the_index_lists_them_all_and_each_leads_to_the_next():
     names = [path.name for path in PATHS]
-    manual = (FOLDER.parent / "docs" / "plots.md").read_text(encoding="utf-8")
+    index = (FOLDER / "README.md").read_text(encoding="utf-8")
     assert len(names) == 11
-    assert re.findall(r"^\| \[.*?notebooks/(.*?)\)", manual, re.M) == names
+    assert re.findall(r"^\| \[.*?\]\((.*?)\)", index, re.M) == names
     for path, following in pairwise(PATHS):
         assert f"]({following.name})" in read(path).cells[-1].source
 
@@ -86,6 +94,41 @@ def test_it_writes_a_model_out_and_keeps_its_checks_out_of_the_way(path):
     assert not re.search(r"^\s*assert ", code, re.M)
     assert len(shown) < len(code_cells(notebook))
     assert "## Where to read on" in prose(notebook)
+
+
+@each_notebook
+def test_each_picture_is_described(path):
+    for cell in code_cells(read(path)):
+        pictures = sum("image/png" in output.get("data", ()) for output in cell.outputs)
+        description = cell.metadata.get("mystnb", {}).get("image", {}).get("alt", "")
+        # A cell has one description, so it can have only one picture.
+        assert pictures == (len(description.split()) >= 5), cell.source
+
+
+@each_notebook
+def test_no_line_needs_scrolling(path):
+    notebook = read(path)
+    texts = solutions(notebook)
+    for cell in code_cells(notebook):
+        texts.append(cell.source)
+        for output in cell.outputs:
+            data = output.get("data", {})
+            if "text/html" not in data:
+                texts.append(output.get("text", "") + data.get("text/plain", ""))
+    assert not [line for line in "\n".join(texts).splitlines() if len(line) > 100]
+
+
+@each_notebook
+def test_what_it_cites_is_in_the_bibliography(path):
+    bibliography = (FOLDER.parent / "docs" / "bibliography.md").read_text(encoding="utf-8")
+    works = re.findall(r"^- (.*?) \((\d{4})\)", bibliography, re.M)
+    text = prose(read(path))
+
+    assert "](../docs/bibliography.md)" in text
+    assert len(citations(text)) >= 3
+    for surnames, year in citations(text):
+        that_year = [authors.split(", ") for authors, date in works if date == year]
+        assert surnames in [authors[: len(surnames)] for authors in that_year], year
 
 
 @pytest.mark.notebooks
