@@ -54,8 +54,9 @@ def test_one_seed_repeats_a_posterior_and_keeps_two_apart(way):
     assert z_of_correlation(first, second) < 4
 
 
-def test_shared_random_numbers_would_be_seen():
-    first, second = (WAYS["conjugate"](y, np.random.default_rng(1)) for y in (FIRST, SECOND))
+def test_shared_random_numbers_would_be_seen(monkeypatch):
+    monkeypatch.setattr("exactbayes._core.posterior._checksum", lambda _: 0)
+    first, second = (WAYS["conjugate"](y, 1) for y in (FIRST, SECOND))
     assert z_of_correlation(first, second) > 20
 
 

@@ -204,9 +204,10 @@ def test_a_default_asks_for_what_data_cannot_tell(family):
         (lambda: model_of("GammaPrecision"), stats.norm(0.8, 2)),
         (lambda: eb.normal_gamma_model(COLUMN, eb.NormalGamma.flat()), stats.norm(0.8, 2)),
         (lambda: student_t(marginalize=True), stats.t(4, 0.8, 2)),
-        (lambda: pm.do(student_t(), {"weight": np.full(6, 4.0)}), stats.norm(0.8, 1)),
+        (lambda: student_t(), stats.t(4, 0.8, 2)),
+        (lambda: pm.do(student_t(marginalize=False), {"weight": [4.0] * 6}), stats.norm(0.8, 1)),
     ],
-    ids=["NormalGamma", "GammaPrecision", "flat", "marginal t", "latent t"],
+    ids=["NormalGamma", "GammaPrecision", "flat", "marginal t", "default t", "latent t"],
 )
 @uncompiled
 def test_an_intervention_on_the_scale_reaches_y(build, law, change):

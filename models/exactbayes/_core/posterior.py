@@ -119,14 +119,13 @@ class ExactPosterior(Posterior):
 
 
 def own_stream(random_seed: Seed, contents: Iterable[Any]) -> np.random.Generator:
-    """Random numbers that depend on what is drawn from, as well as on a numeric seed.
+    """Random numbers that depend on what is drawn from, as well as on the seed.
 
     If two posteriors shared them, their draws would rise and fall together, and the difference of
     the two would be far too narrow.
     """
-    if not isinstance(random_seed, int | np.integer):
-        return np.random.default_rng(random_seed)
-    return np.random.default_rng([int(random_seed), sum(map(_checksum, contents))])
+    seed = int(np.random.default_rng(random_seed).integers(2**63))
+    return np.random.default_rng([seed, sum(map(_checksum, contents))])
 
 
 def _checksum(content: Any) -> int:

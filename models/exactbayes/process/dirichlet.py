@@ -147,7 +147,9 @@ class DirichletProcess(Value):
         Measure
             The draw's atoms and their weights.
         """
-        tolerance, rng = probability("tolerance", tolerance), self._stream(random_seed)
+        return self._measure(probability("tolerance", tolerance), self._stream(random_seed))
+
+    def _measure(self, tolerance: float, rng: np.random.Generator) -> Measure:
         base = self.predictive()
         shares = draw_shares(np.append(base._masses, base._slab_mass), (), rng)
         sticks = break_stick(shares[-1], base._slab_mass, tolerance, rng)
@@ -191,7 +193,7 @@ class DirichletProcess(Value):
             ``({"measure": G}, y)``.
         """
         n, rng = whole("n", n, minimum=0), np.random.default_rng(random_seed)
-        measure = self.sample_measure(random_seed=rng)
+        measure = self._measure(TOLERANCE, rng)
         return {"measure": measure}, measure.rvs(n, rng)
 
     def cdf_band(
@@ -266,11 +268,8 @@ class DirichletProcess(Value):
         """
         if not callable(f):
             raise TypeError(f"f must be a function such as lambda G: G.mean(), got {f!r}.")
-        rng = self._stream(random_seed)
-        measures = (
-            self.sample_measure(tolerance=tolerance, random_seed=rng)
-            for _ in range(whole("draws", draws))
-        )
+        tolerance, rng = probability("tolerance", tolerance), self._stream(random_seed)
+        measures = (self._measure(tolerance, rng) for _ in range(whole("draws", draws)))
         return np.array([f(measure) for measure in measures], dtype=float)
 
     def _stream(self, random_seed: Seed) -> np.random.Generator:
