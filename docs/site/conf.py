@@ -1,20 +1,22 @@
-"""Sphinx's settings. The build needs no network; a reader's browser fetches MathJax."""
+"""Sphinx's settings. Neither the build nor a reader needs a network."""
 
-import re
-
-from docutils import nodes
+from jinja2 import PackageLoader
+from jinja2.sandbox import SandboxedEnvironment
+from numpydoc import docscrape_sphinx
 from numpydoc.xref import DEFAULT_LINKS
-from sphinx import addnodes
 
 import exactbayes
+from docs.site.links import targets
 
 project = "exactbayes"
 release = exactbayes.__version__
 extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+extensions += [f"docs.site.{name}" for name in ("equations", "links", "wrapping")]
 exclude_patterns = [".doctrees"]
 
 myst_enable_extensions = ["amsmath", "dollarmath"]
 myst_dmath_double_inline = True
+myst_update_mathjax = False
 myst_heading_anchors = 4
 nb_execution_mode = "off"
 nb_merge_streams = True
@@ -29,34 +31,21 @@ numpydoc_class_members_toctree = False
 numpydoc_xref_param_type = True
 numpydoc_xref_ignore = "all"
 # Link our own types alone: numpydoc's default links need other sites' inventories.
-numpydoc_xref_aliases = {name: name for name in DEFAULT_LINKS}
-numpydoc_xref_aliases |= {name: f"exactbayes.{name}" for name in exactbayes.__all__}
+numpydoc_xref_aliases = {name: name for name in DEFAULT_LINKS} | targets()
+# numpydoc would compile its one template anew for each docstring, which is a fifth of the build.
+TEMPLATES = SandboxedEnvironment(loader=PackageLoader("numpydoc"))
+docscrape_sphinx.SandboxedEnvironment = lambda loader: TEMPLATES
 
+templates_path = ["templates"]
 html_theme = "pydata_sphinx_theme"
 html_title = f"exactbayes {release}"
-html_static_path = ["style.css"]
+html_static_path = ["static"]
 html_css_files = ["style.css"]
+html_js_files = [(name, {"defer": "defer"}) for name in ("fit.js", "ranking.js")]
+html_math_renderer = "mathml"
+html_use_index = False  # the reference's front page lists every name
 html_copy_source = False
 html_show_copyright = False
 html_sidebars = {"index": []}
 html_theme_options = {"navbar_align": "left", "secondary_sidebar_items": ["page-toc"]}
-
-
-def link_public_names(app, doctree):
-    """Make code such as `check` or `eb.solve(model)` a link to its page in the reference."""
-    unlinked = (nodes.reference, nodes.title, addnodes.pending_xref, addnodes.desc_signature)
-    for code in list(doctree.findall(nodes.literal)):
-        match = re.fullmatch(r"(?:eb\.)?(\w+)(?:\(.*\))?", code.astext())
-        if not match or match[1] not in exactbayes.__all__:
-            continue
-        target, outer = f"exactbayes.{match[1]}", code.parent
-        while outer is not None and not isinstance(outer, unlinked):
-            outer = outer.parent
-        if outer is None and app.env.docname != f"reference/{target}":
-            link = addnodes.pending_xref(refdomain="py", reftype="obj", reftarget=target)
-            code.parent.replace(code, link)
-            link += code
-
-
-def setup(app):
-    app.connect("doctree-read", link_public_names)
+html_context = {"default_mode": "auto"}

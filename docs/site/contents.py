@@ -1,49 +1,55 @@
-"""The site's front page, which is the README, and the contents of the manual and the notebooks."""
+"""The site's menus: its sections, and the order of the pages in each."""
 
 from pathlib import Path
 
-#: The manual in reading order. A page that is not named here is listed under "More".
+#: The manual in reading order. A page that is not named here is listed last.
 MANUAL = {
-    "Start here": "choosing models input",
-    "Checking a sampler": "checking identities draws solving comparing calibration",
+    "Start here": "choosing input",
+    "Check a sampler": "checking identities draws calibration",
+    "Exact answers": "solving comparing models regression process learning",
     "Mixtures": (
         "mixtures clustering answers tables cells groups own-model large-data saving scikit-learn"
     ),
-    "Other models and tools": "regression process densities learning plots",
-    "How it works": "performance sampler solver architecture",
+    "More": "densities plots performance glossary bibliography",
 }
-
-NOTEBOOKS = """\
-# Notebooks
-
-A first course, in reading order. Each notebook is shown with its saved results. To run the code and
-move the sliders, open them in JupyterLab with `python3 run.py notebooks`.
-"""
+SECTIONS = [
+    "docs/index",
+    "Notebooks <notebooks/README>",
+    "reference/index",
+    "CHANGELOG",
+    "docs/maintainers/index",
+]
 
 
 def toctree(names: list[str], *options: str) -> str:
     return "\n".join(["\n```{toctree}", ":maxdepth: 1", *options, "", *names, "```\n"])
 
 
-def manual(root: Path) -> str:
-    present = sorted(page.stem for page in root.glob("docs/*.md"))
-    parts = {title: names.split() for title, names in MANUAL.items()}
-    parts["More"] = [name for name in present if not any(name in part for part in parts.values())]
-    text = "# Manual\n"
-    for title, names in parts.items():
-        if found := [name for name in names if name in present]:
-            text += toctree(found, f":caption: {title}")
-    return text
+def names_in(source: Path, pattern: str) -> list[str]:
+    return sorted(page.stem for page in source.glob(pattern))
 
 
-def pages(root: Path) -> dict[str, str]:
-    """The text of each page, by its path in the site's source."""
-    sections = toctree(
-        ["docs/index", "notebooks/index", "reference/index", "CHANGELOG"], ":hidden:"
-    )
-    notebooks = sorted(path.stem for path in root.glob("notebooks/*.ipynb"))
+def manual(source: Path) -> str:
+    groups = {title: names.split() for title, names in MANUAL.items()}
+    named = {name for names in groups.values() for name in names}
+    groups["More"] += [name for name in names_in(source, "docs/*.md") if name not in named]
+    menus = (toctree(names, f":caption: {title}") for title, names in groups.items())
+    return "# Manual\n" + "".join(menus)
+
+
+def maintainers(source: Path) -> str:
+    names = names_in(source, "docs/maintainers/*.md")
+    return "# Maintainers\n" + toctree(sorted(names, key=lambda name: name != "architecture"))
+
+
+def pages(source: Path) -> dict[str, str]:
+    """The text of each page that holds a menu, by its path in the site's source."""
+    menus = {"index.md": SECTIONS, "notebooks/README.md": names_in(source, "notebooks/*.ipynb")}
     return {
-        "index.md": (root / "README.md").read_text("utf-8") + sections,
-        "docs/index.md": manual(root),
-        "notebooks/index.md": NOTEBOOKS + toctree(notebooks),
+        "docs/index.md": manual(source),
+        "docs/maintainers/index.md": maintainers(source),
+        **{
+            page: (source / page).read_text("utf-8") + toctree(names, ":hidden:")
+            for page, names in menus.items()
+        },
     }
