@@ -1,12 +1,12 @@
 """Sphinx's settings. Neither the build nor a reader needs a network."""
 
+from docs.site.links import targets
 from jinja2 import PackageLoader
 from jinja2.sandbox import SandboxedEnvironment
 from numpydoc import docscrape_sphinx
 from numpydoc.xref import DEFAULT_LINKS
 
 import exactbayes
-from docs.site.links import targets
 
 project = "exactbayes"
 release = exactbayes.__version__

@@ -2,11 +2,12 @@
 
 import html
 import re
-import shutil
 from importlib.metadata import distribution
+from pathlib import Path
 from xml.etree.ElementTree import Element, fromstring, tostring
 
 from docutils import nodes
+from fontTools.ttLib import TTFont
 from math_core import LatexError, LatexToMathML
 from sphinx.application import Sphinx
 from sphinx.util import logging
@@ -67,8 +68,15 @@ def visit(translator: HTML5Translator, node: nodes.math | nodes.math_block) -> N
 
 
 def copy_font(app: Sphinx) -> None:
+    """Without its hints, which at the size of text make θ look like ϑ."""
+    file = Path(str(distribution("ziamath").locate_file(FONT)))
     (app.outdir / "_static").mkdir(parents=True, exist_ok=True)
-    shutil.copy(str(distribution("ziamath").locate_file(FONT)), app.outdir / "_static")
+    with TTFont(file) as font:
+        for table in ("fpgm", "prep", "cvt ", "gasp"):
+            del font[table]
+        for glyph in font.getGlyphOrder():
+            font["glyf"][glyph].removeHinting()
+        font.save(app.outdir / "_static" / file.name)
 
 
 def setup(app: Sphinx) -> None:

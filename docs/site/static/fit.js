@@ -17,7 +17,7 @@
     for (const hint of all(".scroll-hint")) hint.remove();
     const boxes = all("pre, div.math, .pst-scrollable-table-container, .cell_output .text_html");
     for (const box of boxes.filter(overflows)) {
-      box.insertAdjacentHTML("beforebegin", '<p class="scroll-hint">Scroll sideways for more →</p>');
+      box.insertAdjacentHTML("beforebegin", '<p class="scroll-hint">Scroll for more →</p>');
     }
   }
 
