@@ -54,6 +54,30 @@ def test_one_seed_repeats_a_posterior_and_keeps_two_apart(way):
     assert z_of_correlation(first, second) < 4
 
 
+def binomial(successes):
+    with pm.Model() as model:
+        pm.Binomial("y", 20, pm.Beta("mu", 1, 1), observed=successes)
+    return eb.solve(model)
+
+
+@pytest.mark.parametrize(
+    ("build", "values"),
+    [
+        (binomial, (14, 6)),
+        (lambda mean: eb.NormalMean(mean=mean, sd=3, noise_sd=1), (1.7e9, 1.7e9 + 5)),
+    ],
+    ids=["the same numbers in another order", "timestamps"],
+)
+def test_posteriors_that_are_much_alike_are_kept_apart(build, values):
+    assert z_of_correlation(*(drawn(build(each), "mu", 1) for each in values)) < 4
+
+
+def test_processes_that_differ_only_in_their_base_are_kept_apart():
+    processes = (eb.DirichletProcess(concentration=1, base=stats.norm(at)) for at in (0, 1))
+    means = (x.functional(lambda G: G.mean(), draws=DRAWS, random_seed=1) for x in processes)
+    assert z_of_correlation(*means) < 4
+
+
 def test_shared_random_numbers_would_be_seen(monkeypatch):
     monkeypatch.setattr("exactbayes._core.posterior._checksum", lambda _: 0)
     first, second = (WAYS["conjugate"](y, 1) for y in (FIRST, SECOND))

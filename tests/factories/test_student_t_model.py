@@ -58,6 +58,14 @@ def test_by_default_no_row_is_scored_by_its_own_weight():
     assert_allclose(draws.log_likelihood["y"], stats.t.logpdf(Y, 4, mu, sigma), rtol=1e-9)
 
 
+def test_the_weights_do_not_change_a_solutions_leave_one_out_scores():
+    prior = eb.StudentT(df=4, base=BASE)
+    whole = prior.log_evidence(Y)
+    expected = [whole - prior.log_evidence(np.delete(Y, row)) for row in range(len(Y))]
+    scores = eb.solve(eb.student_t_model(Y, prior), random_seed=0).loo()
+    assert_allclose(scores.elpd_i, expected, atol=1e-3)
+
+
 def test_it_stands_alone_unless_it_is_named():
     prior = eb.StudentT(df=4, base=eb.NormalGamma.flat())
     with pm.Model() as outer:

@@ -125,11 +125,11 @@ def own_stream(random_seed: Seed, contents: Iterable[Any]) -> np.random.Generato
     the two would be far too narrow.
     """
     seed = int(np.random.default_rng(random_seed).integers(2**63))
-    return np.random.default_rng([seed, sum(map(_checksum, contents))])
+    return np.random.default_rng([seed, *map(_checksum, contents)])
 
 
 def _checksum(content: Any) -> int:
-    """Of its numbers, to seven digits: the last ones differ from one processor to another."""
+    """Of its numbers, to twelve digits: the last ones differ from one processor to another."""
     if isinstance(content, Value):
         content = fields_of(content)
     if isinstance(content, Mapping):
@@ -137,7 +137,7 @@ def _checksum(content: Any) -> int:
     if not isinstance(content, int | float | np.ndarray):
         return 0
     fractions, exponents = np.frexp(np.asarray(content, float))
-    return zlib.crc32(exponents.tobytes(), zlib.crc32(fractions.astype(np.float32).tobytes()))
+    return zlib.crc32(exponents.tobytes(), zlib.crc32(fractions.round(12).tobytes()))
 
 
 def shown(summary: pd.DataFrame) -> pd.DataFrame:

@@ -402,6 +402,7 @@ class MixtureFit(MixturePosterior):
 
         The known cells, the dtypes and the index stay as they are, and each new value is one that
         its column can hold. Under a ``transform`` or ``bounds``, a mean is taken on that scale.
+        A new value is negative, or zero, only if its column has such a value.
 
         Parameters
         ----------
@@ -459,6 +460,8 @@ class MixtureFit(MixturePosterior):
 
     def loo(self) -> Any:
         """The leave-one-out log score: how well the other rows predict each row.
+
+        A row that is all gaps scores 0.
 
         Returns
         -------

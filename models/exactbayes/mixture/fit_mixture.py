@@ -80,6 +80,7 @@ def fit_mixture(
     time_limit : float or None
         The seconds for which a run may go on in order to converge, or None for no limit. Warm-up
         and 100 draws are made in any case. It does not apply if ``draws`` is given.
+        Compilation is not counted.
     chains : int
         The number of chains.
     cores : int, optional

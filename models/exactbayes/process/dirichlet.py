@@ -259,7 +259,7 @@ class DirichletProcess(Value):
         tolerance : float
             As for ``sample_measure``.
         random_seed : int or numpy.random.Generator, optional
-            Makes the result repeatable. Different data give independent draws even with one seed.
+            Makes the result repeatable. Different processes give independent draws with one seed.
 
         Returns
         -------
@@ -273,9 +273,9 @@ class DirichletProcess(Value):
         return np.array([f(measure) for measure in measures], dtype=float)
 
     def _stream(self, random_seed: Seed) -> np.random.Generator:
-        base = self.base
-        spikes = [base.atoms, base._masses] if isinstance(base, SpikeAndSlab) else []
-        return own_stream(random_seed, [self.concentration, *spikes])
+        base = self.predictive()
+        quartiles = np.asarray(base._slab.ppf([0.25, 0.5, 0.75]))
+        return own_stream(random_seed, [base.atoms, base._masses, base._slab_mass, quartiles])
 
     def log_evidence(self, y: Data) -> NoReturn:
         """Not defined: values drawn from G have ties, and so no joint density.

@@ -157,9 +157,14 @@ def test_simulated_rows_hold_only_what_their_columns_can(rng):
 
 @pytest.mark.parametrize("name", ["Unnamed: 0", "", "index", "rownames", "ID"])
 def test_a_column_of_row_numbers_is_refused_unless_it_is_given_a_kind(name, rng):
-    y = pd.DataFrame({name: rng.permutation(60)[:40] + 1, "x": rng.normal(size=40)})
+    y = pd.DataFrame({name: rng.permutation(40) + 1, "x": rng.normal(size=40)})
     with pytest.raises(ValueError, match="looks like the rows' numbers"):
         eb.DPMixture.for_data(y)
     assert eb.DPMixture.for_data(y, kinds={name: "real"}).kinds[name] == "real"
     assert "day" in eb.DPMixture.for_data(y.rename(columns={name: "day"})).kinds
     assert name in eb.DPMixture.for_data(y.assign(**{name: np.arange(40) % 20})).kinds
+
+
+def test_a_measurement_may_be_called_index(rng):
+    y = {"index": 2000 + rng.permutation(900)[:30], "x": rng.normal(size=30)}
+    assert eb.DPMixture.for_data(y).kinds["index"] == "real"

@@ -36,7 +36,7 @@ _BARRIER = 0.95
 _HEAP, _CHANCE = 3, 0.01
 _FEWEST_ZEROS = 5
 #: What pandas, Polars and R call the rows' numbers when they make a column of them.
-_ROW_NUMBER_NAMES = {"index", "level_0", "row_nr", "rownames", "id"}
+_ROW_NUMBER_NAMES = {"level_0", "row_nr", "rownames", "id"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,10 @@ def _informative(y: Floats, censoring: Floats | None) -> Any:
 
 def _refuse_row_numbers(name: Hashable, y: Floats, where: str) -> None:
     """The clusters would follow them, as they would any other measurement."""
-    is_so_named = has_no_name(name) or str(name).strip().lower() in _ROW_NUMBER_NAMES
+    name_as_read = str(name).strip().lower()
+    # A measurement may be called an index too, but would not fill its range or rise in every row.
+    counts_rows = name_as_read == "index" and (np.ptp(y) < len(y) or (np.diff(y) > 0).all())
+    is_so_named = counts_rows or has_no_name(name) or name_as_read in _ROW_NUMBER_NAMES
     if is_so_named and (y == np.round(y)).all() and len(np.unique(y)) == len(y):
         raise ValueError(
             f"{where} looks like the rows' numbers. Drop it, or read the file with index_col=. "

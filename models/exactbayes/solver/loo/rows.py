@@ -119,8 +119,11 @@ def _require_separate_rows(model: Any, solved: Integrated, name: str) -> None:
     rv, factor = model.named_vars[name], graph.factors[name]
     value = next(x for x in graph.source.definitions if x.name == name)
     (data,) = (x.value for x in PlainEvaluator(graph.source)([value], {}))
-    others = [x for x in [*model.basic_RVs, *model.potentials] if x is not rv]
-    children = [x.name for x in others if _is_parent(rv, x, model)]
+    # An unknown on which nothing depends integrates to one, whatever the rows are.
+    normalised = {x.name for x in graph.variables if x.normalised}
+    children = [
+        x.name for x in _children(rv, model) if x.name not in normalised or _children(x, model)
+    ]
     missing = f"{name.removesuffix('_observed')}_unobserved"
     is_plain = isinstance(rv.owner.op, RandomVariable) and family(rv.owner.op)
     if not factor.size:
@@ -145,6 +148,11 @@ def _require_separate_rows(model: Any, solved: Integrated, name: str) -> None:
     else:
         return
     raise NotSolvableError(f"loo cannot leave out the rows of {name}: {reason}.")
+
+
+def _children(rv: Any, model: Any) -> list[Any]:
+    factors = [*model.basic_RVs, *model.potentials]
+    return [x for x in factors if x is not rv and _is_parent(rv, x, model)]
 
 
 def _is_parent(rv: Any, child: Any, model: Any) -> bool:
