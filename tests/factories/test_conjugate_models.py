@@ -13,6 +13,7 @@ from conjugate_cases import CASES, COLUMN, TABLE
 from exactbayes._core.value import fields_of
 from exactbayes.factories.parts.variables import conjugate_model, variables_for
 from exactbayes.families.contract import family_of
+from exactbayes.graph.reading.faults import HAS_FAULTS
 from pymc_runs import BRIEFLY, log_density, nuts, nuts_in_python
 from uncompiled import uncompiled
 
@@ -42,6 +43,8 @@ def test_the_log_density_is_scipys(family):
         if "cov" in unknowns:  # the model's variable is Wishart, where SciPy's is its inverse
             expected += stats.wishart.logpdf(free["whitened_precision"], 7.5, np.eye(3))
             expected -= stats.invwishart.logpdf(unknowns["cov"], 7.5, case.prior.scale)
+            if HAS_FAULTS:  # PyMC 6.3 takes the log 2 of the Wishart's constant in single precision
+                expected -= 7.5 * 3 / 2 * (float(np.float32(np.log(2))) - np.log(2))
         assert_allclose(density(**free), expected, rtol=1e-11)
 
 

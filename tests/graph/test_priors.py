@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse, stats
 
 import exactbayes as eb
+from exactbayes.graph.reading.faults import HAS_FAULTS
 from exactbayes.graph.reading.model import ModelGraph
 from solver_cases import Sum, assert_within_error, grid, solved
 
@@ -100,7 +101,10 @@ def shifted(inner):
         (False, lambda: pm.Normal("w", transform=transforms.circular)),
         (True, lambda: pm.VonMises("w", 0, 1)),
         (False, lambda: pm.LKJCholeskyCov("w", n=2, eta=2, sd_dist=pm.Normal.dist(1))),
-        (True, lambda: pm.LKJCholeskyCov("w", n=5, eta=2, sd_dist=pm.Exponential.dist(1))),
+        (
+            not HAS_FAULTS,
+            lambda: pm.LKJCholeskyCov("w", n=5, eta=2, sd_dist=pm.Exponential.dist(1)),
+        ),
     ],
 )
 def test_a_prior_is_normalised_only_if_all_of_it_is(is_normalised, write):

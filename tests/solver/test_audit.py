@@ -95,6 +95,7 @@ def test_formulas_that_lose_their_digits_in_pytensor_are_not_refused(precision):
         pm.Binomial("z", 3, pm.math.invprobit(a), observed=1)
         pm.NormalMixture("m", [p, 1 - p], [a, -a], s, observed=[0.1, 2.0])
         pm.Deterministic("d", pt.log(1 + pt.exp(-s)) + pt.log(1 - p))
+        pm.Deterministic("beside_integers", pt.log(np.ones(2, "int8") - p))
     graph = ModelGraph(lossy)
     comparison = GraphComparison(graph)
     for x in [-800, -120, -37, -9, 0.3, 9, 17, 37, 120, 800]:

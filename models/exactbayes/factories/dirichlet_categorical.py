@@ -94,7 +94,7 @@ def _minus_log_beta(own: Tensor, rest: Tensor, size: Tensor) -> Tensor:
         pt.log(pm.Gamma.dist(shape + 1, 1, size=size)) - pm.Exponential.dist(1, size=size) / shape
         for shape in (own, rest)
     )
-    return pt.clip(pt.softplus(log_rest - log_own), 1e-300, 1e300)
+    return pt.clip(pt.softplus(log_rest - log_own), double(1e-300), double(1e300))
 
 
 def _minus_log_beta_logp(value: Tensor, own: Tensor, rest: Tensor) -> Tensor:

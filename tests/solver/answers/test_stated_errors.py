@@ -175,7 +175,7 @@ def _soft_threshold(chance):
 def test_an_effect_that_is_nearly_always_zero_keeps_its_other_values(sparse, chance, unit):
     with pm.Model() as model:
         effect, slab = sparse(chance)
-        pm.Deterministic("effect", unit * effect)
+        pm.Deterministic("effect", effect * np.array(unit, float))
         pm.Normal("y", pm.Normal("other"), observed=0.5)
     found = eb.solve(model, random_seed=0).marginals()["effect"]
     x = np.array([-2, -0.3, 0, 0.3, 2])

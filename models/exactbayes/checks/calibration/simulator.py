@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import IntervalTransform
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from pytensor.graph.traversal import ancestors
 
 from ..._core.types import Unknowns
+from ...graph.internals import default_transform
 from .template import names_of, own_data
 
 #: A prior that its transforms allow less often than this is too slow to draw by rejection.
@@ -95,7 +95,7 @@ def _can_draw(model: pm.Model, variables: list[Any]) -> bool:
 def _may_restrict(model: pm.Model, rv: Any) -> bool:
     """A distribution's default transform covers its whole support. Another may not."""
     transform = model.rvs_to_transforms[rv]
-    is_default = type(transform) is type(_default_transform(rv.owner.op, rv))
+    is_default = type(transform) is type(default_transform(rv))
     return transform is not None and (isinstance(transform, IntervalTransform) or not is_default)
 
 

@@ -9,8 +9,6 @@ import pymc as pm
 import pytensor
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pymc.distributions.distribution import _support_point
-from pymc.logprob.abstract import _logcdf, _logprob
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors, graph_inputs, walk
 from pytensor.scalar import Cast
@@ -18,9 +16,8 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.xtensor.type import XTensorVariable, as_xtensor
 
 from ..._core.types import Unknowns
-
-#: Where PyMC files a CustomDist's functions, apart from the model, so that pickling loses them.
-_REGISTRIES = (_logprob, _logcdf, _support_point)
+from ...graph.internals import REGISTRIES
+from ...graph.reading.faults import fault_in
 
 
 class Template:
@@ -51,13 +48,13 @@ class Template:
             for variable in ancestors(model.basic_RVs)
             if _made_by(variable, CustomDistRV | CustomSymbolicDistRV)
         }
-        functions = {kind: [each.dispatch(kind) for each in _REGISTRIES] for kind in custom}
+        functions = {kind: [each.dispatch(kind) for each in REGISTRIES] for kind in custom}
         self._pickled = cloudpickle.dumps((model, functions))
 
     def copy(self) -> pm.Model:
         model, functions = pickle.loads(self._pickled)
         for kind, each in functions.items():
-            for registry, function in zip(_REGISTRIES, each, strict=True):
+            for registry, function in zip(REGISTRIES, each, strict=True):
                 if kind not in registry.registry:
                     registry.register(kind, function)
         return model
@@ -81,6 +78,8 @@ def own_data(copy: pm.Model, name: str) -> Any:
 def _require_simulator(model: pm.Model) -> None:
     if not model.free_RVs:
         raise ValueError("The model has no unknowns, so there is nothing to calibrate.")
+    if fault := fault_in(model, is_simulated=True):
+        raise ValueError(f"{fault}.")
     if model.potentials:
         raise ValueError(
             f"The Potential {names_of(model.potentials)} changes the density but not the "

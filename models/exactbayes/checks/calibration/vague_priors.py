@@ -17,6 +17,7 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.graph.traversal import ancestors
 
 from ..._core.types import Floats, Unknowns
+from ...graph.internals import printed_name
 from ...graph.reading.bambi import stand_ins
 from ..compare.matching import listed
 from .pilot import require_usable_simulations
@@ -132,7 +133,7 @@ class PriorScreen:
         return interpreted(self._model, sums, list(values.values()))
 
     def _described(self, name: str) -> str:
-        family = getattr(self._model[name].owner.op, "_print_name", ("",))[0]
+        family = printed_name(self._model[name])
         name = stand_ins(self._model).get(name, name)
         return name + f" ({family})" * bool(family)
 

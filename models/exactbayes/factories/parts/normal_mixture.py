@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
+from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.logprob.abstract import _logcdf, _logprob
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor.random.utils import normalize_size_param
 
@@ -66,41 +65,36 @@ class NormalMixture(Continuous):  # type: ignore[misc]
     def dist(cls, *parameters: Tensor, **keywords: Any) -> Tensor:
         return super().dist(list(parameters), **keywords)
 
+    @staticmethod
+    def logp(value: Tensor, weights: Tensor, mu: Tensor, scale: Tensor, loc: Tensor) -> Tensor:
+        if mu.ndim == 1:
+            squares = (((value - loc)[..., None] - mu) * (1 / scale)) ** 2
+            log_norms = pt.log(scale) + double(_HALF_LOG_2_PI)
+        else:
+            whiten = pt.linalg.solve_triangular(scale, pt.eye(mu.shape[1]), lower=True, b_ndim=2)
+            squares = (_times(whiten, (value - loc)[..., None, :] - mu) ** 2).sum(axis=-1)
+            diagonals = pt.diagonal(scale, axis1=-2, axis2=-1)
+            log_norms = (pt.log(diagonals) + double(_HALF_LOG_2_PI)).sum(axis=-1)
+        # A weight that has underflowed would leave the gradient undefined.
+        log_weights = pt.log(pt.maximum(weights, double(np.finfo(float).tiny)))
+        return pt.logsumexp((log_weights - log_norms) - squares / 2, axis=-1)
+
+    @staticmethod
+    def logcdf(value: Tensor, weights: Tensor, mu: Tensor, scale: Tensor, loc: Tensor) -> Tensor:
+        if mu.ndim > 1:
+            raise NotImplementedError("A mixture of vectors has no cdf.")
+        scores = ((value - loc)[..., None] - mu) / scale
+        return pt.log((weights * pt.erfc(-scores / double(np.sqrt(2))) / 2).sum(axis=-1))
+
+    @staticmethod
+    def support_point(rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
+        weights, mu, _, loc = parameters
+        return pt.zeros_like(rv) + loc + weights @ mu
+
 
 class VectorMixture(NormalMixture):
     rv_type = VectorMixtureRV
     rv_op = VectorMixtureRV.rv_op
-
-
-@_logprob.register(NormalMixtureRV)  # type: ignore[untyped-decorator]
-def _log_density(op: Any, values: list[Tensor], *inputs: Tensor, **_: Any) -> Tensor:
-    weights, mu, scale, loc = inputs[2:]
-    if mu.ndim == 1:
-        squares = (((values[0] - loc)[..., None] - mu) * (1 / scale)) ** 2
-        log_norms = pt.log(scale) + double(_HALF_LOG_2_PI)
-    else:
-        whiten = pt.linalg.solve_triangular(scale, pt.eye(mu.shape[1]), lower=True, b_ndim=2)
-        squares = (_times(whiten, (values[0] - loc)[..., None, :] - mu) ** 2).sum(axis=-1)
-        diagonals = pt.diagonal(scale, axis1=-2, axis2=-1)
-        log_norms = (pt.log(diagonals) + double(_HALF_LOG_2_PI)).sum(axis=-1)
-    # A weight that has underflowed would leave the gradient undefined.
-    log_weights = pt.log(pt.maximum(weights, double(np.finfo(float).tiny)))
-    return pt.logsumexp((log_weights - log_norms) - squares / 2, axis=-1)
-
-
-@_logcdf.register(NormalMixtureRV)  # type: ignore[untyped-decorator]
-def _log_cdf(op: Any, value: Tensor, *inputs: Tensor, **_: Any) -> Tensor:
-    weights, mu, scale, loc = inputs[2:]
-    if mu.ndim > 1:
-        raise NotImplementedError("A mixture of vectors has no cdf.")
-    scores = ((value - loc)[..., None] - mu) / scale
-    return pt.log((weights * pt.erfc(-scores / double(np.sqrt(2))) / 2).sum(axis=-1))
-
-
-@_support_point.register(NormalMixtureRV)  # type: ignore[untyped-decorator]
-def _mean(op: Any, rv: Tensor, *inputs: Tensor) -> Tensor:
-    weights, mu, _, loc = inputs[2:]
-    return pt.zeros_like(rv) + loc + weights @ mu
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
 
+from ..internals import require_operations
 from ..node import Node, unknown
 from .bambi import CENTRED, bambi_terms
 from .formulas import formula
@@ -28,6 +29,7 @@ from .translate import Translator
 
 #: Operations that only give a value another name, as ``pm.Deterministic`` does.
 _RENAMING = ("Identity", "ViewOp", "DeepCopyOp")
+require_operations(_RENAMING)
 #: A model that is written again on another machine may round its constants otherwise.
 _ROUNDING = 1e-12
 

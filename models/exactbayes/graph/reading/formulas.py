@@ -7,10 +7,13 @@ import numpy as np
 from pytensor.graph.basic import Constant
 from pytensor.tensor.elemwise import Elemwise
 
+from ..internals import require_operations
+
 _SIGNS = {
     "Add": "+", "Sub": "-", "Mul": "*", "TrueDiv": "/", "Pow": "**",
     "GT": ">", "GE": ">=", "LT": "<", "LE": "<=", "AND": "&", "OR": "|",
 }  # fmt: skip
+require_operations(_SIGNS)
 #: The most steps that are followed, and the characters that fit under an axis.
 _DEEPEST, _LONGEST = 8, 40
 

@@ -8,18 +8,23 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
 from pymc.logprob.basic import conditional_logp
+from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph.replace import clone_replace
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import SpecifyShape
+from pytensor.xtensor.basic import XTensorFromTensor
 
 from ..._core.refusals import NotSolvableError, listed, refusal
 from ..._core.types import Floats
 from ..._numerics.chunks import chunks
 from ..bounds import HUGE, Bounds
+from ..internals import MovedNameError, default_transform
 from ..node import Node, Program, ancestors, at_points, by_point, constant, unknown, unreadable
 from ..operations.elementwise import elementwise
 from . import priors
+from .faults import fault_in, has_wrong_constant
 from .priors import log_mass, singles_out_a_point
 from .reference import Source
 from .scans import Purpose
@@ -57,6 +62,8 @@ class ModelGraph:
     """
 
     def __init__(self, model: Any, *, constrained: bool = False) -> None:
+        if fault := fault_in(model):
+            raise refusal(fault)
         self._model, self._translate, self._as_reported = model, Translator(), constrained
         known = self._translate.known
         #: For starting values, which have no structure to keep.
@@ -167,7 +174,7 @@ class ModelGraph:
         known |= {x: known[parent] for parent, x in parents.items()}
         self._parents.update(parents.values())
         draw = lowered(clone_replace(_anew(rv), parents))
-        while type(draw.owner.op).__name__ in ("XTensorFromTensor", "DimShuffle", "SpecifyShape"):
+        while isinstance(draw.owner.op, XTensorFromTensor | DimShuffle | SpecifyShape):
             draw = draw.owner.inputs[0]
         return draw
 
@@ -196,6 +203,7 @@ class ModelGraph:
         self._to_unconstrained[node] = forward
         self._record(rv, node, transform)
         normalised = normalised and self._covers_support(rv, draw, node, value)
+        normalised = normalised and not has_wrong_constant(rv, self._model)
         if priors.family(draw.owner.op) == "LKJCholeskyCov":
             # It takes any distribution for its sds, and drops what lies below zero.
             normalised = normalised and self._is_never_negative(draw.owner.inputs[-1])
@@ -211,14 +219,14 @@ class ModelGraph:
     def _covers_support(self, rv: Any, draw: Any, u: Node, value: Node) -> bool:
         """An ordering or a bound cuts off part of the prior. A change of units does not."""
         used = self._model.rvs_to_transforms[rv]
-        default = transforms._default_transform(draw.owner.op, draw)
+        default = default_transform(draw)
         if used is None:
             return True
         if default is None:
             steps = [node.kind for node in ancestors([value]) if u in node.unknowns]
             return value.size == u.size and _CHANGES_OF_UNITS.issuperset(steps)
         names = {type(x).__name__.removesuffix("Transform") for x in (used, default)}
-        if names != {"Interval"}:
+        if len(names) > 1 or not isinstance(default, IntervalTransform):
             return len(names) == 1
         # A few points fix both ends, and show whether they move with other unknowns.
         usual = transformed(u, default, draw, self._translate)[0]
@@ -230,10 +238,10 @@ class ModelGraph:
         return np.allclose(ours, theirs, rtol=1e-12, atol=0, equal_nan=True)
 
     def _is_never_negative(self, draw: Any) -> bool:
-        while type(draw.owner.op).__name__ == "DimShuffle":
+        while isinstance(draw.owner.op, DimShuffle):
             draw = draw.owner.inputs[0]
         u = unknown("a scale", np.zeros(self._translate(draw).shape))
-        default = transforms._default_transform(draw.owner.op, draw)
+        default = default_transform(draw)
         return transformed(u, default, draw, self._translate)[0].bounds.lower >= 0
 
     def _require_density(self, variable: Variable) -> None:
@@ -305,7 +313,7 @@ def reading(name: str) -> Iterator[None]:
     """Reading runs PyMC's code and the user's, so any error at all can come of it."""
     try:
         yield
-    except (NotSolvableError, MemoryError):
+    except (NotSolvableError, MemoryError, MovedNameError):
         raise
     except Exception as error:
         raise unreadable(name, error) from error

@@ -4,18 +4,21 @@ PyMC gives both a density and a probability as ``logp``, and does not say which.
 granted only to what is built, by steps that keep it, from distributions known to have it.
 """
 
-import inspect
 from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
-from pymc.logprob.abstract import _logprob
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import walk
+from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.xtensor.basic import TensorFromXTensor, XTensorFromTensor
 
+from .. import internals
 from ..node import Node, Program, ancestors, constant, flat
 from ..operations import arrays
 from ..operations.elementwise import elementwise, switch
@@ -55,19 +58,20 @@ _CHOICES = (
     | dict.fromkeys(_names("IfElse Switch"), slice(1, None))
     | dict.fromkeys(
         _names(
-            """AdvancedSubtensor Assert CheckParameterValue DeepCopyOp DimShuffle JoinDims Max Min
-            Reshape SpecifyShape Split SplitDims Subtensor TensorFromXTensor XTensorFromTensor"""
+            """AdvancedSubtensor DeepCopyOp DimShuffle JoinDims Max Min Reshape SpecifyShape Split
+            SplitDims Subtensor"""
         ),
         slice(1),
     )
 )
+internals.require_families(_CONTINUOUS | _WITH_POINT_MASSES)
+internals.require_operations([*_NOWHERE_FLAT, *_CHOICES])
 
 
 def family(op: Any) -> str:
     """The name of one of PyMC's own distributions. For any other, it is empty."""
-    is_own = type(op).__module__.startswith(("pymc.distributions.", "pytensor.tensor.random."))
-    name = type(op).__name__.strip("_").removesuffix("RV")
-    return name if is_own and not hasattr(op, "_random_fn") else ""
+    is_custom = isinstance(op, CustomDistRV | CustomSymbolicDistRV)
+    return "" if is_custom else internals.family_name(type(op))
 
 
 def is_normalised(draw: Any, parents: Container[Any]) -> bool:
@@ -75,19 +79,17 @@ def is_normalised(draw: Any, parents: Container[Any]) -> bool:
     return all(
         family(op) in _CONTINUOUS | _WITH_POINT_MASSES
         or _is_from_a_factory(op)
-        or _is_markov_chain(op)
+        or internals.is_markov_chain(op)
         for op in _distributions(draw, parents)
     )
 
 
 def is_drawn_as_stated(draw: Any, parents: Container[Any]) -> bool:
-    """Whether the density is zero wherever the draw's own graph cannot reach."""
-    return all(family(op) or _is_markov_chain(op) for op in _distributions(draw, parents))
+    """Whether the density is zero wherever the draw's own graph cannot reach.
 
-
-def _is_markov_chain(op: Any) -> bool:
-    """That of pymc-extras, whose density reads a negative state as an index from the end."""
-    return type(op).__name__ == "DiscreteMarkovChainRV"
+    The Markov chain of pymc-extras counts, though it reads a negative state from the end.
+    """
+    return all(family(op) or internals.is_markov_chain(op) for op in _distributions(draw, parents))
 
 
 def is_stated_by_user(draw: Any, parents: Container[Any]) -> bool:
@@ -100,7 +102,7 @@ def has_density(draw: Any, parents: Container[Any]) -> bool:
     step = draw.owner
     if step is None or draw in parents or not getattr(draw, "dtype", "").startswith("float"):
         return False
-    op = _core(step.op)
+    op = plain_operation(step.op)
     if family(op) == "Truncated" and not _is_distribution(op.base_rv_op):
         return has_density(op.base_rv_op.inner_outputs[0], ())
     if _is_distribution(op):
@@ -113,13 +115,15 @@ def has_density(draw: Any, parents: Container[Any]) -> bool:
         return bool(drawn) and all(has_density(x, ()) for x in drawn)
     if isinstance(op, OpFromGraph):
         return has_density(op.fgraph.bind(step.inputs)[draw.index], parents)
+    if isinstance(op, CheckAndRaise | TensorFromXTensor | XTensorFromTensor):
+        return has_density(step.inputs[0], parents)
     name = type(getattr(op, "scalar_op", op)).__name__
     if name in _CHOICES:
         return all(has_density(x, parents) for x in step.inputs[_CHOICES[name]])
     return name in _NOWHERE_FLAT and any(has_density(x, parents) for x in step.inputs)
 
 
-def _core(op: Any) -> Any:
+def plain_operation(op: Any) -> Any:
     """The operation itself, without batches or labelled dimensions."""
     return op.core_op if isinstance(getattr(op, "core_op", None), Op) else op
 
@@ -131,7 +135,7 @@ def _is_distribution(op: Any) -> bool:
 
 def _is_from_a_factory(op: Any) -> bool:
     """Whether this package wrote the density, in a class or for a ``CustomDist``."""
-    stated = inspect.getclosurevars(_logprob.dispatch(type(op))).nonlocals.get("logp", type(op))
+    stated = internals.custom_logp(op) or type(op)
     return getattr(stated, "__module__", "").startswith(f"{__name__.partition('.')[0]}.")
 
 
@@ -140,11 +144,11 @@ def _distributions(draw: Any, parents: Container[Any]) -> Iterator[Any]:
 
     def sources(x: Any) -> list[Any]:
         is_end = x.owner is None or x in parents or not hasattr(x, "dtype")
-        return [] if is_end or type(x.owner.op).__name__.startswith("Shape") else x.owner.inputs
+        return [] if is_end or isinstance(x.owner.op, Shape | Shape_i) else x.owner.inputs
 
     for x in walk([draw], sources):
         if sources(x):
-            yield from _within(_core(x.owner.op))
+            yield from _within(plain_operation(x.owner.op))
 
 
 def _within(op: Any) -> Iterator[Any]:

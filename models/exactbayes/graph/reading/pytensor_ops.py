@@ -8,9 +8,11 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from pytensor.sparse import StructuredDot
 from pytensor.tensor.subtensor import indices_from_subtensor
 from scipy import sparse
 
+from ..internals import require_operations
 from ..node import Node, constant, positions
 from ..operations import arrays, matrices
 from ..operations.arrays import move
@@ -255,8 +257,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "XLogY": partial(_x_log, "log"),
     "XLog1PY": partial(_x_log, "log1p"),
     "CumOp": _cumulative,
-    "StructuredDot": _sparse_dot,
-    "SparseDot": _sparse_dot,
     "Shape": lambda _, x: constant(np.array(x.shape, dtype=int)),
     "Shape_i": lambda op, x: constant(x.shape[op.i]),
     "DimShuffle": _dimshuffle,
@@ -291,3 +291,5 @@ REWRITTEN: dict[str, Callable[..., Node]] = {
     "identity": lambda x: x,
     "cast": lambda x: x,
 }
+require_operations([*OPERATIONS, *REWRITTEN])
+OPERATIONS |= dict.fromkeys([StructuredDot.__name__, "SparseDot"], _sparse_dot)

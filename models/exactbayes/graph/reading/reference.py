@@ -13,25 +13,30 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.conditional import IfElse
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.type_other import NoneConst
 
+from ..internals import require_operations
 from ..node import Array, Node
-from .translate import is_labelled, only_labels, without_labels
+from .translate import core_step, is_labelled, only_labels, without_labels
 
 #: Operations that move or choose floats, and so round nothing.
 _EXACT = frozenset(
-    """Abs AdvancedSubtensor Alloc AllocEmpty Assert Ceil CheckAndRaise CheckParameterValue Clip
-    DeepCopyOp DimShuffle ExtractDiag Eye Floor Identity Join MakeVector Max Maximum Min Minimum Neg
-    Repeat Reshape ScalarFromTensor Second Sign SpecifyShape Split Subtensor Switch TensorFromScalar
-    Trunc ViewOp""".split()  # noqa: SIM905
+    """Abs AdvancedSubtensor Alloc AllocEmpty Ceil Clip DeepCopyOp DimShuffle ExtractDiag Eye Floor
+    Identity Join MakeVector Max Maximum Min Minimum Neg Repeat Reshape ScalarFromTensor Second Sign
+    SpecifyShape Split Subtensor Switch TensorFromScalar Trunc ViewOp""".split()  # noqa: SIM905
 )
+require_operations(_EXACT)
 #: With up to this many inexact inputs, every combination of directions is tried.
 _MOST_CORNERS = 3
 
@@ -101,7 +106,7 @@ class PlainEvaluator:
 
     def _step(self, step: Any, inputs: list[Result]) -> list[Result]:
         op = step.op
-        if type(op).__name__ == "IfElse" and not inputs[0].failed:
+        if isinstance(op, IfElse) and not inputs[0].failed:
             chosen = inputs[1 : 1 + op.n_outs] if inputs[0].value else inputs[1 + op.n_outs :]
             return chosen if inputs[0].error is None else [Result(x.value, np.inf) for x in chosen]
         for x in inputs:
@@ -157,7 +162,7 @@ class PlainEvaluator:
         op, ndim = step.op.core_op, step.op.batch_ndim(step)
         if step.op.gufunc_spec or getattr(op, "gufunc_spec", None):
             return self._performed(step, inputs)
-        core = step.op._create_dummy_core_node(step.inputs)
+        core = core_step(step)
         shapes = [np.shape(x.value)[:ndim] for x in inputs]
         batch = np.broadcast_shapes(*shapes)
         if getattr(op, "b_ndim", None) == 1 and np.prod(shapes[0]) == 1:
@@ -177,6 +182,7 @@ class PlainEvaluator:
         if not self._with_errors or isinstance(step.op, RandomVariable):
             return [Result(value) for value in values]
         rounds = type(getattr(step.op, "scalar_op", step.op)).__name__ not in _EXACT
+        rounds &= not isinstance(step.op, CheckAndRaise)
         numbers = [x.value for x in inputs if _is_numeric(x.value)]
         width = getattr(values[0], "itemsize", np.inf)
         narrows = any(x.dtype.kind == "f" and x.itemsize > width for x in numbers)
@@ -185,6 +191,9 @@ class PlainEvaluator:
         if rounds and not is_elementwise:
             # A sum or a factorisation is exact for inputs that are off by a rounding.
             inputs = [_rounded(x) for x in inputs]
+        elif narrows and values[0].dtype.kind == "f":
+            # Beside an integer, the inputs are narrowed first, as p is in 1 − p.
+            inputs = [_rounded(x, dtype=values[0].dtype) for x in inputs]
         errors: list[Any] = [0.0] * len(values)
         for moved in self._neighbours(inputs, is_elementwise):
             try:
@@ -244,13 +253,13 @@ def _leaf(x: Any) -> Result:
 
 def _perform(step: Any, inputs: list[Any]) -> list[Any]:
     op = step.op
-    if type(op).__name__ == "CheckParameterValue":
+    if isinstance(op, CheckParameterValue):
         # PyMC makes this change whenever it compiles a density.
         return [np.where(all(inputs[1:]), inputs[0], -np.inf)]
     if isinstance(op, RandomVariable):
         # A draw that is not one of the model's is there only for its shape.
         shapes = [np.shape(x) for x in inputs[2:]]
-        core = op._supp_shape_from_params(inputs[2:], shapes) if op.ndim_supp else ()
+        core = _shape_of_one_draw(step, inputs) if op.ndim_supp else ()
         batches = (n[: len(n) - k] for n, k in zip(shapes, op.ndims_params, strict=True))
         size = np.broadcast_shapes(*batches) if inputs[1] is None else inputs[1]
         return [None, np.zeros((*size, *core), step.outputs[1].dtype)]
@@ -261,22 +270,31 @@ def _perform(step: Any, inputs: list[Any]) -> list[Any]:
     if isinstance(op, CAReduce) and not step.inputs[0].ndim:
         # PyTensor's compilers accept a scalar's axis −1, and its Python code does not.
         return [np.asarray(inputs[0], step.out.dtype)]
-    if isinstance(op, Elemwise) and not hasattr(step.tag, "fake_node"):
+    if isinstance(op, Elemwise) and not hasattr(step.tag, "is_prepared_for_python"):
         op.prepare_node(step, None, None, "py")
+        step.tag.is_prepared_for_python = True
     storage: list[list[Any]] = [[None] for _ in step.outputs]
     op.perform(step, inputs, storage)
     return [cell[0] for cell in storage]
+
+
+def _shape_of_one_draw(step: Any, inputs: list[Any]) -> tuple[int, ...]:
+    """PyTensor infers it when the parameters are constants."""
+    pairs = zip(step.inputs[2:], inputs[2:], strict=True)
+    parameters = [x.type.make_constant(value) for x, value in pairs]
+    draw = step.op.make_node(step.inputs[0], NoneConst, *parameters).outputs[1]
+    return draw.type.shape[-step.op.ndim_supp :]
 
 
 def _is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
 
 
-def _rounded(x: Result, is_truly_infinite: Any = True) -> Result:
+def _rounded(x: Result, is_truly_infinite: Any = True, dtype: Any = None) -> Result:
     """With the error of one more rounding, which may be an underflow or an overflow."""
     if not _is_numeric(x.value) or x.value.dtype.kind != "f":
         return x
-    limits, size = np.finfo(x.value.dtype), np.abs(x.value, dtype=float)
+    limits, size = np.finfo(x.value.dtype if dtype is None else dtype), np.abs(x.value, dtype=float)
     is_exact = np.isnan(size) | (np.isinf(size) & is_truly_infinite)
     error = np.where(is_exact, 0.0, 2 * float(limits.eps) * size + float(limits.tiny))
     return Result(x.value, error if x.error is None else error + x.error)

@@ -8,6 +8,7 @@ from pymc.distributions import transforms
 from pymc.logprob import transforms as basic_transforms
 
 from ..bounds import Bounds
+from ..internals import default_transform
 from ..node import Node, constant
 from ..operations import arrays
 from ..operations.elementwise import add, elementwise, exp, log, mul, neg, restricted, sub
@@ -19,18 +20,19 @@ _CLOSE_RATIO = 0.25
 
 def chosen_transform(given: Any, rv: Any, shape: tuple[int, ...]) -> Any:
     """The transform to integrate through: the model's, unless another has the same range."""
-    transform = given or transforms._default_transform(rv.owner.op, rv)
-    name = type(transform).__name__
-    if name == "CircularTransform" and hasattr(rv.type, "dims"):
+    transform = given or default_transform(rv)
+    is_circular = getattr(transform, "name", None) == transforms.circular.name
+    if is_circular and hasattr(rv.type, "dims"):
         # Importing this changes PyTensor's settings, so only a model that has done so gets here.
         from pymc.dims.distributions.transforms import IntervalTransform
 
         return IntervalTransform(-np.pi, np.pi)
-    if name == "CircularTransform":
+    if is_circular:
         return transforms.Interval(-np.pi, np.pi)
     if ordering := _ordering_of_positives(transform):
         return OrderedRatios(ascending=ordering.ascending)
-    return ScalesAndAngles(shape[-1]) if name == "CholeskyCovPacked" else transform
+    is_packed = type(transform) is transforms.CholeskyCovPacked
+    return ScalesAndAngles(shape[-1]) if is_packed else transform
 
 
 def _ordering_of_positives(transform: Any) -> Any:

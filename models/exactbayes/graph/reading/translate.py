@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
@@ -16,8 +17,11 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.xtensor.basic import TensorFromXTensor, XOp, XTensorFromTensor, XTypeCastOp
+from pytensor.xtensor.random.type import RNGToXRNG, XRNGToRNG
 
 from ..bounds import ANYTHING, TRUTH, Bounds
+from ..internals import require_operations
 from ..node import Array, Node, Operation, apply, constant, positions, unknown
 from ..operations import arrays
 from ..operations.elementwise import ELEMENTWISE, Elementwise, add, elementwise, restricted, switch
@@ -36,6 +40,11 @@ _CLOSE = 1e-4
 #: One, after a few roundings.
 _ROUNDED_ONE = 1 + 8 * float(np.finfo(float).eps)
 _RANDOM, _OPAQUE = Operation("random"), Operation("opaque", smoothness="jump")
+#: The elementwise operations that PyTensor has no class for.
+_OURS = "chain div float hazard integer logndtr logsoftplus meanexcess ndtr weigh"
+#: PyMC defines these two.
+_PYMCS = "i0e i1e"
+require_operations([*_MIXING, *_STORING, *ELEMENTWISE.keys() - f"{_OURS} {_PYMCS}".split()])
 
 
 class Translator:
@@ -154,7 +163,7 @@ class Translator:
         ndim = step.op.batch_ndim(step)
         batch = np.broadcast_shapes(*(x.shape[:ndim] for x in inputs))
         stacks = [np.broadcast_to(positions(x.shape), batch + x.shape[ndim:]) for x in inputs]
-        core = step.op._create_dummy_core_node(step.inputs)
+        core = core_step(step)
         results = []
         for at in np.ndindex(batch):
             each = [arrays.take(x, stack[at]) for x, stack in zip(inputs, stacks, strict=True)]
@@ -167,7 +176,7 @@ class Translator:
 
     def _checked(self, step: Any, value: Node, *conditions: Node) -> Node:
         """A density whose parameters fail their check is zero."""
-        if type(step.op).__name__ != "CheckParameterValue" or not self._with_checks:
+        if not isinstance(step.op, CheckParameterValue) or not self._with_checks:
             self.identities.extend(conditions)
             return value
         waiting = list(conditions)
@@ -219,13 +228,21 @@ def _range_of_draws(op: Any, parameters: list[Node]) -> Bounds:
     return ANYTHING
 
 
+def core_step(step: Any) -> Any:
+    """The step that a ``Blockwise`` repeats, on stand-ins for one element of the batch."""
+    ndim = step.op.batch_ndim(step)
+    return step.op.core_op.make_node(
+        *(x.type.clone(shape=x.type.shape[ndim:])() for x in step.inputs)
+    )
+
+
 def is_labelled(op: Any) -> bool:
-    return type(op).__module__.startswith("pytensor.xtensor")
+    return isinstance(op, XOp | XTypeCastOp)
 
 
 def only_labels(op: Any) -> bool:
     """Whether it adds or removes the labels of dimensions, and leaves the values as they are."""
-    return type(op).__name__ in ("XTensorFromTensor", "TensorFromXTensor", "XRNGToRNG", "RNGToXRNG")
+    return isinstance(op, XTensorFromTensor | TensorFromXTensor | XRNGToRNG | RNGToXRNG)
 
 
 def without_labels(step: Any, found: dict[Any, Any]) -> Any:

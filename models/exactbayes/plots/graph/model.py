@@ -113,6 +113,8 @@ def _read(model: Any, var_names: Sequence[str] | None) -> tuple[dict[str, _Verte
     import pymc as pm
     from pymc.model_graph import ModelGraph, random_variable_symbol
 
+    from ...graph.internals import printed_name
+
     style.require("model", model, pm.Model, "a pm.Model")
     graph = ModelGraph(model)
     found = graph.make_compute_graph(var_names)
@@ -138,9 +140,7 @@ def _read(model: Any, var_names: Sequence[str] | None) -> tuple[dict[str, _Verte
         variable = model[name]
         is_random, is_data = variable in model.basic_RVs, variable in model.data_vars
         if is_random:
-            # PyTensor's name for printing keeps the capitals of "HalfCauchy".
-            printed = getattr(variable.owner.op, "_print_name", None)
-            caption = printed[0] if printed else random_variable_symbol(variable)
+            caption = printed_name(variable) or random_variable_symbol(variable)
         elif variable in model.potentials:
             caption = "Potential"
         else:

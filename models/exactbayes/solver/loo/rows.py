@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from pytensor.graph import traversal
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import Shape, Shape_i
 
 from ..._core.refusals import NotSolvableError, listed
 from ...graph.dependence import owners
@@ -152,7 +153,7 @@ def _is_parent(rv: Any, child: Any, model: Any) -> bool:
     ends = set(model.basic_RVs) - {child}
 
     def sources(x: Any) -> list[Any]:
-        is_end = x.owner is None or x in ends or type(x.owner.op).__name__.startswith("Shape")
+        is_end = x.owner is None or x in ends or isinstance(x.owner.op, Shape | Shape_i)
         return [] if is_end else x.owner.inputs
 
     return rv in traversal.walk([child], sources)
