@@ -5,7 +5,8 @@ python3 run.py JOB [arguments for its tool]
 demo        sample five models, and check each against its exact answer
 test        the quick tests; `test -m slow` and `test -m notebooks` run the rest
 bounds      the compiled sampler's quick tests, with every index checked
-floors      the quick tests, on the lowest versions that pyproject.toml allows
+floors      the quick tests, on the lowest versions that pyproject.toml allows, beside the
+            current pymc-extras, Bambi and PreliZ
 lint        ruff and mypy
 docs        build the documentation site in build/site
 notebooks   open the notebooks in JupyterLab
@@ -26,6 +27,8 @@ PROJECT = ROOT / "pyproject.toml"
 IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 QUICK_TESTS = ["pytest", *IN_PARALLEL, "-m", "not slow and not notebooks"]
 COMPILED = ["tests/mixture/kernels", "tests/mixture/clusters", "tests/_numerics/test_lanes.py"]
+#: These must install beside the lowest versions. In [dev], pymc-extras would hold PyMC back.
+NEIGHBOURS = ["bambi>=0.21.0", "preliz>=0.28.0", "pymc-extras>=0.15.1"]
 #: For each job, the extras that it needs and the modules that it runs.
 JOBS = {
     "demo": ("", [["exactbayes"]]),
@@ -79,6 +82,7 @@ def settings_for(job: str, home: Path) -> dict:
     if job == "bounds":
         settings["NUMBA_BOUNDSCHECK"] = "1"
     if job == "floors":
+        settings["EXACTBAYES_TEST_NEIGHBOURS"] = "required"  # so that no test of one is skipped
         # Two versions of Numba would overwrite each other's compiled code.
         settings["NUMBA_CACHE_DIR"] = str(home / "numba")
         flags = f"base_compiledir='{(home / 'pytensor').as_posix()}'"
@@ -93,7 +97,10 @@ def main(job: str = "", *arguments: str) -> None:
         sys.exit(f"exactbayes needs Python 3.12 or later, and this is {sys.version.split()[0]}.")
     extras, modules = JOBS[job]
     home = ROOT / (".venv-floors" if job == "floors" else ".venv")
-    install(home, ["--editable", f".{extras}", *(lowest_versions() if job == "floors" else [])])
+    beside = [*lowest_versions(), *NEIGHBOURS] if job == "floors" else []
+    install(home, ["--editable", f".{extras}", *beside])
+    if job == "floors":
+        run(home, ["pip", "check"])
     os.environ.update(settings_for(job, home))
     for module in modules:
         run(home, [*module, *arguments])
