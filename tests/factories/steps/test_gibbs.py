@@ -120,6 +120,13 @@ def test_data_are_read_when_a_chain_starts():
 
 
 @pytest.mark.slow
+def test_spawned_workers_give_the_same_draws():
+    model = eb.dp_mixture_model([-2.0, 2.0, 2.1, 2.2, 6.0], GALAXY_PRIOR)
+    here, there = sample(model, 5), sample(model, 5, cores=2, mp_ctx="spawn")
+    assert_array_equal(here["posterior"]["mu"], there["posterior"]["mu"])
+
+
+@pytest.mark.slow
 def test_other_variables_are_left_to_pymc():
     with pm.Model() as model:
         pm.Bernoulli("coin", 0.3)
