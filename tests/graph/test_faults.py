@@ -50,7 +50,7 @@ def test_one_correlation_has_its_posterior_and_no_wrong_evidence():
     solution = solved(lambda: pm.LKJCorr("corr", n=2, eta=3))
     assert solution.marginals()["corr"].std()[1, 0] == pytest.approx(7**-0.5, abs=1e-5)
     exact = pytest.approx(0, abs=1e-5)
-    assert solution.log_evidence is None if faults.HAS_FAULTS else solution.log_evidence == exact
+    assert solution.log_evidence == (None if faults.HAS_FAULTS else exact)
 
 
 @pytest.mark.parametrize("n", [2, 3])
