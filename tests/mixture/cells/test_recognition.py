@@ -12,6 +12,7 @@ from scipy import stats
 
 import exactbayes as eb
 from exactbayes._core.data import read_table
+from exactbayes.mixture.cells import knees
 from exactbayes.mixture.cells.coding import Coding
 from exactbayes.mixture.cells.grids import coarser_grids
 from exactbayes.mixture.cells.intervals import normal_within
@@ -168,3 +169,23 @@ def test_a_column_of_row_numbers_is_refused_unless_it_is_given_a_kind(name, rng)
 def test_a_measurement_may_be_called_index(rng):
     y = {"index": 2000 + rng.permutation(900)[:30], "x": rng.normal(size=30)}
     assert eb.DPMixture.for_data(y).kinds["index"] == "real"
+
+
+def test_a_censored_columns_likelihood_is_scipys(rng):
+    true, end = rng.normal(2, 1.5, 120), rng.uniform(0, 5, 120)
+    z, is_seen = np.minimum(true, end), true <= end
+    normal = stats.norm(*stats.norm.fit(stats.CensoredData.right_censored(z, ~is_seen)))
+    expected = np.where(is_seen, normal.logpdf(z) + np.log(2 * np.pi) / 2, normal.logsf(z)).sum()
+    limits = np.stack([z[~is_seen], np.full((~is_seen).sum(), np.inf)])[..., None]
+    found = knees._log_likelihoods(z[:, None], is_seen, limits, np.ones((120, 1)))
+    assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("is_skewed", [True, False])
+def test_a_censored_column_gets_the_scale_of_its_true_values(is_skewed, rng):
+    """The ends of follow-up make skewed times look level."""
+    x, noise, end = rng.normal(size=400), rng.normal(size=400), rng.uniform(6, 48, 400)
+    true = 24 * np.exp(0.6 * x + 0.6 * noise) if is_skewed else 30 + 6 * x + 3 * noise
+    y = pd.DataFrame({"x": x, "t": np.minimum(true, end)})
+    knee = eb.DPMixture.for_data(y, censored={"t": true > end}).kinds.columns[1].link.knee
+    assert (knee > y["t"].median()) == is_skewed

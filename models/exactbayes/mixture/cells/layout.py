@@ -97,7 +97,8 @@ class LatentLayout:
                 label_tables.append(
                     LabelTable(at=place, members=members, cells=cells, dummies=own, design=values)
                 )
-        columns = with_best_knees([kinds[at] for at in range(len(names))], y, is_joint)
+        in_order = [kinds[at] for at in range(len(names))]
+        columns = with_best_knees(in_order, y, found.censoring, is_joint)
         firmness = _OF_LONE_ZEROS if hurdles and len(names) == 1 else 1.0
         titles = [_title(table, names, hurdles) for table in tables]
         return cls(
