@@ -3,7 +3,7 @@
 python3 run.py JOB [arguments for its tool]
 
 demo        sample five models, and check each against its exact answer
-test        the quick tests; `test -m slow` and `test -m notebooks` run the rest
+test        the quick tests; `test -m slow`, `-m notebooks` and `-m site` run the rest
 bounds      the compiled sampler's quick tests, with every index checked
 floors      the quick tests, on the lowest versions that pyproject.toml allows, beside the
             current pymc-extras, Bambi and PreliZ
@@ -25,10 +25,17 @@ PROJECT = ROOT / "pyproject.toml"
 
 #: Each worker starts on a run of neighbouring tests, which share compiled code and fixtures.
 IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
-QUICK_TESTS = ["pytest", *IN_PARALLEL, "-m", "not slow and not notebooks"]
+QUICK_TESTS = ["pytest", *IN_PARALLEL, "-m", "not slow and not notebooks and not site"]
 COMPILED = ["tests/mixture/kernels", "tests/mixture/clusters", "tests/_numerics/test_lanes.py"]
 #: These must install beside the lowest versions. In [dev], pymc-extras would hold PyMC back.
 NEIGHBOURS = ["bambi>=0.21.0", "preliz>=0.28.0", "pymc-extras>=0.15.1"]
+#: Its root is the repository's, so that the notebooks' links to the manual work.
+JUPYTER_LAB = [
+    "jupyterlab",
+    "--ServerApp.root_dir=.",
+    "--LabApp.default_url=/lab/tree/notebooks",
+    "--LabApp.app_settings_dir=notebooks/.jupyterlab",
+]
 #: For each job, the extras that it needs and the modules that it runs.
 JOBS = {
     "demo": ("", [["exactbayes"]]),
@@ -37,7 +44,7 @@ JOBS = {
     "floors": ("[dev]", [QUICK_TESTS]),
     "lint": ("[dev]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
     "docs": ("[docs]", [["docs.site"]]),
-    "notebooks": ("[notebooks]", [["jupyterlab", "notebooks"]]),
+    "notebooks": ("[notebooks]", [JUPYTER_LAB]),
 }
 
 

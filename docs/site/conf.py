@@ -1,6 +1,7 @@
 """Sphinx's settings. Neither the build nor a reader needs a network."""
 
 from docs.site.links import targets
+from docs.site.reference import refer_to_inherited_example
 from jinja2 import PackageLoader
 from jinja2.sandbox import SandboxedEnvironment
 from numpydoc import docscrape_sphinx
@@ -49,3 +50,8 @@ html_show_copyright = False
 html_sidebars = {"index": []}
 html_theme_options = {"navbar_align": "left", "secondary_sidebar_items": ["page-toc"]}
 html_context = {"default_mode": "auto"}
+
+
+def setup(app):
+    # Before numpydoc has turned the section into a rubric.
+    app.connect("autodoc-process-docstring", refer_to_inherited_example, priority=400)

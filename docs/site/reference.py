@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 MODULES = ["exactbayes", "exactbayes.sklearn", "exactbayes.datasets"]
@@ -31,6 +31,7 @@ except the scikit-learn estimators, which are imported from ``exactbayes.sklearn
 """
 
 
+@cache
 def public_names() -> dict[str, Any]:
     """Each public function and class, by its full name."""
     found = {}
@@ -55,6 +56,18 @@ def is_property(cls: type, name: str) -> bool:
 def is_constructed(cls: type) -> bool:
     """Whether users call the class themselves. They only receive the others, as results."""
     return "\nParameters\n---" in inspect.getdoc(cls)
+
+
+def refer_to_inherited_example(
+    app: Any, what: str, name: str, value: Any, options: Any, lines: list[str]
+) -> None:
+    """An inherited method's example makes the parent class, so it is shown only on that page."""
+    owner, _, member = name.rpartition(".")
+    cls = public_names().get(owner)
+    if inspect.isclass(cls) and "Examples" in lines and member not in vars(cls):
+        public = [base for base in cls.__mro__[1:] if base in public_names().values()]
+        if parent := next((base for base in public if hasattr(base, member)), None):
+            lines[lines.index("Examples") + 2 :] = [f"See ``{parent.__name__}.{member}``.", ""]
 
 
 def heading(text: str, line: str) -> str:

@@ -21,9 +21,9 @@ def stick_breaking(
 ) -> Tensor:
     """Add a Dirichlet process's weights to the PyMC model of the enclosing ``with`` block.
 
-    The weights are wₖ = vₖ ∏_{j<k} (1 − vⱼ), with vₖ ~ Beta(1, concentration). The free variable is
-    ``{name}_sticks`` = −concentration × log(1 − v), which is Exponential(1). Its density does not
-    involve the concentration, and stays exact where v rounds to 1.
+    The weights are wₖ = vₖ (1 − v₁) ⋯ (1 − vₖ₋₁), with vₖ ~ Beta(1, concentration). The free
+    variable is ``{name}_sticks`` = −concentration × log(1 − v), which is Exponential(1). Its
+    density does not involve the concentration, and stays exact where v rounds to 1.
 
     Parameters
     ----------
