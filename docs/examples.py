@@ -3,7 +3,7 @@
 python -m docs.examples [PAGE ...]
 
 A block of Python may be followed by a ``text`` block, which takes what it printed, and then by a
-picture, which takes its figure. A block marked ``py`` is slow, and the tests of all the pages skip it.
+picture, which takes its figure. A block marked ``py`` is slow, and is run only on request.
 """
 
 import contextlib
