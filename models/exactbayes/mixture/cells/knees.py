@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ..._core.summaries.outliers import is_wild
 from ..._core.types import Floats
 from ..._core.value import with_fields
-from .intervals import first_values
+from .intervals import first_values, normal_within
 from .kinds import Count, Hurdle, Kind, Label, Measurement
 from .links import LinkFunction
 
@@ -138,12 +137,9 @@ def _log_likelihoods(z: Floats, is_seen: Any, limits: Floats, x: Floats) -> Floa
 
 def _truncated_normal(lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
     """A standard Normal's log mass between two ends, and its mean and variance there."""
-    # Mirrored into the lower tail, where the CDF keeps its digits.
-    side = np.where(lower > -upper, -1, 1)
-    low, high = np.sort(np.clip([side * lower, side * upper], -_FAR, _FAR), axis=0)
+    low, high = np.clip([lower, upper], -_FAR, _FAR)
     low = np.minimum(low, high - _NARROWEST)
-    log_mass = special.log_ndtr(high)
-    log_mass += np.log(-np.expm1(special.log_ndtr(low) - log_mass))
+    _, log_mass = normal_within(low, high, np.array(0.5))
     at_low, at_high = (np.exp(-(end**2) / 2 - log_mass) / np.sqrt(2 * np.pi) for end in (low, high))
     mean = at_low - at_high
-    return log_mass, side * mean, np.clip(1 + low * at_low - high * at_high - mean**2, 0, 1)
+    return log_mass, mean, np.clip(1 + low * at_low - high * at_high - mean**2, 0, 1)
