@@ -128,9 +128,10 @@ def compare_densities(
     )
     runs = [(name, part.number) for name in models for part in parts]
     results = require_success(outcomes, [f"{name!r} on fold {number}" for name, number in runs])
-    _require_comparable([name for name, _ in runs], results)
+    fitted = [name for name, _ in runs]
+    _require_comparable(fitted, results)
     if executor is not None:  # a fit's own warning may have stayed in another process
-        _warn_of_short_runs([run for run, r in zip(runs, results, strict=True) if not r.converged])
+        _warn_of_short_runs(fitted, results)
     if resolution is None and results[0].kind == "density":
         _warn_of_heaps(table, steps)
 
@@ -188,8 +189,9 @@ def _warn_of_heaps(table: Table, steps: Floats) -> None:
             )
 
 
-def _warn_of_short_runs(runs: list[tuple[Any, int]]) -> None:
-    for name, count in Counter(name for name, _ in runs).items():
+def _warn_of_short_runs(names: list[Any], results: list[Scores]) -> None:
+    short = (name for name, result in zip(names, results, strict=True) if not result.converged)
+    for name, count in Counter(short).items():
         warn(
             f"The chains of {name!r} did not converge on {count} of the folds, so its score is "
             "rough. Give it more draws, or a longer time_limit.",
